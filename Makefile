@@ -1,0 +1,51 @@
+PYTHON ?= python3
+BIN := $(CURDIR)/.venv/bin
+TOOLS := $(CURDIR)/.tools
+CLUSTER_TOOLS := kubernetes-server=1.34 kubernetes-client=1.34 kubernetes-helm etcd prometheus
+export PATH := $(BIN):$(TOOLS)/cluster/bin:$(PATH)
+
+# Spark needs Java 17 or newer. Where there is none, one is installed beside the other tools.
+JAVA_FOUND := $(shell $(if $(JAVA_HOME),$(JAVA_HOME)/bin/)java -version 2>&1 | grep -Ec 'version "(1[7-9]|[2-9][0-9])')
+ifeq ($(JAVA_FOUND),0)
+JAVA := $(TOOLS)/java/.installed
+export JAVA_HOME := $(TOOLS)/java/lib/jvm
+endif
+
+.PHONY: demo test lint format generate e2e
+
+demo: .venv/.installed $(JAVA) ## Tune PageRank on local Spark
+	$(BIN)/sparktune tune manifests/local/pagerank.yaml
+
+test: .venv/.installed $(TOOLS)/cluster/.installed $(JAVA) ## Everything that needs no cluster of yours
+	$(BIN)/pytest $(ARGS)
+
+lint: .venv/.installed $(TOOLS)/cluster/.installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+	$(BIN)/python hack/generate.py --check
+	$(TOOLS)/cluster/bin/helm lint --strict charts/sparktune
+
+format: .venv/.installed
+	$(BIN)/ruff check --fix --quiet --exit-zero .
+	$(BIN)/ruff format .
+
+generate: .venv/.installed ## Rewrite crds/ and the settings table
+	$(BIN)/python hack/generate.py
+
+e2e: .venv/.installed $(TOOLS)/cluster/.installed ## Tune for real on the cluster in KUBECONFIG; see docs/development.md
+	$(BIN)/pytest -m e2e -s tests/e2e $(ARGS)
+
+.venv/.installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[local,dev]'
+	touch $@
+
+$(TOOLS)/cluster/.installed: | .venv/.installed
+	$(BIN)/python hack/install_tools.py $(@D) $(CLUSTER_TOOLS)
+	touch $@
+
+$(TOOLS)/java/.installed: | .venv/.installed
+	$(BIN)/python hack/install_tools.py $(@D) openjdk=17
+	touch $@

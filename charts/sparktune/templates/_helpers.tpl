@@ -1,0 +1,65 @@
+{{- define "sparktune.name" -}}
+{{- ternary .Release.Name (printf "%s-sparktune" .Release.Name) (contains "sparktune" .Release.Name) | trunc 55 | trimSuffix "-" -}}
+{{- end }}
+
+{{- define "sparktune.selector" -}}
+app.kubernetes.io/name: sparktune
+app.kubernetes.io/instance: {{ .Release.Name }}
+{{- end }}
+
+{{- define "sparktune.labels" -}}
+{{ include "sparktune.selector" . }}
+app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
+app.kubernetes.io/managed-by: {{ .Release.Service }}
+helm.sh/chart: {{ .Chart.Name }}-{{ .Chart.Version }}
+{{- end }}
+
+{{- define "sparktune.config" -}}
+{{- $config := pick .Values "namespaces" "prometheus" "prices" "hibench" "pendingTimeout" -}}
+{{- set $config "checkNodes" (and .Values.checkNodes (empty .Values.namespaces)) | toPrettyJson -}}
+{{- end }}
+
+{{/* What the operator may do in a namespace that it serves. */}}
+{{- define "sparktune.rules" -}}
+- apiGroups: [sparktune.dev]
+  resources: [sparktuningjobs]
+  verbs: [get, list, watch]
+- apiGroups: [sparktune.dev]
+  resources: [sparktuningjobs/status]
+  verbs: [patch]
+- apiGroups: [sparktune.dev]
+  resources: [sparktuningtrials]
+  verbs: [list, watch, create]
+- apiGroups: [sparktune.dev]
+  resources: [sparktuningtrials/status]
+  verbs: [update]
+- apiGroups: [sparktune.dev]
+  resources: [sparktuningmodels]
+  verbs: [get, create, update]
+# No patch or update: it never edits an application.
+- apiGroups: [sparkoperator.k8s.io]
+  resources: [sparkapplications]
+  verbs: [get, list, watch, create, delete]
+- apiGroups: [sparkoperator.k8s.io]
+  resources: [scheduledsparkapplications]
+  verbs: [get]
+- apiGroups: [""]
+  resources: [pods]
+  verbs: [list, watch]
+- apiGroups: [""]
+  resources: [pods/log]
+  verbs: [get]
+- apiGroups: [""]
+  resources: [configmaps]
+  verbs: [get, create, update]
+# Each job's copy of its application, which may hold passwords. It cannot list Secrets.
+- apiGroups: [""]
+  resources: [secrets]
+  verbs: [get, create]
+- apiGroups: [""]
+  resources: [resourcequotas, limitranges]
+  verbs: [list]
+- apiGroups: [""]
+  resources: [events]
+  verbs: [list, create]
+{{- end }}

@@ -1,0 +1,64 @@
+image:
+  # Build the Dockerfile and push it to a registry of yours.
+  repository: sparktune
+  # Defaults to the chart's appVersion.
+  tag: ""
+  # Used instead of the tag when set.
+  digest: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+# The namespaces to serve. Empty means all, through a ClusterRole. With a list, the operator gets a
+# Role in each and no cluster-wide right, so it cannot read nodes either.
+namespaces: []
+
+crds:
+  # The CRDs upgrade with the chart and outlive it. Turn this off if they are installed apart.
+  install: true
+
+rbac:
+  # Adds sparktune's resources to Kubernetes' own view, edit and admin roles. Whoever may create a
+  # SparkTuningJob may in effect create a SparkApplication there. Ignored when `namespaces` is set.
+  aggregateToUserRoles: true
+
+prometheus:
+  # Where node-exporter's metrics are, such as http://prometheus-operated.monitoring:9090.
+  # With none, tuning goes on without node load.
+  url: ""
+  # Label matchers added to every node query, such as cluster="prod" for a shared backend.
+  selector: ""
+  # The label that holds a node's name. Without it, nodes are matched by the address in `instance`.
+  nodeLabel: node
+
+# What requested resources cost, in any one currency. Only their ratio affects the search.
+prices:
+  coreHour: 0.04
+  gibHour: 0.005
+
+# The built-in workloads. Any stock Spark image with Python works.
+hibench:
+  image: apache/spark:4.0.4
+  sparkVersion: 4.0.4
+  # The driver's account, as Kubeflow's chart names it for a release called spark-operator.
+  serviceAccount: spark-operator-spark
+
+# How long a trial's pod may wait for a node, an image or a volume.
+pendingTimeout: 10m
+
+# Never launch a pod that fits none of today's nodes. Turn this off if your autoscaler makes larger
+# nodes on demand.
+checkNodes: true
+
+resources:
+  requests:
+    cpu: 100m
+    memory: 768Mi
+  limits:
+    memory: 1536Mi
+
+podAnnotations: {}
+podLabels: {}
+nodeSelector: {}
+tolerations: []
+affinity: {}
+priorityClassName: ""

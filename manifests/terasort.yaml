@@ -1,0 +1,14 @@
+apiVersion: sparktune.dev/v1alpha1
+kind: SparkTuningJob
+metadata:
+  name: terasort
+spec:
+  workload:
+    hibench:
+      name: terasort
+      size: tiny
+      # Small requests and limits, so that it fits a two-core kind cluster. Drop both on a real one.
+      application:
+        driver: {coreRequest: 200m}
+        executor: {coreRequest: 200m}
+  limits: {cores: 1, memory: 8Gi}

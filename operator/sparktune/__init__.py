@@ -1,0 +1,1 @@
+"""Makes Spark jobs faster or cheaper, and proves it."""

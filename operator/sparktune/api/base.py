@@ -1,0 +1,76 @@
+"""What all resources share."""
+
+import difflib
+from typing import Annotated, Any
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+from pydantic.alias_generators import to_camel
+
+from sparktune.errors import Refusal
+
+GROUP = "sparktune.dev"
+VERSION = "v1alpha1"
+API_VERSION = f"{GROUP}/{VERSION}"
+FORMAT_VERSION = 1
+"""Of everything stored that is not a resource's own field: baselines, experience, local state."""
+
+JOB_LABEL = f"{GROUP}/job"
+JOB_UID_LABEL = f"{GROUP}/job-uid"
+TRIAL_LABEL = f"{GROUP}/trial"
+MANAGED_BY = {"app.kubernetes.io/managed-by": "sparktune"}
+
+
+class Model(BaseModel):
+    model_config = ConfigDict(
+        alias_generator=to_camel,
+        validate_by_name=True,
+        use_attribute_docstrings=True,
+        hide_input_in_errors=True,
+        allow_inf_nan=False,
+    )
+
+    def document(self) -> dict[str, Any]:
+        return self.model_dump(mode="json", by_alias=True, exclude_none=True)
+
+
+class UserModel(Model):
+    """What users write: an empty field counts as absent, and an unknown one is refused."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_fields_only(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+        known = [field.alias or name for name, field in cls.model_fields.items()]
+        for name in given:
+            if name not in known and name not in cls.model_fields:
+                close = difflib.get_close_matches(str(name), known, 1, 0.5)
+                hint = f"did you mean {close[0]}?" if close else f"expected one of {', '.join(known)}"
+                raise ValueError(f"unknown field {name}; {hint}")
+        return {name: value for name, value in given.items() if value is not None}
+
+
+def rules(*pairs: tuple[str, str]) -> dict[str, Any]:
+    """CEL rules for the CRD, each with its message."""
+    return {"x-kubernetes-validations": [{"rule": rule, "message": message} for rule, message in pairs]}
+
+
+def refusal_of(error: ValidationError) -> Refusal:
+    problems = [
+        f"{'.'.join(map(str, ('spec', *item['loc'])))}: {item['msg'].removeprefix('Value error, ')}"
+        for item in error.errors()
+    ]
+    return Refusal("InvalidSpec", "; ".join(problems))
+
+
+Name = Annotated[str, Field(pattern=r"^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$", max_length=253)]
+Duration = Annotated[
+    str,
+    Field(
+        pattern=r"^([0-9]{1,6}(\.[0-9]+)?[hms])+$",
+        max_length=32,
+        json_schema_extra=rules(("duration(self) > duration('0s')", "must be longer than zero")),
+    ),
+]
+Scalar = Annotated[str, BeforeValidator(lambda v: str(v).lower() if isinstance(v, int | float) else v)]
+"""Text that YAML may have read as a number or a boolean."""

@@ -1,0 +1,172 @@
+"""Builds the CustomResourceDefinitions from the models and the settings catalogue."""
+
+from typing import Any
+
+from sparktune.api.base import GROUP, VERSION, Model, rules
+from sparktune.api.job import FROZEN_ONCE_STARTED, JobSpec
+from sparktune.api.model import ModelSpec
+from sparktune.api.status import JobStatus
+from sparktune.api.trial import TrialSpec, TrialStatus
+from sparktune.spark.catalogue import CATALOGUE, Setting
+
+Json = dict[str, Any]
+
+
+def definitions() -> list[Json]:
+    return [_job(), _trial(), _model()]
+
+
+def _job() -> Json:
+    spec = _schema(JobSpec, defaults=True)
+    spec["properties"]["parameters"] = {
+        "description": spec["properties"]["parameters"]["description"],
+        "type": "object",
+        "default": {},
+        "maxProperties": spec["properties"]["parameters"]["maxProperties"],
+        "properties": {key: _parameter(setting) for key, setting in CATALOGUE.items()},
+        # Other keys reach the operator, which accepts them or names the nearest right one.
+        "x-kubernetes-preserve-unknown-fields": True,
+    }
+    started = "has(oldSelf.status) && has(oldSelf.status.trials) && oldSelf.status.trials > 0"
+    frozen = [
+        (
+            f"!({started}) || self.spec.{name} == oldSelf.spec.{name}",
+            f"spec.{name} cannot change once trials have run, as it would invalidate them; create a new job",
+        )
+        for name in FROZEN_ONCE_STARTED
+    ]
+    columns = {
+        "Phase": ".status.phase",
+        "Steps": ".status.steps",
+        "Baseline": ".status.baseline.duration",
+        "Best": ".status.best.duration",
+        "Speedup": ".status.speedup",
+        "Saving": ".status.saving",
+        "Verdict": ".status.verdict",
+    }
+    wide = {"Message": '.status.conditions[?(@.type=="Ready")].message'}
+    parts = {"spec": spec, "status": _schema(JobStatus)}
+    return _definition("SparkTuningJob", "stj", "One tuning of one Spark job.", parts, columns, wide, rules(*frozen))
+
+
+def _trial() -> Json:
+    columns = {
+        "Role": ".spec.role",
+        "Outcome": ".status.outcome",
+        "Cause": ".status.cause",
+        "Seconds": ".status.seconds",
+        "Cost": ".status.cost",
+        "Load": ".spec.load.mean[0]",
+    }
+    wide = {"Origin": ".spec.origin", "Disturbed": ".status.disturbed", "Settings": ".spec.settings"}
+    parts = {"spec": _schema(TrialSpec), "status": _schema(TrialStatus)}
+    return _definition("SparkTuningTrial", "stt", "One run of a SparkTuningJob.", parts, columns, wide)
+
+
+def _model() -> Json:
+    parts: Json = {"spec": _schema(ModelSpec) | {"default": {}}}
+    about = "Experience and weights that outlive jobs."
+    return _definition("SparkTuningModel", "stm", about, parts, {"Runs": ".spec.runs"}, {})
+
+
+def _definition(
+    kind: str,
+    short_name: str,
+    about: str,
+    parts: Json,
+    columns: dict[str, str],
+    wide: dict[str, str],
+    root_rules: Json | None = None,
+) -> Json:
+    plural = f"{kind.lower()}s"
+    printed: list[Json] = [{"name": name, "type": "string", "jsonPath": path} for name, path in columns.items()]
+    printed.append({"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"})
+    printed += [{"name": name, "type": "string", "jsonPath": path, "priority": 1} for name, path in wide.items()]
+    envelope = {"apiVersion": {"type": "string"}, "kind": {"type": "string"}, "metadata": {"type": "object"}}
+    root = {"description": about, "type": "object", "required": ["spec"], "properties": envelope | parts}
+    version = {
+        "name": VERSION,
+        "served": True,
+        "storage": True,
+        "additionalPrinterColumns": printed,
+        **({"subresources": {"status": {}}} if "status" in parts else {}),
+        "schema": {"openAPIV3Schema": root | (root_rules or {})},
+    }
+    names = {"kind": kind, "plural": plural, "singular": kind.lower(), "shortNames": [short_name]}
+    return {
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": {"name": f"{plural}.{GROUP}", "annotations": {"helm.sh/resource-policy": "keep"}},
+        "spec": {
+            "group": GROUP,
+            "names": names | {"categories": ["sparktune"]},
+            "scope": "Namespaced",
+            "versions": [version],
+        },
+    }
+
+
+def _schema(model: type[Model], defaults: bool = False) -> Json:
+    root = model.model_json_schema(by_alias=True)
+    return _structural(root, root.pop("$defs", {}), defaults)
+
+
+def _structural(schema: Json, named: Json, defaults: bool) -> Json:
+    """Pydantic's JSON Schema as Kubernetes wants it: inlined, with no unions and no nulls."""
+    schema = dict(schema)
+    if "anyOf" in schema:
+        schema = schema.pop("anyOf")[0] | schema
+    if "$ref" in schema:
+        schema = named[schema.pop("$ref").rpartition("/")[2]] | schema
+    schema.pop("title", None)
+    if not defaults or schema.get("default") is None:
+        schema.pop("default", None)
+    if "const" in schema:
+        schema["enum"] = [schema.pop("const")]
+    if "exclusiveMinimum" in schema:
+        schema |= {"minimum": schema["exclusiveMinimum"], "exclusiveMinimum": True}
+    if schema.get("x-kubernetes-int-or-string"):
+        del schema["type"]
+    if schema.get("additionalProperties") is True:
+        schema["x-kubernetes-preserve-unknown-fields"] = schema.pop("additionalProperties")
+    for name in schema.keys() & {"items", "additionalProperties"}:
+        schema[name] = _structural(schema[name], named, defaults)
+    if "properties" in schema:
+        given, schema["properties"] = schema["properties"], {}
+        for name, field in given.items():
+            schema["properties"][name] = _structural(field, named, defaults)
+            # Filling optional sections makes an omitted field and its default equal in CEL.
+            if defaults and "default" not in field and name not in schema.get("required", []):
+                schema["properties"][name]["default"] = {}
+    return schema
+
+
+def _parameter(setting: Setting) -> Json:
+    schema: Json = {"type": "object", "properties": {"pinned": {"type": "boolean"}}}
+    if not setting.numeric:
+        return schema
+    if setting.unit:
+        suffixes = "[kKmMgGtT]" if setting.kind == "size" else "(ms|s)"
+        end: Json = {"type": "string", "pattern": f"^[0-9]{{1,9}}{suffixes}$", "maxLength": 12}
+    else:
+        floor, ceiling = setting.valid_range()
+        end = {
+            "type": "integer" if setting.kind == "count" else "number",
+            "minimum": floor,
+            "maximum": ceiling,
+        }
+    in_order = {
+        "size": "quantity({low}.upperAscii() + 'i').compareTo(quantity({high}.upperAscii() + 'i')) <= 0",
+        "time": "duration({low}) <= duration({high})",
+    }.get(setting.kind, "{low} <= {high}")
+    schema["properties"] |= {"min": end, "max": dict(end)}
+    return schema | rules(
+        (
+            f"!has(self.min) || !has(self.max) || {in_order.format(low='self.min', high='self.max')}",
+            "min is above max",
+        ),
+        (
+            "!has(self.pinned) || !self.pinned || !(has(self.min) || has(self.max))",
+            "a pinned setting takes no min or max",
+        ),
+    )

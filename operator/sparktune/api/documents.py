@@ -1,0 +1,123 @@
+"""Reads users' manifests, as people really save them."""
+
+import re
+import sys
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from sparktune.api.base import API_VERSION
+from sparktune.api.job import ApplicationRef, JobSpec
+from sparktune.errors import Refusal
+from sparktune.spark import application
+from sparktune.spark.application import Json, dig
+
+JOB_KIND = "SparkTuningJob"
+# Helm, Jinja and Airflow, or a placeholder where a value should start.
+_PLACEHOLDER = re.compile(rb"^[^#\n]*?(\{\{|\{%|: *\{[A-Z_]+\})", re.MULTILINE)
+
+
+class _Loader(yaml.SafeLoader):
+    """Keeps dates, times and `=` as the text that was written, as kubectl does."""
+
+    def construct_object(self, node: yaml.Node, deep: bool = False) -> Any:
+        kind = node.tag.rpartition(":")[2]
+        if kind in ("timestamp", "value") or (kind in ("int", "float") and ":" in node.value):
+            return node.value
+        return super().construct_object(node, deep)
+
+
+def read_documents(path: Path) -> list[Json]:
+    """Every object in a file, or in standard input if it is `-`. A List gives its items."""
+    try:
+        content = sys.stdin.buffer.read() if str(path) == "-" else path.read_bytes()
+        loaded = list(yaml.load_all(content, _Loader))
+    except OSError as error:
+        raise Refusal("Unreadable", f"cannot read {path}: {error.strerror}") from None
+    except yaml.YAMLError as error:
+        raise _syntax_refusal(path, content, error) from None
+    objects = [document for document in loaded if isinstance(document, dict)]
+    return [item for each in objects for item in (each.get("items") or [] if "items" in each else [each])]
+
+
+def _syntax_refusal(path: Path, content: bytes, error: yaml.YAMLError) -> Refusal:
+    """Quotes no line of the file, since it may hold a secret."""
+    if placeholder := _PLACEHOLDER.search(content):
+        line = len(content[: placeholder.end()].splitlines())
+        return _unrendered(f"line {line} of {path}")
+    if isinstance(error, yaml.MarkedYAMLError) and error.problem_mark:
+        return Refusal("InvalidFile", f"{path} is not valid YAML: line {error.problem_mark.line + 1}: {error.problem}")
+    return Refusal("InvalidFile", f"{path} is not text in UTF-8 or UTF-16")
+
+
+def _unrendered(where: str) -> Refusal:
+    return Refusal("UnrenderedTemplate", f"this is an unrendered template: {where} has a placeholder. Render it first")
+
+
+def check_rendered(value: object, where: str = "spec") -> None:
+    """Refuses placeholders that YAML took for text or for a map."""
+    if isinstance(value, dict):
+        if len(value) == 1 and None in value.values() and re.fullmatch(r"[A-Z_]+", str(*value)):
+            raise _unrendered(where)
+        for key, item in value.items():
+            # Kubeflow itself fills these in.
+            if key not in ("sparkUIOptions", "driverIngressOptions", "annotations", "monitoring"):
+                check_rendered(item, f"{where}.{key}")
+    elif isinstance(value, list):
+        for index, item in enumerate(value):
+            check_rendered(item, f"{where}[{index}]")
+    elif isinstance(value, str):
+        shell_variable = (
+            where.endswith((".image", ".mainApplicationFile", ".memory", ".cores", ".instances")) and "${" in value
+        )
+        if shell_variable or re.search(r"\{\{(?!APP_ID|EXECUTOR_ID)[^{}]*\}\}", value):
+            raise _unrendered(where)
+
+
+def find_job(documents: list[Json]) -> tuple[str, JobSpec] | None:
+    jobs = [document for document in documents if document.get("kind") == JOB_KIND]
+    if not jobs:
+        return None
+    if len(jobs) > 1:
+        raise Refusal("InvalidFile", f"the file holds {len(jobs)} SparkTuningJobs: give one at a time")
+    if jobs[0].get("apiVersion") != API_VERSION:
+        raise Refusal("InvalidFile", f"the SparkTuningJob's apiVersion must be {API_VERSION}")
+    check_rendered(jobs[0].get("spec"))
+    return name_of(jobs[0]), JobSpec.parse(jobs[0].get("spec"))
+
+
+def find_application(documents: list[Json], reference: ApplicationRef | None = None) -> Json:
+    found = [document for document in documents if document.get("kind") in application.KINDS]
+    if reference:
+        found = [
+            each for each in found if (each["kind"], dig(each, "metadata", "name")) == (reference.kind, reference.name)
+        ]
+        if not found:
+            raise Refusal(
+                "ApplicationNotFound",
+                f"the job refers to {reference.kind} {reference.name}: add it to the file",
+            )
+    if len(found) != 1:
+        raise Refusal(
+            "InvalidFile",
+            f"expected one SparkApplication or ScheduledSparkApplication, and found {len(found)}",
+        )
+    if found[0].get("apiVersion") != application.API_VERSION:
+        raise Refusal(
+            "InvalidApplication",
+            f"only Kubeflow's {application.API_VERSION} is supported, not {found[0].get('apiVersion')}",
+        )
+    check_rendered(found[0].get("spec"))
+    return found[0]
+
+
+def name_of(document: Json) -> str:
+    name = str(dig(document, "metadata", "name") or "")
+    check_rendered(name, "metadata.name")
+    if not re.fullmatch(r"[a-z0-9]([-.a-z0-9]{0,251}[a-z0-9])?", name):
+        raise Refusal(
+            "InvalidFile",
+            f"the {document['kind']} needs a metadata.name of lower-case letters, digits, - and .",
+        )
+    return name

@@ -1,0 +1,184 @@
+"""SparkTuningTrial: one run."""
+
+from datetime import datetime
+from enum import StrEnum
+from typing import Literal
+
+from pydantic import ConfigDict, Field
+
+from sparktune.api.base import Model, rules
+
+
+class Role(StrEnum):
+    BASELINE = "Baseline"
+    TRAINING = "Training"
+    STEP = "Step"
+    CONFIRMATION = "Confirmation"
+
+
+class Outcome(StrEnum):
+    SUCCEEDED = "Succeeded"
+    TOO_SLOW = "TooSlow"
+    OUT_OF_MEMORY = "OutOfMemory"
+    FAILED = "Failed"
+    UNSCHEDULABLE = "Unschedulable"
+    NOT_STARTED = "NotStarted"
+    INTERRUPTED = "Interrupted"
+
+
+class Cause(StrEnum):
+    CUT_OFF = "CutOff"
+    DRIVER_HEAP = "DriverHeapFull"
+    DRIVER_OOM_KILLED = "DriverOOMKilled"
+    EXECUTOR_HEAP = "ExecutorHeapFull"
+    EXECUTOR_OOM_KILLED = "ExecutorOOMKilled"
+    JOB_ERROR = "JobError"
+    INVALID_SETTING = "InvalidSetting"
+    WRONG_RESULT = "WrongResult"
+    IMPLAUSIBLY_FAST = "ImplausiblyFast"
+    DRIVER_UNSCHEDULABLE = "DriverUnschedulable"
+    EXECUTORS_UNSCHEDULABLE = "ExecutorsUnschedulable"
+    FEWER_EXECUTORS = "FewerExecutors"
+    OVER_QUOTA = "OverQuota"
+    NOT_PICKED_UP = "NotPickedUp"
+    IMAGE_MISSING = "ImageMissing"
+    VOLUME_MISSING = "VolumeMissing"
+    SERVICE_ACCOUNT = "ServiceAccountUnusable"
+    SUBMISSION_FAILED = "SubmissionFailed"
+    DRIVER_PREEMPTED = "DriverPreempted"
+    EXECUTOR_PREEMPTED = "ExecutorPreempted"
+    DELETED = "Deleted"
+    SUSPENDED = "Suspended"
+    BUDGET_SPENT = "BudgetSpent"
+    UNKNOWN = "Unknown"
+
+    @property
+    def outcome(self) -> Outcome:
+        return next(outcome for outcome, causes in _CAUSES.items() if self in causes)
+
+
+_CAUSES = {
+    Outcome.TOO_SLOW: {Cause.CUT_OFF},
+    Outcome.OUT_OF_MEMORY: {
+        Cause.DRIVER_HEAP,
+        Cause.DRIVER_OOM_KILLED,
+        Cause.EXECUTOR_HEAP,
+        Cause.EXECUTOR_OOM_KILLED,
+    },
+    Outcome.FAILED: {Cause.JOB_ERROR, Cause.INVALID_SETTING, Cause.WRONG_RESULT, Cause.IMPLAUSIBLY_FAST},
+    Outcome.UNSCHEDULABLE: {
+        Cause.DRIVER_UNSCHEDULABLE,
+        Cause.EXECUTORS_UNSCHEDULABLE,
+        Cause.FEWER_EXECUTORS,
+        Cause.OVER_QUOTA,
+    },
+    Outcome.NOT_STARTED: {
+        Cause.NOT_PICKED_UP,
+        Cause.IMAGE_MISSING,
+        Cause.VOLUME_MISSING,
+        Cause.SERVICE_ACCOUNT,
+        Cause.SUBMISSION_FAILED,
+    },
+    Outcome.INTERRUPTED: {
+        Cause.DRIVER_PREEMPTED,
+        Cause.EXECUTOR_PREEMPTED,
+        Cause.DELETED,
+        Cause.SUSPENDED,
+        Cause.BUDGET_SPENT,
+        Cause.UNKNOWN,
+    },
+}
+
+
+class NodeLoad(Model):
+    mean: list[float] = Field(min_length=3, max_length=3)
+    """Load averages a core over 1, 5 and 15 minutes: the mean across nodes."""
+    max: list[float] = Field(min_length=3, max_length=3)
+    """The same, on the busiest node."""
+
+
+class TrialSpec(Model):
+    model_config = ConfigDict(json_schema_extra=rules(("self == oldSelf", "a trial's spec is a record")))
+
+    number: int
+    """Its place in the job, from 0."""
+    role: Role
+    """Why it is run."""
+    settings: dict[str, str] = Field(default_factory=dict)
+    """What differs from the baseline."""
+    origin: str = ""
+    """What proposed these settings."""
+    candidate: int | None = None
+    """In a confirmation, the trial whose settings are being proved."""
+    repeats: int | None = None
+    """The trial that it stands in for, because that one measured nothing."""
+    budget_key: str = ""
+    """Stands for the budget and limits in force. Each gets at most one confirmation."""
+    load: NodeLoad | None = None
+    """Node load just before the run. Absent means unknown."""
+
+
+class PodRecord(Model):
+    """What was last seen of a pod, which may be gone a second after it ends."""
+
+    name: str
+    node: str | None = None
+    host_ip: str | None = None
+    created_at: datetime
+    scheduled_at: datetime | None = None
+    started_at: datetime | None = None
+    ended_at: datetime | None = None
+    ending: Literal["HeapFull", "OOMKilled", "Preempted", "Error", "Completed"] | None = None
+    waiting: Literal["Unschedulable", "Image", "Volume"] | None = None
+    message: str | None = None
+
+
+class TrialStatus(Model):
+    outcome: Outcome | None = None
+    """Absent while it runs."""
+    cause: Cause | None = None
+    """Why it did not succeed."""
+    message: str | None = None
+    launched_at: datetime | None = None
+    finished_at: datetime | None = None
+    seconds: float | None = None
+    """Duration on the study's clock. For TooSlow, a lower bound."""
+    run_seconds: float = 0
+    """The driver's run time, less any wait for executors."""
+    wall_seconds: float = 0
+    """From launch to finish, queueing included."""
+    core_hours: float = 0
+    """Requested core-hours spent."""
+    gib_hours: float = 0
+    """Requested GiB-hours spent."""
+    cost: float | None = None
+    """The price of `seconds`."""
+    checksum: str | None = None
+    """Of a built-in workload's result."""
+    memory_loss: Cause | None = None
+    """Set when it ran out of memory somewhere, even if it then completed."""
+    node_cpu: float | None = None
+    """The share of its nodes' CPU that was busy during the run."""
+    neighbour_cpu: float | None = None
+    """The part of that share that others used, where it can be told."""
+    disturbed: bool | None = None
+    """Neighbours were much busier than in earlier runs, so its time is not used."""
+    submission_id: str | None = None
+    """Kubeflow's name for the attempt, to notice a restart."""
+    driver: PodRecord | None = None
+    executors: list[PodRecord] | None = None
+    """Kept only while it runs."""
+
+    def ended(self, cause: Cause | None, message: str | None = None) -> "TrialStatus":
+        outcome = cause.outcome if cause else Outcome.SUCCEEDED
+        return self.model_copy(update={"outcome": outcome, "cause": cause, "message": message})
+
+
+class Trial(Model):
+    name: str
+    uid: str
+    spec: TrialSpec
+    status: TrialStatus = Field(default_factory=TrialStatus)
+
+    def with_status(self, status: TrialStatus) -> "Trial":
+        return self.model_copy(update={"status": status})

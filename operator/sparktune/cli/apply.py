@@ -1,0 +1,94 @@
+"""`sparktune apply`."""
+
+import difflib
+import json
+import sys
+
+import kubernetes
+import typer
+import urllib3
+import yaml
+
+from sparktune.api.status import Verdict
+from sparktune.controllers.cluster import APPLICATIONS, CONFIG_MAP, JOB, ApiError, Cluster
+from sparktune.controllers.output import JOB_ANNOTATION
+from sparktune.errors import Refusal
+from sparktune.spark.application import Json, dig, merge
+from sparktune.spark.redaction import mask_manifest, mask_text
+
+
+def run_apply(name: str, namespace: str | None, context: str | None, yes: bool, dry_run: bool, as_json: bool) -> None:
+    try:
+        cluster = Cluster(context)
+        outcome = _apply(cluster, namespace or _default_namespace(context), name, yes, dry_run, as_json)
+    except ApiError as error:
+        raise Refusal("ClusterRefused", f"{error}: {mask_text(error.message)}") from None
+    except (kubernetes.config.ConfigException, urllib3.exceptions.HTTPError) as error:
+        raise Refusal("NoCluster", f"cannot reach a cluster; check KUBECONFIG ({error})") from None
+    typer.echo(json.dumps(outcome) if as_json else outcome["message"])
+
+
+def _default_namespace(context: str | None) -> str:
+    contexts, current = kubernetes.config.list_kube_config_contexts()
+    chosen = next((each for each in contexts if each["name"] == context), current)
+    return str(chosen["context"].get("namespace", "default"))
+
+
+def _apply(cluster: Cluster, namespace: str, name: str, yes: bool, dry_run: bool, as_json: bool) -> Json:
+    job = cluster.get(JOB, namespace, name)
+    if job is None:
+        raise Refusal("NotFound", f"there is no SparkTuningJob {name} in {namespace}")
+    status = job.get("status", {})
+    if not (verdict := status.get("verdict")):
+        raise Refusal("NoResult", f"{name} has no result: its phase is {status.get('phase', 'Pending')}")
+    if verdict not in (Verdict.IMPROVED, Verdict.RESCUED):
+        return {"applied": False, "diff": "", "message": f"Nothing to apply: the verdict is {verdict}."}
+    result = cluster.get(CONFIG_MAP, namespace, status["configMap"])
+    if result is None or dig(result, "metadata", "annotations", JOB_ANNOTATION) != name:
+        raise Refusal("NoResult", f"ConfigMap {status['configMap']} no longer holds the result of {name}")
+    if not (reference := job["spec"]["workload"].get("applicationRef")):
+        raise Refusal(
+            "NothingToPatch",
+            f"{name} refers to no application: take patch.yaml from ConfigMap {status['configMap']}",
+        )
+    kind, target_name = APPLICATIONS[reference["kind"]], reference["name"]
+    target = cluster.get(kind, namespace, target_name)
+    if target is None:
+        raise Refusal("NotFound", f"there is no {kind.name} {target_name} in {namespace}")
+    patch = yaml.safe_load(result["data"]["patch.yaml"])
+    if not (diff := _diff(target["spec"], merge(target, patch)["spec"], f"{kind.name}/{target_name}")):
+        return {
+            "applied": False,
+            "diff": "",
+            "message": f"{kind.name} {target_name} has these settings already.",
+        }
+    typer.echo(diff, err=as_json)
+    reruns = kind.name == "SparkApplication"
+    typer.echo(
+        "This reruns the application at once, even if it has finished." if reruns else "Later runs get these settings.",
+        err=True,
+    )
+    if dry_run or not (yes or _confirmed()):
+        return {"applied": False, "diff": diff, "message": "Nothing was changed."}
+    # Pinned to the version that was shown, unless only its status has moved since.
+    latest = cluster.get(kind, namespace, target_name) or target
+    if latest["spec"] != target["spec"]:
+        raise Refusal("Changed", f"{kind.name} {target_name} was edited meanwhile: run this again")
+    cluster.patch(
+        kind,
+        namespace,
+        target_name,
+        patch | {"metadata": {"resourceVersion": latest["metadata"]["resourceVersion"]}},
+    )
+    return {"applied": True, "diff": diff, "message": f"Patched {kind.name} {target_name}."}
+
+
+def _confirmed() -> bool:
+    if not sys.stdin.isatty():
+        raise Refusal("NotConfirmed", "nothing was changed: pass --yes to apply without being asked")
+    return typer.confirm("Apply?", err=True)
+
+
+def _diff(before: Json, after: Json, name: str) -> str:
+    old, new = (yaml.safe_dump(mask_manifest(spec)).splitlines() for spec in (before, after))
+    return "\n".join(difflib.unified_diff(old, new, name, f"{name} (tuned)", n=2, lineterm=""))

@@ -1,0 +1,107 @@
+"""The commands. Each imports its work late, so that --help is instant."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from sparktune.errors import Refusal
+
+app = typer.Typer(
+    help="Makes Spark jobs faster or cheaper, and proves it.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+
+File = Annotated[Path, typer.Argument(help="A YAML file, or - for standard input.", show_default=False)]
+AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object on standard output.")]
+
+
+@contextmanager
+def _refusals(as_json: bool) -> Iterator[None]:
+    try:
+        yield
+    except Refusal as refusal:
+        if as_json:
+            typer.echo(json.dumps({"reason": refusal.reason, "error": refusal.message}))
+        typer.echo(f"error: {refusal}", err=True)
+        raise typer.Exit(1) from None
+
+
+@app.command()
+def tune(
+    file: File,
+    output: Annotated[
+        Path | None, typer.Option(help="Folder for results and progress.", show_default="<name>-tuned")
+    ] = None,
+    models: Annotated[
+        Path, typer.Option(envvar="SPARKTUNE_MODELS", help="Folder of the models that local tunings share.")
+    ] = Path(typer.get_app_dir("sparktune")) / "models",
+    as_json: AsJson = False,
+) -> None:
+    """Run a SparkTuningJob on local Spark, with no cluster. After Ctrl-C, run it again to resume."""
+    from sparktune.cli.tune import run_tune
+
+    with _refusals(as_json):
+        raise typer.Exit(run_tune(file, output, models, as_json))
+
+
+@app.command()
+def plan(
+    file: File,
+    settings: Annotated[
+        list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Show the trial with this setting.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show what a tuning would search and launch, offline. FILE may also hold the application."""
+    from sparktune.cli.plan import run_plan
+
+    with _refusals(as_json):
+        run_plan(file, settings or [], as_json)
+
+
+@app.command()
+def init(
+    file: File,
+    safe_to_rerun: Annotated[
+        bool, typer.Option("--safe-to-rerun", help="State that repeating the job's writes is harmless.")
+    ] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Print a SparkTuningJob for a SparkApplication or ScheduledSparkApplication manifest."""
+    from sparktune.cli.init import run_init
+
+    with _refusals(as_json):
+        run_init(file, safe_to_rerun, as_json)
+
+
+@app.command()
+def apply(
+    name: Annotated[str, typer.Argument(help="A finished SparkTuningJob.")],
+    namespace: Annotated[str | None, typer.Option("--namespace", "-n", show_default="the context's")] = None,
+    context: Annotated[str | None, typer.Option(help="A kubeconfig context.")] = None,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Show the diff and stop.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Show how a job's result changes its application, then patch it."""
+    from sparktune.cli.apply import run_apply
+
+    with _refusals(as_json):
+        run_apply(name, namespace, context, yes, dry_run, as_json)
+
+
+@app.command()
+def operator(
+    config: Annotated[Path | None, typer.Option(help="The settings that the chart writes.", exists=True)] = None,
+) -> None:
+    """Run the operator."""
+    from sparktune.controllers.config import Config
+    from sparktune.controllers.handlers import run_operator
+
+    run_operator(Config.model_validate_json(config.read_bytes()) if config else Config())

@@ -1,0 +1,124 @@
+"""`sparktune plan`."""
+
+import difflib
+import json
+from pathlib import Path
+
+import typer
+import yaml
+from rich.console import Console
+from rich.table import Table
+
+from sparktune.api.documents import find_application, find_job, name_of, read_documents
+from sparktune.api.job import NOT_SAFE_MESSAGE, JobSpec
+from sparktune.cli.init import job_for
+from sparktune.errors import Refusal
+from sparktune.spark.application import Json
+from sparktune.spark.capacity import Capacity
+from sparktune.spark.catalogue import CATALOGUE, Settings
+from sparktune.spark.footprint import Resources
+from sparktune.spark.redaction import mask_manifest
+from sparktune.spark.source import Source, trial_manifest
+from sparktune.study import budget
+from sparktune.study.history import Study
+from sparktune.study.plan import Plan, Prices, make_plan, name_stem
+from sparktune.workloads import builtin
+
+
+def own_source(spec: JobSpec, documents: list[Json]) -> Source:
+    if reference := spec.workload.application_ref:
+        return Source.of(find_application(documents, reference))
+    return Source.of({"kind": "SparkApplication", "spec": spec.workload.template})
+
+
+def run_plan(file: Path, assignments: list[str], as_json: bool) -> None:
+    documents = read_documents(file)
+    if not (job := find_job(documents)):
+        manifest = find_application(documents)
+        job = name_of(manifest), JobSpec.parse(job_for(manifest, safe_to_rerun=False)["spec"])
+    name, spec = job
+    stem = name_stem(name, name)
+    if hibench := spec.workload.hibench:
+        source = builtin.cluster_source(hibench, builtin.SparkImage(), f"{stem}-workload")
+    else:
+        source = own_source(spec, documents)
+    plan = make_plan(spec, source, Prices(), Capacity())
+    report = _report(plan, _settings(plan, assignments), f"{stem}-0")
+    if as_json:
+        typer.echo(json.dumps(report))
+    else:
+        _show(report)
+
+
+def _settings(plan: Plan, assignments: list[str]) -> Settings:
+    settings = {}
+    for key, equals, value in (assignment.partition("=") for assignment in assignments):
+        if not equals:
+            raise Refusal("InvalidSetting", "--set takes KEY=VALUE")
+        setting = plan.space.parameters[key].setting if key in plan.space else None
+        if setting is None:
+            close = [] if key in CATALOGUE else difflib.get_close_matches(key, [*plan.space.parameters], 1)
+            hint = f"did you mean {close[0]}?" if close else "it is pinned, optional, or has no effect on this job"
+            raise Refusal("InvalidSetting", f"{key} is not searched: {hint}")
+        try:
+            number = setting.read(value)
+        except ValueError as error:
+            raise Refusal("InvalidSetting", f"--set {key}: {error}") from None
+        low, high = setting.valid_range()
+        if not low <= number <= high:
+            raise Refusal("InvalidSetting", f"{key} must be within {setting.write(low)} to {setting.write(high)}")
+        settings[key] = setting.write(number)
+    return settings
+
+
+def _amounts(size: Resources) -> Json:
+    return {"cores": size.cores, "memoryMiB": round(size.memory_mib)}
+
+
+def _report(plan: Plan, settings: Settings, trial_name: str) -> Json:
+    notes = list(plan.notes)
+    if not (plan.own_timer or plan.spec.workload.safe_to_rerun):
+        notes.append(f"It will not run yet: {NOT_SAFE_MESSAGE}.")
+    if layout := [key for key, parameter in plan.space.parameters.items() if parameter.setting.layout]:
+        notes.append(
+            f"These can change sampling, float sums and file counts; pin them if that matters: {', '.join(layout)}."
+        )
+    if objection := plan.objection(settings):
+        notes.append(f"This trial would never be launched: {objection}.")
+    parameters = {}
+    for key, parameter in plan.space.parameters.items():
+        setting = parameter.setting
+        ends = {"min": setting.write(parameter.low), "max": setting.write(parameter.high)}
+        parameters[key] = {"baseline": setting.write(parameter.baseline)} | (
+            ends if setting.numeric else {"choices": setting.choices}
+        )
+    trial = trial_manifest(plan.source, plan.application(settings, trial_name), trial_name, {})
+    return {
+        "baseline": _amounts(plan.size({}).total),
+        "limits": _amounts(plan.limits),
+        "parameters": parameters,
+        "maxLaunches": budget.max_launches(Study(plan, [])),
+        "notes": notes,
+        "trialRequests": _amounts(plan.size(settings).total),
+        "trial": mask_manifest(trial),
+    }
+
+
+def _show(report: Json) -> None:
+    console = Console(markup=False, highlight=False, emoji=False)
+    for title, key in (("Baseline", "baseline"), ("Limits", "limits"), ("This trial", "trialRequests")):
+        console.print(f"{title}: {Resources(report[key]['cores'], report[key]['memoryMiB'])}")
+    console.print(f"At most {report['maxLaunches']} launches, retries included.\n")
+    table = Table("Setting", "Baseline", "Searched", box=None, pad_edge=False)
+    for column in table.columns:
+        column.overflow = "fold"
+    for key, entry in report["parameters"].items():
+        choices = [
+            choice.removeprefix("org.apache.spark.serializer.") or "JVM's own" for choice in entry.get("choices", [])
+        ]
+        baseline = choices[entry["choices"].index(entry["baseline"])] if choices else entry["baseline"]
+        table.add_row(key, baseline, ", ".join(choices) or f"{entry['min']} to {entry['max']}")
+    console.print(table)
+    for note in report["notes"]:
+        console.print(f"\n{note}")
+    typer.echo(f"\n---\n{yaml.safe_dump(report['trial'], sort_keys=False)}", nl=False)

@@ -1,0 +1,49 @@
+"""The table of trials that `tune` shows on standard error."""
+
+from rich.console import Console
+from rich.live import Live
+from rich.table import Table
+
+from sparktune.api.trial import Trial
+from sparktune.spark import units
+
+_COLUMNS = {"#": 3, "Role": 12, "Tried": 22, "Time": 7, "Outcome": 0}
+
+
+class Progress:
+    """Live on a terminal. Elsewhere, a line for each finished trial."""
+
+    def __init__(self) -> None:
+        self._console = Console(stderr=True, markup=False, highlight=False, emoji=False)
+        self._live = Live(console=self._console, auto_refresh=False, transient=True, redirect_stdout=False)
+        self._printed = 0
+
+    def __enter__(self) -> "Progress":
+        self._console.print(_table([], header=True))
+        if self._console.is_terminal:
+            self._live.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._live.stop()
+
+    def show(self, trials: list[Trial]) -> None:
+        finished = [trial for trial in trials if trial.status.outcome]
+        if finished[self._printed :]:
+            self._console.print(_table(finished[self._printed :]))
+            self._printed = len(finished)
+        if self._live.is_started:
+            self._live.update(_table(trials[self._printed :]), refresh=True)
+
+
+def _table(trials: list[Trial], header: bool = False) -> Table:
+    table = Table(box=None, pad_edge=False, show_header=header)
+    for name, width in _COLUMNS.items():
+        table.add_column(name, width=width or None, justify="right" if name in ("#", "Time") else "left")
+    for trial in trials:
+        status = trial.status
+        details = [str(status.cause or ""), "disturbed by neighbours" if status.disturbed else ""]
+        outcome = ", ".join(filter(None, [status.outcome or "running", *details]))
+        seconds = units.duration_text(status.seconds or status.run_seconds)
+        table.add_row(str(trial.spec.number), trial.spec.role, trial.spec.origin, seconds, outcome)
+    return table

@@ -1,0 +1,181 @@
+"""`sparktune tune`: drives a study on local Spark."""
+
+import hashlib
+import json
+import signal
+import time
+import uuid
+from functools import partial
+from importlib import metadata
+from pathlib import Path
+
+import psutil
+import typer
+
+from sparktune.api.documents import find_job, read_documents
+from sparktune.api.job import FROZEN_ONCE_STARTED, NOT_SAFE_MESSAGE, JobSpec
+from sparktune.api.trial import Cause, Trial, TrialSpec, TrialStatus
+from sparktune.cli import local_store
+from sparktune.cli.plan import own_source
+from sparktune.cli.progress import Progress
+from sparktune.errors import Refusal
+from sparktune.learning.agent import final_weights
+from sparktune.learning.strategies import propose
+from sparktune.runners import local
+from sparktune.spark import units
+from sparktune.spark.application import Json
+from sparktune.spark.capacity import Capacity
+from sparktune.spark.source import Source
+from sparktune.study import supervision
+from sparktune.study.decide import next_action
+from sparktune.study.history import Study
+from sparktune.study.plan import Plan, Prices, digest, make_plan, name_stem
+from sparktune.study.result import Result, result_conf, result_files, summarise
+from sparktune.workloads import builtin
+
+_INTERRUPTED_EXIT_CODE = 130
+_MEMORY_SHARE = 0.8
+
+
+def run_tune(file: Path, output: Path | None, models: Path, as_json: bool) -> int:
+    documents = read_documents(file)
+    if not (job := find_job(documents)):
+        raise Refusal("InvalidFile", f"{file} holds no SparkTuningJob: `sparktune init` writes one")
+    name, spec = job
+    home = file.resolve().parent
+    plan = _local_plan(spec, documents, home)
+    local.check_java()
+    folder = output or Path(spec.output.config_map or f"{name}-tuned")
+    for hangup in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(hangup, signal.default_int_handler)
+    with local_store.locked(folder, wait=False):
+        tuning = _Tuning(name, plan, home, folder, models / f"{spec.model}.json")
+        try:
+            result = tuning.run()
+        except KeyboardInterrupt:
+            tuning.abandon_run(Cause.SUSPENDED)
+            typer.echo("Stopped. Run the same command to resume.", err=True)
+            return _INTERRUPTED_EXIT_CODE
+    report = _report(tuning.study, result, folder)
+    typer.echo(json.dumps(report) if as_json else _summary(report))
+    return 0 if result.verdict else 1
+
+
+def _local_plan(spec: JobSpec, documents: list[Json], home: Path) -> Plan:
+    if not (spec.workload.hibench or spec.workload.safe_to_rerun):
+        raise Refusal("NotSafeToRerun", NOT_SAFE_MESSAGE)
+    if spec.suspend:
+        raise Refusal("Suspended", "the job is suspended: set spec.suspend to false")
+    local.spark_home()
+    given = builtin.local_source(spec.workload.hibench) if spec.workload.hibench else own_source(spec, documents)
+    source = Source(given.spec | {"sparkVersion": metadata.version("pyspark")}, given.kind)
+    threads = local.machine_threads()
+    # A built-in workload's limits are for its pods, and here there is only the one JVM.
+    if spec.limits.cores and spec.workload.hibench:
+        spec = spec.model_copy(update={"limits": spec.limits.model_copy(update={"cores": None})})
+    elif spec.limits.cores:
+        threads = max(1, min(threads, int(units.quantity(spec.limits.cores))))
+    machine = {
+        "status": {"allocatable": {"cpu": threads, "memory": int(psutil.virtual_memory().total * _MEMORY_SHARE)}}
+    }
+    plan = make_plan(spec.model_copy(update={"parallelism": 1}), source, Prices(), Capacity([machine]), threads)
+    main_file = local.local_path(plan.baseline.main_file, home)
+    if "://" not in main_file and not Path(main_file).is_file():
+        raise Refusal("InvalidApplication", f"mainApplicationFile {main_file} does not exist")
+    if objection := plan.objection({}):
+        raise Refusal("DoesNotFit", f"the baseline cannot run here: {objection}")
+    return plan
+
+
+class _Tuning:
+    def __init__(self, name: str, plan: Plan, home: Path, folder: Path, model: Path) -> None:
+        self._plan, self._home, self._folder, self._model = plan, home, folder, model
+        self._state = local_store.read_state(folder, _fingerprint(plan, home))
+        self._stem = name_stem(name, self._state.uid)
+        self._prior = local_store.read_model(model).prior_for(Study(plan, self._state.trials))
+        self._clock_zero = time.monotonic() - self._state.elapsed_seconds
+        self.abandon_run(Cause.UNKNOWN)
+
+    @property
+    def study(self) -> Study:
+        return Study(self._plan, list(self._state.trials), time.monotonic() - self._clock_zero)
+
+    def run(self) -> Result:
+        with Progress() as progress:
+            while True:
+                progress.show(self._state.trials)
+                load = local.machine_load()
+                action = next_action(self.study, partial(propose, prior=self._prior, load=load))
+                if not isinstance(action, TrialSpec):
+                    break
+                self._run_trial(action.model_copy(update={"load": load}), progress)
+        assert isinstance(action, Result), "nothing is running, so there is nothing to wait for"
+        if action.verdict:
+            for file_name, text in result_files(self._plan, action).items():
+                local_store.write_atomically(self._folder / file_name, text)
+        local_store.add_to_model(self._model, self.study, final_weights(self.study, self._prior, self._state.uid))
+        return action
+
+    def abandon_run(self, cause: Cause) -> None:
+        """Records a run that was cut short, so that it is charged to the budget and run again."""
+        if self._state.trials and not (last := self._state.trials[-1]).status.outcome:
+            self._state.trials[-1] = last.with_status(last.status.ended(cause, "The tuning was interrupted."))
+            self._save()
+
+    def _run_trial(self, spec: TrialSpec, progress: Progress) -> None:
+        trials = self._state.trials
+        trial = Trial(name=f"{self._stem}-{spec.number}", uid=str(uuid.uuid4()), spec=spec)
+        trials.append(trial)
+        self._save()
+
+        def supervise(status: TrialStatus) -> tuple[Cause, str] | None:
+            trials[-1] = trial.with_status(status)
+            progress.show(trials)
+            return supervision.stop_cause(self.study, trials[-1], 2 * local.POLL_SECONDS)
+
+        log = self._folder / "logs" / f"{spec.number}.log"
+        log.parent.mkdir(mode=0o700, exist_ok=True)
+        app = self._plan.application(spec.settings, trial.name)
+        ended = trial.with_status(local.run(app, self._home, log, self._plan.own_timer, supervise))
+        status = supervision.review(self.study, ended)
+        status.message = status.message and self._plan.redact(status.message)
+        trials[-1] = trial.with_status(status)
+        self._save()
+
+    def _save(self) -> None:
+        self._state.elapsed_seconds = round(self.study.elapsed_seconds, 1)
+        local_store.write_state(self._folder, self._state)
+
+
+def _fingerprint(plan: Plan, home: Path) -> str:
+    spec = plan.spec.model_dump(mode="json", exclude_defaults=True, include=set(FROZEN_ONCE_STARTED))
+    if plan.own_timer:
+        return digest([spec, plan.baseline.local_threads], 32)
+    main_file = Path(local.local_path(plan.baseline.main_file, home))
+    code = hashlib.sha256(main_file.read_bytes()).hexdigest() if main_file.is_file() else None
+    return digest([spec, plan.baseline.local_threads, plan.source.spec, code], 32)
+
+
+def _report(study: Study, result: Result, folder: Path) -> Json:
+    status = summarise(study, result)
+    return status.model_dump(
+        mode="json", by_alias=True, include={"verdict", "baseline", "best", "gain", "saving", "notes"}
+    ) | {
+        "reason": result.reason,
+        "message": result.message,
+        "speedup": round(status.baseline.seconds / status.best.seconds, 3)
+        if status.speedup and status.baseline and status.best
+        else None,
+        "conf": result_conf(study.plan, result),
+        "trials": [{"name": trial.name} | trial.spec.document() | trial.status.document() for trial in study.trials],
+        "output": str(folder),
+    }
+
+
+def _summary(report: Json) -> str:
+    lines = ["", f"{report['verdict'] or 'Failed'}: {report['message']}"]
+    if report["speedup"]:
+        lines.append(f"{report['baseline']['duration']} to {report['best']['duration']}, {report['speedup']:.2f}x.")
+    if report["verdict"] in ("Improved", "Rescued"):
+        lines += [f"  {key} {value}" for key, value in report["conf"].items()]
+    return "\n".join([*lines, f"{'Results and logs' if report['verdict'] else 'Logs'} are in {report['output']}."])

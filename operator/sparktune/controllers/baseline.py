@@ -1,0 +1,64 @@
+"""Reads a job's application once, and keeps it in a Secret that the job owns: it may hold passwords."""
+
+import base64
+import json
+from dataclasses import asdict
+
+from sparktune.api.base import FORMAT_VERSION
+from sparktune.controllers.cluster import APPLICATIONS, CONFIG_MAP, SECRET
+from sparktune.controllers.job import Job
+from sparktune.errors import Refusal
+from sparktune.spark.source import Source
+from sparktune.workloads import builtin
+
+_KEY = "baseline.json"
+
+
+def read_source(job: Job, image: builtin.SparkImage, started: bool) -> Source:
+    """Until the first launch the application is read afresh, so that the user can still put it right."""
+    if kept := _kept(job):
+        return kept
+    if started:
+        raise Refusal("BaselineLost", f"Secret {_secret_name(job)} held the baseline and is gone: create a new job")
+    workload = job.spec.workload
+    if workload.hibench:
+        return builtin.cluster_source(workload.hibench, image, _script_name(job))
+    if not (reference := workload.application_ref):
+        return Source.of({"kind": "SparkApplication", "spec": workload.template})
+    manifest = job.cluster.get(APPLICATIONS[reference.kind], job.namespace, reference.name)
+    if manifest is None:
+        raise Refusal("ApplicationNotFound", f"there is no {reference.kind} {reference.name} in {job.namespace}")
+    return Source.of(manifest)
+
+
+def keep(job: Job, source: Source) -> None:
+    content = json.dumps({"formatVersion": FORMAT_VERSION, **asdict(source)})
+    secret = {
+        "metadata": job.owned_metadata(_secret_name(job)),
+        "immutable": True,
+        "stringData": {_KEY: content},
+    }
+    job.cluster.create(SECRET, job.namespace, secret)
+    if job.spec.workload.hibench:
+        script = {builtin.SCRIPT.name: builtin.SCRIPT.read_text(encoding="utf-8")}
+        job.cluster.create(
+            CONFIG_MAP, job.namespace, {"metadata": job.owned_metadata(_script_name(job)), "data": script}
+        )
+
+
+def _kept(job: Job) -> Source | None:
+    secret = job.cluster.get(SECRET, job.namespace, _secret_name(job))
+    if secret is None or not job.owns(secret):
+        return None
+    content = json.loads(base64.b64decode(secret["data"][_KEY]))
+    if content.pop("formatVersion") > FORMAT_VERSION:
+        raise Refusal("BaselineTooNew", "a later release started this job: upgrade sparktune")
+    return Source(**content)
+
+
+def _script_name(job: Job) -> str:
+    return f"{job.stem}-workload"
+
+
+def _secret_name(job: Job) -> str:
+    return f"{job.stem}-baseline"

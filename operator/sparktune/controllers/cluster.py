@@ -1,0 +1,133 @@
+"""The Kubernetes API as plain JSON, for the few kinds that sparktune touches."""
+
+import json
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import quote
+
+import kubernetes
+
+from sparktune.api import base
+from sparktune.spark import application
+from sparktune.spark.application import Json
+
+_TIMEOUT_SECONDS = 20
+_MOST_CONNECTIONS = 16
+
+
+@dataclass(frozen=True)
+class Kind:
+    api_version: str
+    name: str
+
+    @property
+    def plural(self) -> str:
+        return f"{self.name.lower()}s"
+
+
+JOB = Kind(base.API_VERSION, "SparkTuningJob")
+TRIAL = Kind(base.API_VERSION, "SparkTuningTrial")
+MODEL = Kind(base.API_VERSION, "SparkTuningModel")
+APPLICATIONS = {name: Kind(application.API_VERSION, name) for name in application.KINDS}
+APPLICATION = APPLICATIONS["SparkApplication"]
+CONFIG_MAP, SECRET, POD, EVENT, NODE, QUOTA, LIMIT_RANGE = (
+    Kind("v1", name) for name in ("ConfigMap", "Secret", "Pod", "Event", "Node", "ResourceQuota", "LimitRange")
+)
+
+
+class ApiError(Exception):
+    """Its text leaves out the server's message, which may quote the object and so its secrets."""
+
+    def __init__(self, status: int, request: str, message: str) -> None:
+        super().__init__(f"{request} was answered {status}")
+        self.status = status
+        self.message = message
+
+
+class Cluster:
+    def __init__(self, context: str | None = None) -> None:
+        configuration = kubernetes.client.Configuration()
+        try:
+            kubernetes.config.load_kube_config(context=context, client_configuration=configuration)
+        except kubernetes.config.ConfigException:
+            if context:
+                raise
+            kubernetes.config.load_incluster_config(client_configuration=configuration)
+        configuration.connection_pool_maxsize = _MOST_CONNECTIONS
+        self._client = kubernetes.client.ApiClient(configuration)
+
+    def get(self, kind: Kind, namespace: str | None, name: str) -> Json | None:
+        return self._unless(404, "GET", _path(kind, namespace, name))
+
+    def search(self, kind: Kind, namespace: str | None = None, **query: str) -> list[Json]:
+        items: list[Json] = json.loads(self._request("GET", _path(kind, namespace), None, query))["items"]
+        return items
+
+    def create(self, kind: Kind, namespace: str, body: Json, **query: str) -> Json | None:
+        """None if it exists already."""
+        manifest = {"apiVersion": kind.api_version, "kind": kind.name, **body}
+        return self._unless(409, "POST", _path(kind, namespace), manifest, **query)
+
+    def replace(self, kind: Kind, body: Json, subresource: str = "") -> Json | None:
+        """None if it has changed since it was read."""
+        path = _path(kind, body["metadata"]["namespace"], body["metadata"]["name"], subresource)
+        return self._unless(409, "PUT", path, {"apiVersion": kind.api_version, "kind": kind.name, **body})
+
+    def patch(
+        self,
+        kind: Kind,
+        namespace: str,
+        name: str,
+        patch: Json | list[Json],
+        subresource: str = "",
+        **query: str,
+    ) -> Json:
+        """A merge patch or, given a list, a JSON patch."""
+        form = "json" if isinstance(patch, list) else "merge"
+        path = _path(kind, namespace, name, subresource)
+        patched: Json = json.loads(self._request("PATCH", path, patch, query, f"application/{form}-patch+json"))
+        return patched
+
+    def delete(self, kind: Kind, namespace: str, name: str) -> None:
+        self._unless(404, "DELETE", _path(kind, namespace, name), {"propagationPolicy": "Background"})
+
+    def log(self, namespace: str, pod: str, **query: str) -> str:
+        return self._request("GET", _path(POD, namespace, pod, "log"), None, query).decode(errors="replace")
+
+    def _unless(self, status: int, method: str, path: str, body: Json | None = None, **query: str) -> Json | None:
+        try:
+            reply: Json = json.loads(self._request(method, path, body, query))
+        except ApiError as error:
+            if error.status == status:
+                return None
+            raise
+        return reply
+
+    def _request(
+        self, method: str, path: str, body: Any, query: dict[str, str], form: str = "application/json"
+    ) -> bytes:
+        request = self._client.param_serialize(
+            method,
+            path,
+            query_params=[*query.items()],
+            header_params={"Content-Type": form, "Accept": "application/json, */*"},
+            body=body,
+            auth_settings=["BearerToken"],
+        )
+        response = self._client.call_api(*request, _request_timeout=_TIMEOUT_SECONDS)
+        data: bytes = response.read()
+        if response.status >= 400:
+            is_status = "json" in (response.getheader("Content-Type") or "")
+            message = json.loads(data).get("message", "") if is_status else data.decode(errors="replace")
+            raise ApiError(response.status, f"{method} {path}", message)
+        return data
+
+
+def _path(kind: Kind, namespace: str | None, *rest: str) -> str:
+    root = "/api/v1" if kind.api_version == "v1" else f"/apis/{kind.api_version}"
+    parts = [*(["namespaces", namespace] if namespace else []), kind.plural, *filter(None, rest)]
+    return "/".join([root, *(quote(part, safe="") for part in parts)])
+
+
+def owner_reference(kind: Kind, name: str, uid: str) -> Json:
+    return {"apiVersion": kind.api_version, "kind": kind.name, "name": name, "uid": uid, "controller": True}

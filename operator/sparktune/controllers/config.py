@@ -1,0 +1,46 @@
+"""The operator's own settings. They come from the chart, never from a resource."""
+
+from pydantic import Field
+
+from sparktune.api.base import Duration, UserModel
+from sparktune.spark import units
+from sparktune.study.plan import Prices
+from sparktune.workloads.builtin import SparkImage
+
+
+class PrometheusConfig(UserModel):
+    url: str = ""
+    selector: str = ""
+    node_label: str = "node"
+
+
+class PricesConfig(UserModel):
+    core_hour: float = Field(Prices.core_hour, gt=0)
+    gib_hour: float = Field(Prices.gib_hour, ge=0)
+
+
+class HiBenchConfig(UserModel):
+    image: str = SparkImage.name
+    spark_version: str = SparkImage.spark_version
+    service_account: str = SparkImage.service_account
+
+
+class Config(UserModel):
+    namespaces: list[str] = Field(default_factory=list)
+    """Empty means all."""
+    prometheus: PrometheusConfig = Field(default_factory=PrometheusConfig)
+    prices: PricesConfig = Field(default_factory=PricesConfig)
+    hibench: HiBenchConfig = Field(default_factory=HiBenchConfig)
+    pending_timeout: Duration = "10m"
+    check_nodes: bool = True
+    bind_address: str = "0.0.0.0"
+    health_port: int = 8081
+    metrics_port: int = 8080
+
+    @property
+    def pending_seconds(self) -> float:
+        return units.duration_seconds(self.pending_timeout)
+
+    @property
+    def spark_image(self) -> SparkImage:
+        return SparkImage(self.hibench.image, self.hibench.spark_version, self.hibench.service_account)

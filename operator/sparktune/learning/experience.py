@@ -1,0 +1,116 @@
+"""What a model remembers, and how a study adds to it. Needs no torch."""
+
+import base64
+import gzip
+import zlib
+from collections import Counter
+from dataclasses import dataclass, field
+
+from pydantic import TypeAdapter
+
+from sparktune.api.base import FORMAT_VERSION
+from sparktune.api.model import ModelSpec, Run, Weights
+from sparktune.api.status import Prior
+from sparktune.api.trial import Outcome
+from sparktune.errors import Refusal
+from sparktune.study.history import Study, teaches
+from sparktune.study.plan import Plan, digest
+
+MOST_RUNS = 2000
+# With the weights, and both in base64, this keeps a model well under an object's 1 MiB.
+_MOST_PACKED_BYTES = 300_000
+_RUNS = TypeAdapter(list[Run])
+
+
+@dataclass(frozen=True)
+class Memory:
+    runs: list[Run] = field(default_factory=list)
+    weights: Weights | None = None
+
+    @classmethod
+    def read(cls, stored: object) -> "Memory":
+        try:
+            spec = ModelSpec.model_validate(stored)
+            if spec.format_version > FORMAT_VERSION:
+                raise Refusal("ModelTooNew", f"the model has format {spec.format_version}: upgrade sparktune")
+            packed = base64.b64decode(spec.experience) if spec.experience else None
+            return cls(_RUNS.validate_json(gzip.decompress(packed)) if packed else [], spec.weights)
+        except (ValueError, OSError, EOFError, zlib.error):
+            raise Refusal("ModelDamaged", "the model's experience cannot be read: restore or delete it") from None
+
+    def stored(self) -> ModelSpec:
+        runs = _capped(self.runs, MOST_RUNS)
+        while (
+            len(packed := gzip.compress(_RUNS.dump_json(runs, by_alias=True, exclude_none=True), mtime=0))
+            > _MOST_PACKED_BYTES
+        ):
+            runs = _capped(runs, len(runs) * 9 // 10)
+        return ModelSpec(runs=len(runs), experience=base64.b64encode(packed).decode(), weights=self.weights)
+
+    def adding(self, study: Study, weights: Weights | None) -> "Memory":
+        """Keyed by trial, so that adding twice, or beside another job, loses and repeats nothing."""
+        return Memory(list({run.uid: run for run in [*self.runs, *runs_of(study)]}.values()), weights or self.weights)
+
+    def prior_for(self, study: Study) -> "Memory":
+        """What this study can use: not its own trials, and nothing from the other mode of running."""
+        own, local = {trial.uid for trial in study.trials}, bool(study.plan.baseline.local_threads)
+        fits = self.weights and self.weights.signature == signature(study.plan)
+        return Memory(
+            [run for run in self.runs if run.uid not in own and run.local == local],
+            self.weights if fits else None,
+        )
+
+    def summary(self) -> Prior:
+        return Prior(runs=len(self.runs), weights=self.weights is not None)
+
+
+def signature(plan: Plan) -> str:
+    """Weights mean something only for the same unit cube and the same reward."""
+    ranges = [(key, p.low, p.high) for key, p in plan.space.parameters.items()]
+    return digest([FORMAT_VERSION, plan.spec.objective.minimize, ranges])
+
+
+def runs_of(study: Study) -> list[Run]:
+    reference, space = study.reference, study.plan.space
+    if reference is None:
+        return []
+    app, size = study.plan.baseline, study.plan.size({})
+    runs = []
+    for trial, following in zip(study.trials, [*study.trials[1:], None], strict=True):
+        if not teaches(trial):
+            continue
+        numbers, status = space.numbers(trial.spec.settings), trial.status
+        runs.append(
+            Run(
+                uid=trial.uid,
+                workload=study.plan.workload_key,
+                local=bool(app.local_threads),
+                settings={key: space.parameters[key].setting.write(number) for key, number in numbers.items()},
+                outcome=Outcome.OUT_OF_MEMORY if status.memory_loss else status.outcome or Outcome.FAILED,
+                seconds=status.seconds,
+                cost=status.cost,
+                baseline_seconds=reference.status.seconds or 1,
+                baseline_cost=reference.status.cost or 1,
+                baseline_slots=app.slots,
+                baseline_memory_mib=size.total.memory_mib,
+                load=trial.spec.load,
+                next_load=following.spec.load if following else None,
+            )
+        )
+    return runs
+
+
+def _capped(runs: list[Run], most: int) -> list[Run]:
+    """Drops the oldest runs of whichever job has the most, so that one job cannot crowd out the rest."""
+    kept = Counter(run.workload for run in runs)
+    surplus: Counter[str] = Counter()
+    for _ in range(len(runs) - most):
+        [(workload, _)] = kept.most_common(1)
+        kept[workload] -= 1
+        surplus[workload] += 1
+    remaining = []
+    for run in runs:
+        surplus[run.workload] -= 1
+        if surplus[run.workload] < 0:
+            remaining.append(run)
+    return remaining

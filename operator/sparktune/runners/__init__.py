@@ -1,0 +1,1 @@
+"""Where a trial runs, and what can be seen of it there."""

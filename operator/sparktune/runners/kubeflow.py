@@ -1,0 +1,172 @@
+"""Reads a trial's outcome from its SparkApplication, its pods and its driver's log. No I/O of its own."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import datetime
+
+from sparktune.api.trial import Cause, PodRecord, TrialStatus
+from sparktune.runners import logs, pods
+from sparktune.spark.application import Application, Json, dig
+from sparktune.spark.footprint import Resources, footprint
+from sparktune.workloads.builtin import read_report
+
+Ending = tuple[Cause | None, str | None]
+
+_MOST_RECORDS = 1500
+_QUEUED = ("SUSPENDED", "SUSPENDING", "RESUMING")
+_MEMORY_ENDINGS = {"HeapFull": Cause.EXECUTOR_HEAP, "OOMKilled": Cause.EXECUTOR_OOM_KILLED}
+
+
+@dataclass(frozen=True)
+class Sighting:
+    application: Json | None
+    driver: PodRecord | None
+    executors: list[PodRecord]
+    driver_log: Callable[[], str]
+    """Fetched only when the run has ended, as are the warnings when it is stuck."""
+    driver_warnings: Callable[[], list[str]]
+
+
+def observe(
+    before: TrialStatus,
+    seen: Sighting,
+    app: Application,
+    own_timer: bool,
+    now: datetime,
+    pending_seconds: float,
+) -> TrialStatus:
+    """The trial's status after one more look. It has an outcome once nothing is left to wait for."""
+    status = _progress(before, seen, app, now)
+    state = dig(seen.application, "status", "applicationState", "state")
+    ending: Ending | None
+    if seen.application is None:
+        ending = Cause.DELETED, "Its SparkApplication was deleted."
+    elif before.submission_id and (
+        status.submission_id != before.submission_id or (state in _QUEUED and status.driver)
+    ):
+        ending = Cause.DRIVER_PREEMPTED, "Its SparkApplication was suspended or restarted by someone else."
+    elif state in ("COMPLETED", "FAILED"):
+        log = seen.driver_log() if status.driver else ""
+        if loss := logs.memory_cause(log, failed=False):
+            status.memory_loss = status.memory_loss or loss[0]
+        error = dig(seen.application, "status", "applicationState", "errorMessage") or ""
+        ending = _completed(status, app, log, own_timer) if state == "COMPLETED" else _failed(status, error, log)
+    else:
+        ending = None if state in _QUEUED else _stuck(status, seen, app, now, pending_seconds)
+    return status.ended(*ending) if ending else status
+
+
+def _progress(before: TrialStatus, seen: Sighting, app: Application, now: datetime) -> TrialStatus:
+    status = before.model_copy()
+    status.submission_id = dig(seen.application, "status", "submissionID") or before.submission_id
+    status.driver = pods.updated(before.driver, seen.driver) if seen.driver else before.driver
+    known = {pod.name: pod for pod in before.executors or []}
+    for pod in seen.executors:
+        known[pod.name] = pods.updated(known.get(pod.name), pod)
+    executors = sorted(known.values(), key=lambda pod: (pod.created_at, len(pod.name), pod.name))
+    status.executors = executors[:_MOST_RECORDS]
+    losses = [_MEMORY_ENDINGS[pod.ending] for pod in executors if pod.ending in _MEMORY_ENDINGS]
+    status.memory_loss = before.memory_loss or next(iter(losses), None)
+    status.wall_seconds = round((now - (status.launched_at or now)).total_seconds(), 1)
+    if driver := status.driver:
+        end = min(driver.ended_at or now, now)
+        wait = pods.waiting_seconds(executors[: app.initial_executors], end)
+        status.run_seconds = round(max(0.0, pods.running_seconds(driver, end) - wait), 1)
+        size = footprint(app)
+        executor_seconds = sum(pods.held_seconds(pod, end) for pod in executors)
+        if driver.ended_at and not executors:
+            # They came and went while the operator was down, so the most that they could have cost is charged.
+            executor_seconds = size.executors * pods.running_seconds(driver, end)
+        spent: Resources = (
+            size.driver.requests * pods.held_seconds(driver, end) + size.executor.requests * executor_seconds
+        )
+        status.core_hours, status.gib_hours = (
+            round(spent.cores / 3600, 7),
+            round(spent.memory_mib / 1024 / 3600, 7),
+        )
+    return status
+
+
+def _completed(status: TrialStatus, app: Application, log: str, own_timer: bool) -> Ending:
+    executors = status.executors or []
+    if not (status.driver and status.driver.started_at and status.driver.ended_at):
+        return Cause.UNKNOWN, "The driver's pod was gone before its run time could be read."
+    # Dynamic allocation retires executors too, and the log words that the same way.
+    if any(pod.ending == "Preempted" for pod in executors) or (not app.dynamic and logs.executor_preempted(log)):
+        return Cause.EXECUTOR_PREEMPTED, "An executor was evicted, so the run's time means little."
+    started = sum(pod.started_at is not None for pod in executors)
+    if started < app.initial_executors and (left_out := next((p for p in executors if not p.started_at), None)):
+        return (
+            Cause.FEWER_EXECUTORS,
+            f"It ran on {started} of {app.initial_executors} executors. {left_out.message or ''}",
+        )
+    if not app.dynamic and (refused := logs.set_up_cause(log)) and refused[0] == Cause.OVER_QUOTA:
+        return Cause.FEWER_EXECUTORS, f"Some executors were refused: {refused[1]}"
+    if not own_timer:
+        status.seconds = max(status.run_seconds, 0.5)
+    elif report := read_report(log):
+        status.seconds, status.checksum = report.seconds, report.checksum
+    else:
+        return Cause.UNKNOWN, "The workload's result line was not in the driver's log."
+    return None, None
+
+
+def _failed(status: TrialStatus, error: str, log: str) -> Ending:
+    driver, executors = status.driver, status.executors or []
+    if "spark-submit" in error or (driver is None and "driver" not in error):
+        return logs.set_up_cause(error) or (Cause.SUBMISSION_FAILED, logs.error_line(error))
+    if "OOMKilled" in error or (driver and driver.ending == "OOMKilled"):
+        return Cause.DRIVER_OOM_KILLED, "The driver outgrew its pod's memory."
+    if (driver and driver.ending == "Preempted") or "pod not found" in error or "ExitCode: 143" in error:
+        return Cause.DRIVER_PREEMPTED, "The driver was evicted, or its node was lost."
+    logged = logs.memory_cause(log, failed=True)
+    if status.memory_loss or logged:
+        cause, line = logged or (status.memory_loss, "An executor ran out of memory.")
+        return status.memory_loss or cause, line
+    if found := logs.set_up_cause(log):
+        return found
+    if any(pod.ending == "Preempted" for pod in executors):
+        return Cause.EXECUTOR_PREEMPTED, "Executors were evicted, and the job gave up."
+    if logs.worker_crashed(log) and not any(pod.ending for pod in executors):
+        return Cause.UNKNOWN, "Python workers crashed, and their pods were gone before the cause was seen."
+    if not log.strip():
+        return Cause.UNKNOWN, f"The driver's log could not be read. {error}"
+    return Cause.JOB_ERROR, logs.error_line(log)
+
+
+def _stuck(status: TrialStatus, seen: Sighting, app: Application, now: datetime, patience: float) -> Ending | None:
+    def overdue(since: datetime | None) -> bool:
+        return since is not None and (now - since).total_seconds() > patience
+
+    driver = status.driver
+    if driver is None:
+        # A queue that has just let it go sets a state, and the submission follows.
+        if dig(seen.application, "status", "applicationState", "state") or not overdue(status.launched_at):
+            return None
+        return Cause.NOT_PICKED_UP, (
+            "No Spark operator picked it up. Check that Kubeflow's spark.jobNamespaces includes this namespace."
+        )
+    if not driver.started_at:
+        return _not_started(driver, Cause.DRIVER_UNSCHEDULABLE, seen) if overdue(driver.created_at) else None
+    executors = status.executors or []
+    live = [pod for pod in executors if not pod.ended_at]
+    late = next((pod for pod in live if not pod.started_at and overdue(pod.created_at)), None)
+    # Under dynamic allocation, a job goes on with the executors that it gets.
+    if late and not driver.ended_at and sum(pod.started_at is not None for pod in live) < max(1, app.initial_executors):
+        return _not_started(late, Cause.EXECUTORS_UNSCHEDULABLE, None)
+    return None
+
+
+def _not_started(pod: PodRecord, unschedulable: Cause, seen: Sighting | None) -> Ending:
+    if pod.waiting:
+        causes = {
+            "Unschedulable": unschedulable,
+            "Image": Cause.IMAGE_MISSING,
+            "Volume": Cause.VOLUME_MISSING,
+        }
+        return causes[pod.waiting], pod.message
+    # Every healthy driver briefly fails to mount the ConfigMaps that Spark makes after it.
+    mounts = [w for w in (seen.driver_warnings() if seen else []) if "volume" in w.lower() and "-conf-map" not in w]
+    if mounts:
+        return Cause.VOLUME_MISSING, mounts[-1]
+    return unschedulable, f"Pod {pod.name} did not start in time."

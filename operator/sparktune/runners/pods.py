@@ -1,0 +1,76 @@
+"""Spark's pods, reduced to what a trial needs, and the time that they took."""
+
+from datetime import datetime
+
+from sparktune.api.trial import PodRecord
+from sparktune.spark.application import Json, dig
+
+_HEAP_FULL_EXIT_CODE = 52
+_IMAGE_TROUBLE = ("ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull")
+_DISRUPTIONS = ("Evicted", "Preempting", "NodeShutdown", "Shutdown", "Terminated", "NodeLost")
+
+
+def record(pod: Json, gone_at: datetime | None = None) -> PodRecord:
+    status = pod.get("status") or {}
+    conditions = {condition["type"]: condition for condition in status.get("conditions") or []}
+    containers = status.get("containerStatuses") or []
+    main: Json = next(
+        (c for c in containers if c["name"].startswith("spark-kubernetes-")),
+        containers[0] if containers else {},
+    )
+    ended, scheduling = dig(main, "state", "terminated") or {}, conditions.get("PodScheduled", {})
+    fields = {
+        "name": pod["metadata"]["name"],
+        "node": dig(pod, "spec", "nodeName"),
+        "host_ip": status.get("hostIP"),
+        "created_at": pod["metadata"]["creationTimestamp"],
+        "scheduled_at": scheduling.get("lastTransitionTime") if scheduling.get("status") == "True" else None,
+        "started_at": ended.get("startedAt") or dig(main, "state", "running", "startedAt"),
+        "ended_at": ended.get("finishedAt") or gone_at,
+    }
+    if ended.get("reason") == "OOMKilled":
+        fields["ending"] = "OOMKilled"
+    elif ended.get("exitCode") == _HEAP_FULL_EXIT_CODE:
+        fields["ending"] = "HeapFull"
+    elif dig(conditions, "DisruptionTarget", "status") == "True" or status.get("reason") in _DISRUPTIONS:
+        fields["ending"] = "Preempted"
+    elif ended:
+        fields["ending"] = "Error" if ended["exitCode"] else "Completed"
+    waits = [dig(c, "state", "waiting") or {} for c in [*containers, *(status.get("initContainerStatuses") or [])]]
+    if scheduling.get("reason") == "Unschedulable":
+        fields |= {"waiting": "Unschedulable", "message": scheduling.get("message", "")[:300]}
+    elif wait := next((w for w in waits if w.get("reason") in (*_IMAGE_TROUBLE, "CreateContainerConfigError")), None):
+        kind = "Image" if wait["reason"] in _IMAGE_TROUBLE else "Volume"
+        fields |= {"waiting": kind, "message": wait.get("message", "")[:300]}
+    return PodRecord.model_validate(fields)
+
+
+def updated(old: PodRecord | None, new: PodRecord) -> PodRecord:
+    """Sightings may arrive out of order, so the first word on each fact stands."""
+    if old is None or old.created_at != new.created_at:
+        return new
+    known = old.model_dump(exclude_none=True, exclude={"waiting", "message"})
+    return new.model_copy(update=known)
+
+
+def running_seconds(pod: PodRecord, now: datetime) -> float:
+    return max(0.0, ((pod.ended_at or now) - pod.started_at).total_seconds()) if pod.started_at else 0.0
+
+
+def held_seconds(pod: PodRecord, now: datetime) -> float:
+    """How long it kept its requests from others: image pulls count, the queue does not."""
+    since = pod.scheduled_at or pod.started_at
+    return max(0.0, (min(pod.ended_at or now, now) - since).total_seconds()) if since else 0.0
+
+
+def waiting_seconds(pods: list[PodRecord], now: datetime) -> float:
+    """How long at least one of them had been asked for and was not yet running."""
+    total, counted_until = 0.0, None
+    for pod in sorted(pods, key=lambda pod: pod.created_at):
+        start, end = (
+            max(pod.created_at, counted_until or pod.created_at),
+            pod.started_at or pod.ended_at or now,
+        )
+        total += max(0.0, (end - start).total_seconds())
+        counted_until = max(start, end)
+    return total

@@ -1,0 +1,1 @@
+"""What sparktune knows of Spark. No I/O."""

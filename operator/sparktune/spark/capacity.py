@@ -1,0 +1,167 @@
+"""What a cluster can hold: its nodes, and a namespace's quotas and limit ranges."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Any
+
+from sparktune.spark import units
+from sparktune.spark.application import Application, Json, dig
+from sparktune.spark.footprint import Footprint, PodSize, Resources
+
+
+@dataclass(frozen=True)
+class Capacity:
+    """Kubernetes objects as the API gives them. What is not known does not constrain."""
+
+    nodes: list[Json] = field(default_factory=list)
+    quotas: list[Json] = field(default_factory=list)
+    limit_ranges: list[Json] = field(default_factory=list)
+
+    def room_for(self, app: Application) -> "Room":
+        """Placement is never tuned, so one answer serves every trial of an application."""
+        nodes = {
+            role: [Resources.of(dig(node, "status", "allocatable")) for node in self.nodes if _admits(node, app, role)]
+            for role in ("driver", "executor")
+        }
+        quotas = [_Quota.of(quota) for quota in self.quotas if _covers(quota, app)]
+        rules = [rule for item in self.limit_ranges for rule in dig(item, "spec", "limits") or []]
+        return Room(nodes, quotas, rules)
+
+
+@dataclass(frozen=True)
+class _Quota:
+    name: str
+    hard: dict[str, float]
+    used: dict[str, float]
+
+    @classmethod
+    def of(cls, quota: Json) -> "_Quota":
+        hard, used = (
+            {name: units.quantity(value) for name, value in (dig(quota, *path) or {}).items()}
+            for path in (("spec", "hard"), ("status", "used"))
+        )
+        return cls(quota["metadata"]["name"], hard, used)
+
+
+@dataclass(frozen=True)
+class Room:
+    nodes: dict[str, list[Resources]] = field(default_factory=dict)
+    quotas: list[_Quota] = field(default_factory=list)
+    limit_rules: list[Json] = field(default_factory=list)
+
+    def objection(self, size: Footprint) -> str | None:
+        """Why an application of this size could never run here, if so."""
+        for role, (pod, _) in size.pods.items():
+            nodes = self.nodes.get(role)
+            if nodes and not any(pod.requests.within(node) for node in nodes):
+                return f"no node can hold the {role}, which asks for {pod.requests}"
+            if breach := self._limit_range_breach(pod):
+                return f"the {role} breaks a LimitRange: {breach}"
+        return self._quota_breach([size], count_used=False)
+
+    def shortage(self, size: Footprint, beside: list[Footprint]) -> str | None:
+        """Why it could not run now. `beside` is launched, but may not show in the quota's use yet."""
+        return self._quota_breach([size, *beside], count_used=True)
+
+    def executors_on_nodes(self, size: Footprint) -> float:
+        """How many such executors today's nodes could hold beside the driver, were they empty."""
+        nodes = self.nodes.get("executor")
+        if not nodes:
+            return math.inf
+        pod, driver = size.executor.requests, size.driver.requests
+
+        def count(node: Resources) -> int:
+            return max(0, int(min(node.cores / (pod.cores or 1e-3), node.memory_mib / pod.memory_mib) + 1e-9))
+
+        shares_nodes = self.nodes["driver"] == nodes
+        displaced = [count(node) - count(node + driver * -1) for node in nodes if driver.within(node)]
+        return sum(map(count, nodes)) - (min(displaced, default=0) if shares_nodes else 0)
+
+    def _limits(self, pod: PodSize) -> Resources:
+        defaults = [Resources.of(rule.get("default")).cores for rule in self.limit_rules]
+        return Resources(pod.core_limit or max(defaults, default=0), pod.memory_limit_mib)
+
+    def _limit_range_breach(self, pod: PodSize) -> str | None:
+        limits = self._limits(pod)
+        if 0 < limits.cores < pod.spark.cores:
+            return f"it asks for {pod.spark.cores:g} cores, and its CPU limit would be {limits.cores:g}"
+        for rule in self.limit_rules:
+            if rule.get("type") not in ("Container", "Pod"):
+                continue
+            extra = pod.sidecars if rule["type"] == "Pod" else Resources()
+            asked, capped = pod.spark + extra, limits + extra
+            if not all(size.within(Resources.of(rule.get("max"), math.inf)) for size in (asked, capped)):
+                return f"{asked} is over the maximum {rule['max']}"
+            if not Resources.of(rule.get("min")).within(asked):
+                return f"{asked} is under the minimum {rule['min']}"
+            ratios = rule.get("maxLimitRequestRatio") or {}
+            pairs = {"cpu": (capped.cores, asked.cores), "memory": (capped.memory_mib, asked.memory_mib)}
+            for name, (limit, request) in pairs.items():
+                if name in ratios and limit > request * units.quantity(ratios[name]):
+                    return f"its {name} limit is over {ratios[name]} times its request"
+        return None
+
+    def _quota_breach(self, sizes: list[Footprint], count_used: bool) -> str | None:
+        if not self.quotas:
+            return None
+        pods = [entry for size in sizes for entry in size.pods.values()]
+        requests = sum((pod.requests * count for pod, count in pods), Resources())
+        limits = sum(((self._limits(pod) + pod.sidecars) * count for pod, count in pods), Resources())
+        needed = {
+            **dict.fromkeys(("cpu", "requests.cpu"), requests.cores),
+            **dict.fromkeys(("memory", "requests.memory"), requests.memory_mib * units.MIB),
+            **dict.fromkeys(("pods", "count/pods"), sum(count for _, count in pods)),
+            "limits.cpu": limits.cores,
+            "limits.memory": limits.memory_mib * units.MIB,
+        }
+        for quota in self.quotas:
+            for name in sorted(needed.keys() & quota.hard.keys()):
+                if needed[name] + quota.used.get(name, 0) * count_used > quota.hard[name] + 1e-9:
+                    return f"quota {quota.name} has too little {name} for {requests}"
+        return None
+
+
+def _placement(app: Application, role: str, name: str) -> list[Any]:
+    """One placement field, from each place where a manifest may set it."""
+    places = (app.spec, dig(app.spec, role), dig(app.spec, role, "template", "spec"))
+    return [value for place in places if (value := dig(place, name))]
+
+
+def _matches(requirement: Json, labels: dict[str, str]) -> bool:
+    value, listed = labels.get(requirement["key"]), requirement.get("values") or []
+    outcomes = {"In": value in listed, "NotIn": value not in listed}
+    outcomes |= {"Exists": value is not None, "DoesNotExist": value is None}
+    return outcomes.get(requirement["operator"], True)
+
+
+def _tolerates(toleration: Json, taint: Json) -> bool:
+    return (
+        toleration.get("effect", "") in ("", taint["effect"])
+        and toleration.get("key", "") in ("", taint["key"])
+        and (toleration.get("operator") == "Exists" or toleration.get("value", "") == taint.get("value", ""))
+    )
+
+
+def _admits(node: Json, app: Application, role: str) -> bool:
+    labels = dig(node, "metadata", "labels") or {}
+    selectors = _placement(app, role, "nodeSelector")
+    for prefix in ("spark.kubernetes.node.selector.", f"spark.kubernetes.{role}.node.selector."):
+        selectors.append({k.removeprefix(prefix): v for k, v in app.conf.items() if k.startswith(prefix)})
+    if not all(selector.items() <= labels.items() for selector in selectors):
+        return False
+    for affinity in _placement(app, role, "affinity"):
+        terms = dig(affinity, "nodeAffinity", "requiredDuringSchedulingIgnoredDuringExecution", "nodeSelectorTerms")
+        if terms and not any(all(_matches(r, labels) for r in term.get("matchExpressions", [])) for term in terms):
+            return False
+    tolerations: list[Json] = [t for listed in _placement(app, role, "tolerations") for t in listed]
+    taints = [taint for taint in dig(node, "spec", "taints") or [] if taint["effect"] != "PreferNoSchedule"]
+    return all(any(_tolerates(toleration, taint) for toleration in tolerations) for taint in taints)
+
+
+def _covers(quota: Json, app: Application) -> bool:
+    """Whether a quota counts Spark's pods, which have requests and no deadline."""
+    classes = _placement(app, "executor", "priorityClassName")
+    scopes = {"NotTerminating": "", "NotBestEffort": ""} | ({"PriorityClass": str(classes[0])} if classes else {})
+    listed = [{"scopeName": name, "operator": "Exists"} for name in dig(quota, "spec", "scopes") or []]
+    listed += dig(quota, "spec", "scopeSelector", "matchExpressions") or []
+    return all(_matches({"key": scope["scopeName"], **scope}, scopes) for scope in listed)

@@ -1,0 +1,104 @@
+"""The settings that can be tuned, and how each is read and written."""
+
+import math
+import re
+from dataclasses import dataclass, field
+from importlib import resources
+from typing import Literal
+
+import yaml
+
+from sparktune.spark import units
+
+INSTANCES = "spark.executor.instances"
+MAX_EXECUTORS = "spark.dynamicAllocation.maxExecutors"
+EXECUTOR_CORES = "spark.executor.cores"
+EXECUTOR_MEMORY = "spark.executor.memory"
+DRIVER_CORES = "spark.driver.cores"
+DRIVER_MEMORY = "spark.driver.memory"
+PARALLELISM = "spark.default.parallelism"
+SHUFFLE_PARTITIONS = "spark.sql.shuffle.partitions"
+SIZING = frozenset(
+    {INSTANCES, MAX_EXECUTORS}
+    | {
+        f"spark.{role}.{name}"
+        for role in ("driver", "executor")
+        for name in ("cores", "memory", "memoryOverhead", "memoryOverheadFactor")
+    }
+)
+
+Settings = dict[str, str]
+"""Spark keys and their values, as Spark is given them."""
+
+
+@dataclass(frozen=True)
+class Setting:
+    """One entry of catalogue.yaml, which explains the fields."""
+
+    key: str
+    kind: Literal["count", "fraction", "size", "time", "flag", "choice"]
+    unit: str = ""
+    bare: str = ""
+    default: str | None = None
+    defaults: dict[str, str] = field(default_factory=dict)
+    range: list[str | float] = field(default_factory=list)
+    around: list[float] = field(default_factory=list)
+    valid: list[str | float] = field(default_factory=list)
+    step: float = 1
+    scale: Literal["log", "linear"] = "log"
+    choices: list[str] = field(default_factory=lambda: ["false", "true"])
+    aliases: list[str] = field(default_factory=list)
+    inert: list[str] = field(default_factory=list)
+    optional: bool = False
+    layout: bool = False
+
+    @property
+    def numeric(self) -> bool:
+        return self.kind not in ("flag", "choice")
+
+    def default_for(self, spark_version: str) -> str | None:
+        moved = [value for since, value in self.defaults.items() if _release(spark_version) >= _release(since)]
+        return moved[-1] if moved else self.default
+
+    def read(self, value: object) -> float:
+        """The number that `value` stands for, in this setting's unit; for a choice, its place."""
+        text = units.conf_text(value).strip()
+        match self.kind:
+            case "size":
+                return units.size_bytes(text, self.bare or self.unit) / units.SIZE_UNITS[self.unit]
+            case "time":
+                return round(units.time_seconds(text, self.unit) / units.TIME_UNITS[self.unit], 6)
+            case "count":
+                if not re.fullmatch(r"[-+]?\d+", digits := text.lower().removesuffix(self.unit)):
+                    raise ValueError("expected a whole number")
+                return int(digits)
+            case "fraction":
+                if not re.fullmatch(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,2})?", text):
+                    raise ValueError("expected a number")
+                return float(text)
+            case "flag":
+                return int(units.boolean(text))
+            case "choice":
+                if text not in self.choices:
+                    raise ValueError(f"expected one of {', '.join(map(repr, self.choices))}")
+                return self.choices.index(text)
+
+    def write(self, number: float) -> str:
+        if not self.numeric:
+            return self.choices[int(number)]
+        return str(float(round(number, 6))) if self.kind == "fraction" else f"{round(number)}{self.unit}"
+
+    def valid_range(self) -> tuple[float, float]:
+        if not self.numeric:
+            return 0, len(self.choices) - 1
+        return (self.read(self.valid[0]), self.read(self.valid[1])) if self.valid else (-math.inf, math.inf)
+
+
+def _release(version: str) -> list[int]:
+    return [int(part) for part in re.findall(r"\d+", version)[:2]]
+
+
+CATALOGUE = {
+    key: Setting(key, **entry)
+    for key, entry in yaml.safe_load(resources.files(__package__).joinpath("catalogue.yaml").read_bytes()).items()
+}

@@ -1,0 +1,70 @@
+"""Settings as a merge patch on a SparkApplication's spec. Trials and the result use the same patch."""
+
+import math
+
+from sparktune.spark import units
+from sparktune.spark.application import ROLES, Application, Json, dig
+from sparktune.spark.catalogue import CATALOGUE, INSTANCES, MAX_EXECUTORS, Settings
+from sparktune.spark.footprint import pod_size
+
+_WHOLE_NUMBER_FIELDS = ("cores", "instances", "minExecutors", "initialExecutors", "maxExecutors")
+
+
+def with_settings(app: Application, settings: Settings) -> Application:
+    return app.patched(settings_patch(app, settings))
+
+
+def settings_patch(app: Application, settings: Settings) -> Json:
+    """Sets each key where it wins, removes its losing copies, and moves what depends on it."""
+    patch = conf_patch(app, complete(app, settings))
+    resized = app.patched(patch)
+    for role in ROLES:
+        before, after = pod_size(app, role), pod_size(resized, role)
+        if dig(app.spec, role, "memoryLimit") and (growth := after.spark.memory_mib / before.spark.memory_mib) != 1:
+            patch.setdefault(role, {})["memoryLimit"] = f"{math.ceil(before.memory_limit_mib * growth)}m"
+    return patch
+
+
+def complete(app: Application, settings: Settings) -> Settings:
+    """`settings`, and the Spark keys that must move with them."""
+    moved: Settings = {}
+    for role in ROLES:
+        if (key := f"spark.{role}.cores") not in settings:
+            continue
+        growth, size = int(settings[key]) / app.count(key), pod_size(app, role)
+        if (request := f"spark.kubernetes.{role}.request.cores") in app.conf:
+            moved[request] = units.cpu_text(size.spark.cores * growth)
+        # This also beats a pod template's limit, which a merge patch could change only by
+        # repeating the whole container, secrets and all.
+        if size.core_limit:
+            moved[f"spark.kubernetes.{role}.limit.cores"] = units.cpu_text(size.core_limit * growth)
+    if MAX_EXECUTORS in settings:
+        for key in (
+            INSTANCES,
+            "spark.dynamicAllocation.minExecutors",
+            "spark.dynamicAllocation.initialExecutors",
+        ):
+            if app.count(key, 0) > int(settings[MAX_EXECUTORS]):
+                moved[key] = settings[MAX_EXECUTORS]
+    return settings | moved
+
+
+def conf_patch(app: Application, conf: Settings) -> Json:
+    patch: Json = {}
+    given = app.spec.get("sparkConf") or {}
+    for key, value in conf.items():
+        losing = list(CATALOGUE[key].aliases) if key in CATALOGUE else []
+        # A typed field is written even where the manifest has none: the live object may have one
+        # that Kubeflow's webhook stored, and it would beat sparkConf.
+        if key in app.typed_fields:
+            section, name = app.typed_fields[key]
+            whole = name in _WHOLE_NUMBER_FIELDS
+            patch.setdefault(section, {})[name] = (
+                value == "true" if name == "enabled" else int(value) if whole else value
+            )
+            losing.append(key)
+        else:
+            patch.setdefault("sparkConf", {})[key] = value
+        for copy in given.keys() & losing:
+            patch.setdefault("sparkConf", {})[copy] = None
+    return patch

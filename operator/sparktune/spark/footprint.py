@@ -1,0 +1,112 @@
+"""What an application's pods request. Limits, capacity and cost all use this one account."""
+
+import math
+from dataclasses import dataclass
+
+from sparktune.errors import Refusal
+from sparktune.spark import units
+from sparktune.spark.application import Application, Json, dig
+from sparktune.spark.catalogue import CATALOGUE
+
+
+@dataclass(frozen=True)
+class Resources:
+    cores: float = 0
+    memory_mib: float = 0
+
+    def __add__(self, other: "Resources") -> "Resources":
+        return Resources(round(self.cores + other.cores, 6), self.memory_mib + other.memory_mib)
+
+    def __mul__(self, count: float) -> "Resources":
+        return Resources(round(self.cores * count, 6), self.memory_mib * count)
+
+    def __str__(self) -> str:
+        return f"{self.cores:g} cores and {self.memory_mib:.0f}Mi"
+
+    def within(self, other: "Resources") -> bool:
+        return self.cores <= other.cores and self.memory_mib <= other.memory_mib
+
+    @classmethod
+    def of(cls, listed: Json | None, missing: float = 0) -> "Resources":
+        """From a Kubernetes resource list."""
+        listed = listed or {}
+        return cls(
+            units.quantity(listed["cpu"]) if "cpu" in listed else missing,
+            units.quantity(listed["memory"]) / units.MIB if "memory" in listed else missing,
+        )
+
+
+@dataclass(frozen=True)
+class PodSize:
+    spark: Resources
+    """What the Spark container requests."""
+    core_limit: float | None
+    memory_limit_mib: float
+    sidecars: Resources
+
+    @property
+    def requests(self) -> Resources:
+        return self.spark + self.sidecars
+
+
+@dataclass(frozen=True)
+class Footprint:
+    driver: PodSize
+    executor: PodSize
+    executors: int
+
+    @property
+    def total(self) -> Resources:
+        return self.driver.requests + self.executor.requests * self.executors
+
+    @property
+    def pods(self) -> dict[str, tuple[PodSize, int]]:
+        counted = {"driver": (self.driver, 1), "executor": (self.executor, self.executors)}
+        return {role: entry for role, entry in counted.items() if entry[1]}
+
+
+def footprint(app: Application) -> Footprint:
+    return Footprint(pod_size(app, "driver"), pod_size(app, "executor"), app.executors)
+
+
+def pod_size(app: Application, role: str) -> PodSize:
+    memory = _container_mib(app, role)
+    if app.local_threads:
+        return PodSize(Resources(app.local_threads, memory), None, memory, Resources())
+    cores = app.read(f"spark.kubernetes.{role}.request.cores", units.quantity, app.count(f"spark.{role}.cores"))
+    main, others = app.containers(role)
+    memory_limit = dig(app.spec, role, "memoryLimit")
+    try:
+        # Spark overwrites a template's requests and memory limit, but keeps its CPU limit.
+        template_limit = Resources.of(dig(main, "resources", "limits")).cores or None
+        memory_limit_mib = max(memory, units.size_mib(str(memory_limit))) if memory_limit else memory
+        sidecars = sum((container_requests(container) for container in others), Resources())
+    except ValueError as error:
+        raise Refusal("InvalidApplication", f"a resource of the job's {role} is invalid: {error}") from None
+    core_limit = app.read(f"spark.kubernetes.{role}.limit.cores", units.quantity, template_limit)
+    return PodSize(Resources(cores, memory), core_limit, memory_limit_mib, sidecars)
+
+
+def container_requests(container: Json) -> Resources:
+    # Kubernetes takes a missing request from the limit.
+    limits, requests = (dig(container, "resources", name) or {} for name in ("limits", "requests"))
+    return Resources.of(limits | requests)
+
+
+def _container_mib(app: Application, role: str) -> int:
+    heap = app.read(f"spark.{role}.memory", units.size_mib, 1024)
+    factor_key = f"spark.{role}.memoryOverheadFactor"
+    read_factor = CATALOGUE[factor_key].read
+    shared_factor = app.read("spark.kubernetes.memoryOverheadFactor", read_factor, 0.1 if app.on_jvm else 0.4)
+    floor = 384
+    if not str(app.spec.get("sparkVersion")).startswith("3"):
+        floor = app.read(f"spark.{role}.minMemoryOverhead", units.size_mib, floor)
+    factor = app.read(factor_key, read_factor, shared_factor)
+    by_factor = max(math.floor(factor * heap), floor)
+    total = heap + app.read(f"spark.{role}.memoryOverhead", units.size_mib, by_factor)
+    if role == "executor":
+        if app.flag("spark.memory.offHeap.enabled"):
+            total += app.read("spark.memory.offHeap.size", lambda text: units.size_bytes(text, "b"), 0) // units.MIB
+        if app.main_file.endswith(".py"):
+            total += app.read("spark.executor.pyspark.memory", units.size_mib, 0)
+    return total

@@ -1,0 +1,202 @@
+"""Which settings to search for one application, and over what ranges."""
+
+import difflib
+import math
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+from sparktune.errors import Refusal
+from sparktune.spark.application import ROLES, Application, dig
+from sparktune.spark.catalogue import (
+    CATALOGUE,
+    EXECUTOR_CORES,
+    INSTANCES,
+    MAX_EXECUTORS,
+    SIZING,
+    Setting,
+    Settings,
+)
+from sparktune.spark.redaction import SENSITIVE_NAME
+from sparktune.spark.space import Parameter, Space
+
+
+@dataclass(frozen=True)
+class Wish:
+    """What the user asked of one setting."""
+
+    low: object = None
+    high: object = None
+    pinned: bool = False
+
+
+def _has_java_options(app: Application) -> bool:
+    return (
+        any(key.endswith("JavaOptions") and value.strip() for key, value in app.conf.items())
+        or bool(dig(app.spec, "monitoring", "prometheus"))
+        or bool(re.search("JAVA_TOOL_OPTIONS|JAVA_OPT", str(app.spec)))
+    )
+
+
+CONDITIONS: dict[str, Callable[[Application], bool]] = {
+    "local": lambda app: bool(app.local_threads),
+    "cluster": lambda app: not app.local_threads,
+    "dynamicAllocation": lambda app: app.dynamic,
+    "fixedAllocation": lambda app: not app.dynamic,
+    "executorOverheadFixed": lambda app: "spark.executor.memoryOverhead" in app.conf,
+    "executorOverheadByFactor": lambda app: "spark.executor.memoryOverhead" not in app.conf,
+    "driverOverheadFixed": lambda app: "spark.driver.memoryOverhead" in app.conf,
+    "driverOverheadByFactor": lambda app: "spark.driver.memoryOverhead" not in app.conf,
+    "ownJavaOptions": _has_java_options,
+}
+"""When a setting has no effect, or is not ours to change, whatever else is tuned."""
+
+DEPENDS_ON = {
+    "notAdaptive": ("spark.sql.adaptive.enabled", "true"),
+    "notLz4": ("spark.io.compression.codec", "lz4"),
+    "notKryo": ("spark.serializer", "org.apache.spark.serializer.kryoserializer"),
+}
+"""When it has none unless another setting, perhaps a tuned one, has a certain value."""
+
+# Outside the catalogue, these may change results, repeat side effects or resize pods unseen.
+_NEVER_ADDED = re.compile(
+    r"^spark\.(sql|kubernetes|dynamicAllocation|speculation|task|memory|network|authenticate|ssl)\b"
+    r"|^spark\.(driver|executor)\.(.*[mM]emory|resource|heartbeat)|(?i:ignore|commit|legacy|encrypt|validate)"
+)
+
+
+def without_inert(app: Application, settings: Settings) -> Settings:
+    """Drops changes that the other settings leave without effect, so that no run repeats another."""
+
+    def acts(key: str) -> bool:
+        needs = [DEPENDS_ON[name] for name in CATALOGUE[key].inert if name in DEPENDS_ON]
+        return all(settings.get(other, app.value(other) or "").lower() == value for other, value in needs)
+
+    return {key: value for key, value in settings.items() if key not in CATALOGUE or acts(key)}
+
+
+def build_space(app: Application, wishes: Mapping[str, Wish], annotations: str = "") -> tuple[Space, list[str]]:
+    """The space, and notes on what was left out that the user might have expected in it."""
+    settings = [s for s in CATALOGUE.values() if not s.optional or s.key in wishes]
+    settings += [
+        _added(app, key, wish) for key, wish in wishes.items() if key not in CATALOGUE and _wanted(app, key, wish)
+    ]
+    frozen, notes = _frozen_sizes(app, annotations)
+    parameters = []
+    for setting in settings:
+        wish = wishes.get(setting.key)
+        if setting.key in frozen or (wish and wish.pinned):
+            continue
+        if inert := [name for name in setting.inert if name in CONDITIONS and CONDITIONS[name](app)]:
+            if wish:
+                notes.append(f"{setting.key} is not searched: it has no effect here ({inert[0]}).")
+        elif parameter := _parameter(app, setting, wish or Wish()):
+            parameters.append(parameter)
+        else:
+            notes.append(f"{setting.key} is left as the job sets it, which is outside what sparktune searches.")
+    if _has_java_options(app):
+        notes.append("The garbage collector is left alone, since the job sets its own Java options.")
+    return Space(parameters), notes
+
+
+def _frozen_sizes(app: Application, annotations: str) -> tuple[frozenset[str], list[str]]:
+    if app.local_threads:
+        return frozenset(), []
+    repeats_size = re.search("task-groups|min-?available|min-?member|min-?resources", f"{annotations}{app.spec}", re.I)
+    if repeats_size or dig(app.spec, "batchSchedulerOptions", "resources"):
+        return SIZING, ["Pod sizes and counts are pinned, since the job's gang-scheduling settings repeat them."]
+    if any(dig(app.spec, role, "gpu") for role in ROLES) or any(".resource." in key for key in app.conf):
+        note = "Executor cores and counts are pinned, since limits and cost do not count GPUs."
+        return frozenset({INSTANCES, MAX_EXECUTORS, EXECUTOR_CORES}), [note]
+    return frozenset(), []
+
+
+def _wanted(app: Application, key: str, wish: Wish) -> bool:
+    """Whether a key outside the catalogue is to be searched. Refuses one that cannot be."""
+    if key in app.conf and wish.pinned:
+        return False
+    close = [] if key in app.conf else difflib.get_close_matches(key, [*CATALOGUE, *app.conf], 1, 0.85)
+    if close:
+        raise Refusal("InvalidParameter", f"{key} is not a known setting; did you mean {close[0]}?")
+    if wish.pinned:
+        return False
+    if _NEVER_ADDED.search(key) or SENSITIVE_NAME.search(key):
+        raise Refusal("InvalidParameter", f"{key} cannot be tuned: it could change results, safety or pod sizes")
+    if key not in app.conf:
+        raise Refusal(
+            "InvalidParameter",
+            f"{key} is not in the catalogue; to tune it, give it its current value in the job's sparkConf",
+        )
+    return True
+
+
+def _added(app: Application, key: str, wish: Wish) -> Setting:
+    """A setting outside the catalogue, whose kind follows from the job's own value."""
+    value = app.conf[key].strip().lower()
+    if value in ("true", "false"):
+        return Setting(key, "flag")
+    number = re.fullmatch(r"\d+(\.\d+)?([a-z]*)", value)
+    if not number or (number[1] and number[2]):
+        raise Refusal("InvalidParameter", f"{key} cannot be tuned: only numbers and booleans can be added")
+    if wish.low is None or wish.high is None:
+        raise Refusal("InvalidParameter", f"{key} is not in the catalogue, so it needs both min and max")
+    if number[1] or "." in f"{wish.low}{wish.high}":
+        return Setting(key, "fraction", step=0.01, scale="linear")
+    if suffix := number[2]:
+        # "m" is minutes or mebibytes, so the ends must be written in the value's own unit.
+        if not all(re.fullmatch(rf"\d+{suffix}", str(end).lower()) for end in (wish.low, wish.high)):
+            raise Refusal("InvalidParameter", f"give min and max of {key} in '{suffix}', as the job does")
+        return Setting(key, "count", unit=suffix)
+    return Setting(key, "count")
+
+
+def _parameter(app: Application, setting: Setting, wish: Wish) -> Parameter | None:
+    try:
+        baseline = setting.read(app.value(setting.key))
+    except ValueError:
+        if setting.kind != "choice":
+            app.read(setting.key, setting.read, 0.0)
+        return None
+    floor, ceiling = setting.valid_range()
+    if setting.key == EXECUTOR_CORES:
+        floor = math.ceil(app.read("spark.task.cpus", float, 1.0))
+    if wish.low is None and wish.high is None and baseline <= 0 < floor:
+        return None  # such as a broadcast threshold of -1, which the user switched off on purpose
+    low, high = _usual_range(setting, baseline)
+    if setting.key == MAX_EXECUTORS:
+        low = max(low, min(baseline, app.count("spark.dynamicAllocation.minExecutors", 0)))
+    low, high = max(low, floor), min(high, ceiling)
+    if baseline > 0 or floor <= 0:
+        low, high = min(low, baseline), max(high, baseline)
+    asked_low, asked_high = (_end(setting, end, floor, ceiling) for end in (wish.low, wish.high))
+    if asked_low is not None and asked_high is not None and asked_low > asked_high:
+        raise Refusal("InvalidParameter", f"min of {setting.key} is above its max")
+    if asked_low is not None:
+        low, high = asked_low, max(high, asked_low)
+    if asked_high is not None:
+        low, high = min(low, asked_high), asked_high
+    return Parameter(setting, low, high, baseline)
+
+
+def _usual_range(setting: Setting, baseline: float) -> tuple[float, float]:
+    if setting.around:
+        low, high = (baseline * factor / setting.step for factor in setting.around)
+        return max(1, math.floor(low)) * setting.step, math.ceil(high) * setting.step
+    if setting.range:
+        return setting.read(setting.range[0]), setting.read(setting.range[1])
+    return (baseline, baseline) if setting.numeric else setting.valid_range()
+
+
+def _end(setting: Setting, end: object, floor: float, ceiling: float) -> float | None:
+    if end is None:
+        return None
+    if not setting.numeric:
+        raise Refusal("InvalidParameter", f"{setting.key} is not a number, so it takes no min or max")
+    try:
+        number = setting.read(end)
+    except ValueError as error:
+        raise Refusal("InvalidParameter", f"min or max of {setting.key} is invalid: {error}") from None
+    if not floor <= number <= ceiling:
+        allowed = f"{setting.write(floor)} to {setting.write(ceiling)}"
+        raise Refusal("InvalidParameter", f"min and max of {setting.key} must be within {allowed}")
+    return number

@@ -1,0 +1,85 @@
+"""The search space: the one codec between Spark settings and unit vectors."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sparktune.spark.catalogue import Setting, Settings
+
+Vector = NDArray[np.float64]
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """A setting with its range for one job. Numbers are in the setting's unit."""
+
+    setting: Setting
+    low: float
+    high: float
+    baseline: float
+
+    @property
+    def key(self) -> str:
+        return self.setting.key
+
+    def snap(self, number: float) -> float:
+        """The nearest value that is tried: on the setting's grid, or the baseline's own."""
+        step = self.setting.step
+        on_grid = min(max(round(round(number / step) * step, 6), self.low), self.high)
+        in_range = self.low <= self.baseline <= self.high
+        return self.baseline if in_range and abs(number - self.baseline) <= abs(number - on_grid) else on_grid
+
+    def encode(self, number: float) -> float:
+        start, end = self._span
+        return (self._warp(min(max(number, self.low), self.high)) - start) / (end - start)
+
+    def decode(self, unit: float) -> float:
+        start, end = self._span
+        warped = start + unit * (end - start)
+        return self.snap(math.exp(warped) if self._logarithmic else warped)
+
+    @property
+    def _logarithmic(self) -> bool:
+        return self.setting.numeric and self.setting.scale == "log" and self.low > self.setting.step / 2
+
+    def _warp(self, number: float) -> float:
+        return math.log(number) if self._logarithmic else number
+
+    @property
+    def _span(self) -> tuple[float, float]:
+        # Half a step beyond each end gives the end values the same odds as their neighbours.
+        half = self.setting.step / 2
+        return self._warp(self.low - half), self._warp(self.high + half)
+
+
+class Space:
+    """Settings here are changes: a key that is absent has the baseline's value."""
+
+    def __init__(self, parameters: Iterable[Parameter]) -> None:
+        self.parameters = {parameter.key: parameter for parameter in parameters}
+
+    def __len__(self) -> int:
+        return len(self.parameters)
+
+    def __contains__(self, key: str) -> bool:
+        return key in self.parameters
+
+    def numbers(self, settings: Settings) -> dict[str, float]:
+        return {
+            key: p.setting.read(settings[key]) if key in settings else p.baseline for key, p in self.parameters.items()
+        }
+
+    def settings(self, numbers: dict[str, float]) -> Settings:
+        """The changes that `numbers` make, each snapped into its range."""
+        snapped = {key: p.snap(numbers.get(key, p.baseline)) for key, p in self.parameters.items()}
+        return {key: p.setting.write(snapped[key]) for key, p in self.parameters.items() if snapped[key] != p.baseline}
+
+    def encode(self, settings: Settings) -> Vector:
+        return np.array([self.parameters[key].encode(number) for key, number in self.numbers(settings).items()])
+
+    def decode(self, vector: Vector) -> Settings:
+        pairs = zip(self.parameters.values(), vector.tolist(), strict=True)
+        return self.settings({parameter.key: parameter.decode(unit) for parameter, unit in pairs})

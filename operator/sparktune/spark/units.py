@@ -1,0 +1,70 @@
+"""Sizes, times and quantities, read as Spark and Kubernetes read them."""
+
+import math
+import re
+from decimal import Decimal
+
+MIB = 2**20
+SIZE_UNITS = {"b": 1, "k": 2**10, "m": 2**20, "g": 2**30, "t": 2**40, "p": 2**50}
+TIME_UNITS = {"us": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
+_QUANTITY_UNITS = {
+    "": Decimal(1),
+    "m": Decimal("0.001"),
+    **{unit: Decimal(1000) ** power for power, unit in enumerate("kMGTPE", 1)},
+    **{f"{unit}i": Decimal(1024) ** power for power, unit in enumerate("KMGTPE", 1)},
+}
+
+
+def conf_text(value: object) -> str:
+    """A YAML scalar as the text that Spark would be given."""
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def size_bytes(text: str, bare_unit: str) -> int:
+    """A Spark size. Every unit is binary, and a bare number is in the setting's own unit."""
+    match = re.fullmatch(r"(-?\d+)(?:([kmgtp])(?:b|ib?)?|(b))?", text.strip().lower())
+    if not match:
+        raise ValueError("expected a whole number with a unit, such as 512m or 2g")
+    return int(match[1]) * SIZE_UNITS[match[2] or match[3] or bare_unit]
+
+
+def size_mib(text: str) -> int:
+    return size_bytes(text, "m") // MIB
+
+
+def time_seconds(text: str, bare_unit: str) -> float:
+    match = re.fullmatch(r"(-?\d+)(us|ms|s|min|m|h|d)?", text.strip().lower())
+    if not match:
+        raise ValueError("expected a whole number with a unit, such as 500ms or 3s")
+    return int(match[1]) * TIME_UNITS[match[2] or bare_unit]
+
+
+def boolean(text: str) -> bool:
+    if (word := text.strip().lower()) not in ("true", "false"):
+        raise ValueError("expected true or false")
+    return word == "true"
+
+
+def quantity(value: object) -> float:
+    """A Kubernetes quantity, such as 200m or 4Gi."""
+    match = re.fullmatch(r"(\d+\.?\d*(?:[eE][-+]?\d+)?|\.\d+)([mkMGTPE]|[KMGTPE]i)?", str(value).strip())
+    if not match:
+        raise ValueError("expected a Kubernetes quantity, such as 500m or 4Gi")
+    return float(Decimal(match[1]) * _QUANTITY_UNITS[match[2] or ""])
+
+
+def cpu_text(cores: float) -> str:
+    millicores = math.ceil(round(cores * 1000, 6))
+    return f"{millicores}m" if millicores % 1000 else str(millicores // 1000)
+
+
+def duration_seconds(text: str) -> float:
+    """A duration in a resource, such as 90s or 1h30m."""
+    return sum(float(count) * TIME_UNITS[unit] for count, unit in re.findall(r"([\d.]+)([hms])", text))
+
+
+def duration_text(seconds: float) -> str:
+    if seconds < 100:
+        return f"{seconds:.1f}s"
+    minutes, rest = divmod(round(seconds), 60)
+    return f"{minutes}m{rest:02}s" if minutes < 60 else f"{minutes // 60}h{minutes % 60:02}m"

@@ -1,0 +1,1 @@
+"""One tuning as a pure function: (plan, trials so far) -> what to do next."""

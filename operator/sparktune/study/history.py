@@ -1,0 +1,98 @@
+"""A plan and its trials so far, and the questions that every decision asks of them."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+from sparktune.api.trial import Cause, Outcome, Role, Trial
+from sparktune.study.plan import Plan
+
+MOST_SLOWDOWN = 1.1
+"""How much slower than the baseline a cost result may be when there is no deadline."""
+
+SEARCH_ROLES = (Role.TRAINING, Role.STEP)
+
+
+def measured(trial: Trial) -> bool:
+    """It ran to its end, and its time can be trusted."""
+    return trial.status.outcome == Outcome.SUCCEEDED and not trial.status.disturbed
+
+
+def says_nothing(trial: Trial) -> bool:
+    """Its end had nothing to do with its settings, so it is worth running again."""
+    return trial.status.outcome in (Outcome.INTERRUPTED, Outcome.NOT_STARTED) or bool(trial.status.disturbed)
+
+
+def teaches(trial: Trial) -> bool:
+    return trial.status.outcome not in (None, Outcome.UNSCHEDULABLE) and not says_nothing(trial)
+
+
+def memory_cause(trial: Trial) -> Cause | None:
+    return trial.status.cause if trial.status.outcome == Outcome.OUT_OF_MEMORY else trial.status.memory_loss
+
+
+@dataclass(frozen=True)
+class Study:
+    plan: Plan
+    trials: list[Trial]
+    """In order of launch."""
+    elapsed_seconds: float = 0
+
+    @cached_property
+    def running(self) -> list[Trial]:
+        return [trial for trial in self.trials if trial.status.outcome is None]
+
+    @cached_property
+    def searched(self) -> list[Trial]:
+        return [trial for trial in self.trials if trial.spec.role in SEARCH_ROLES]
+
+    @cached_property
+    def under_this_budget(self) -> list[Trial]:
+        return [trial for trial in self.trials if trial.spec.budget_key == self.plan.budget_key]
+
+    @cached_property
+    def baseline(self) -> Trial | None:
+        """The first good run of the user's own settings."""
+        return next((trial for trial in self.trials if not trial.spec.settings and measured(trial)), None)
+
+    @cached_property
+    def reference(self) -> Trial | None:
+        """What results are scaled by: the baseline or, while that fails, the first run that works."""
+        return self.baseline or next(filter(measured, self.trials), None)
+
+    @cached_property
+    def best(self) -> Trial | None:
+        eligible = [trial for trial in self.searched if self.eligible(trial)]
+        return min([*filter(None, [self.baseline]), *eligible], key=self.score, default=None)
+
+    @property
+    def allowed_seconds(self) -> float:
+        if self.plan.deadline_seconds:
+            return self.plan.deadline_seconds
+        if self.plan.minimizes_cost and self.baseline:
+            return MOST_SLOWDOWN * (self.baseline.status.seconds or 0)
+        return math.inf
+
+    def made(self, role: Role) -> int:
+        return sum(trial.spec.role == role and trial.spec.repeats is None for trial in self.trials)
+
+    def objective(self, trial: Trial) -> float:
+        value = trial.status.cost if self.plan.minimizes_cost else trial.status.seconds
+        return max(value or 0, 1e-12)
+
+    def score(self, trial: Trial) -> float:
+        """The objective, doubled for a run that is late, so that any in time ranks well before it."""
+        late = (trial.status.seconds or 0) > self.allowed_seconds
+        return self.objective(trial) * (2 if late else 1)
+
+    def eligible(self, trial: Trial) -> bool:
+        """Whether its settings could be published."""
+        return (
+            measured(trial)
+            and not trial.status.memory_loss
+            and (trial.status.seconds or 0) <= self.allowed_seconds
+            and not self.plan.objection(trial.spec.settings)
+        )
+
+    def before(self, trial: Trial) -> "Study":
+        return Study(self.plan, [t for t in self.trials if t.spec.number < trial.spec.number])

@@ -1,0 +1,192 @@
+"""Everything about a tuning that is known before its first run."""
+
+import hashlib
+import json
+import math
+import re
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from sparktune.api.job import JobSpec
+from sparktune.errors import Refusal
+from sparktune.spark import units
+from sparktune.spark.application import Application, Json
+from sparktune.spark.capacity import Capacity, Room
+from sparktune.spark.catalogue import MAX_EXECUTORS, SIZING, Settings
+from sparktune.spark.edits import conf_patch, with_settings
+from sparktune.spark.footprint import Footprint, Resources, footprint
+from sparktune.spark.parameters import Wish, build_space, without_inert
+from sparktune.spark.redaction import Redactor
+from sparktune.spark.source import Source, check_tunable, with_environment
+from sparktune.spark.space import Space
+from sparktune.workloads import builtin
+
+
+@dataclass(frozen=True)
+class Prices:
+    core_hour: float = 0.04
+    gib_hour: float = 0.005
+
+    def of(self, core_hours: float, gib_hours: float) -> float:
+        return core_hours * self.core_hour + gib_hours * self.gib_hour
+
+    def a_second(self, size: Resources) -> float:
+        return self.of(size.cores, size.memory_mib / 1024) / 3600
+
+
+def digest(value: object, length: int = 12) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()[:length]
+
+
+def name_stem(job_name: str, job_uid: str) -> str:
+    """Starts the names of a job's objects: a DNS-1035 label that leaves room for Spark's suffixes."""
+    readable = re.sub(r"[^a-z0-9]+", "-", job_name)
+    readable = readable if readable[0].isalpha() else f"j{readable}"
+    return f"{readable[:32].rstrip('-')}-{digest(job_uid, 6)}"
+
+
+@dataclass(frozen=True)
+class Plan:
+    spec: JobSpec
+    source: Source
+    original: Application
+    """The user's application, which the result patches."""
+    baseline: Application
+    """The same with the trials' conf overrides."""
+    space: Space
+    limits: Resources
+    prices: Prices
+    room: Room
+    notes: list[str]
+    _sizes: dict[frozenset[tuple[str, str]], Footprint] = field(default_factory=dict, compare=False)
+
+    @property
+    def own_timer(self) -> bool:
+        return self.spec.workload.hibench is not None
+
+    @property
+    def minimizes_cost(self) -> bool:
+        return self.spec.objective.minimize == "cost"
+
+    @property
+    def deadline_seconds(self) -> float | None:
+        deadline = self.spec.objective.deadline
+        return units.duration_seconds(deadline) if deadline else None
+
+    @cached_property
+    def budget_key(self) -> str:
+        return digest([part.document() for part in (self.spec.budget, self.spec.training, self.spec.limits)], 8)
+
+    @cached_property
+    def workload_key(self) -> str:
+        """The same for every tuning of one job. Arguments may hold secrets, so they stay out of it."""
+        if hibench := self.spec.workload.hibench:
+            return digest([hibench.name, hibench.size])
+        reference = self.spec.workload.application_ref
+        code = [self.original.main_file.rpartition("/")[2], self.original.spec.get("mainClass")]
+        return digest([*code, reference and reference.name])
+
+    @cached_property
+    def redact(self) -> Redactor:
+        return Redactor(self.source.spec, self.application({}, "").spec)
+
+    def application(self, settings: Settings, trial_name: str) -> Application:
+        """What a trial runs."""
+        overrides = _named(self.spec.workload.trial_overrides.document(), trial_name)
+        app = self.baseline.patched(conf_patch(self.baseline, overrides["sparkConf"]))
+        if "arguments" in overrides:
+            app = app.patched({"arguments": overrides["arguments"]})
+        return with_environment(with_settings(app, settings), overrides["env"])
+
+    def size(self, settings: Settings) -> Footprint:
+        sizing = frozenset(item for item in settings.items() if item[0] in SIZING)
+        if sizing not in self._sizes:
+            self._sizes[sizing] = footprint(with_settings(self.baseline, dict(sizing)))
+        return self._sizes[sizing]
+
+    def objection(self, settings: Settings) -> str | None:
+        """Why these settings may not be launched, if so."""
+        size = self.size(settings)
+        if not size.total.within(self.limits):
+            return f"it asks for {size.total}, and the limits are {self.limits}"
+        # An autoscaler may add nodes, so what the user already asks for is not held against today's.
+        if size.executors > self.room.executors_on_nodes(size) and not size.total.within(self.size({}).total):
+            return f"the nodes cannot hold {size.executors} executors of {size.executor.requests}"
+        return self.room.objection(size)
+
+    def fit(self, numbers: dict[str, float], anchor: Settings) -> Settings | None:
+        """The nearest settings that may be launched, drawing sizes back towards `anchor`'s."""
+        start = self.space.numbers(anchor)
+        for share in (1, 0.8, 0.6, 0.4, 0.2, 0):
+            drawn = {
+                key: start[key] + (number - start[key]) * share if key in SIZING and number > start[key] else number
+                for key, number in numbers.items()
+            }
+            settings = without_inert(self.baseline, self.space.settings(drawn))
+            if not self.objection(settings):
+                return settings
+        return None
+
+
+def make_plan(
+    spec: JobSpec,
+    source: Source,
+    prices: Prices,
+    capacity: Capacity,
+    local_threads: int | None = None,
+) -> Plan:
+    original = Application(source.spec, local_threads)
+    check_tunable(original)
+    overridden = spec.workload.trial_overrides.spark_conf
+    if resizing := sorted(overridden.keys() & SIZING):
+        raise Refusal(
+            "InvalidSpec",
+            f"trialOverrides may not set {resizing[0]}: the result would not be what was measured",
+        )
+    baseline = original.patched(conf_patch(original, overridden))
+    notes = []
+    if baseline.dynamic and MAX_EXECUTORS not in baseline.conf:
+        baseline = _with_most_executors(spec, baseline)
+        notes.append(
+            f"The job sets no maxExecutors, so its trials stop at the {baseline.executors} that the limits hold."
+        )
+    wishes = {key: Wish(wish.min, wish.max, wish.pinned) for key, wish in spec.parameters.items()}
+    wishes |= {key: Wish(pinned=True) for key in overridden}
+    space, space_notes = build_space(baseline, wishes, str(source.annotations))
+    asked = footprint(baseline).total
+    default = builtin.LIMITS[spec.workload.hibench.size] if spec.workload.hibench else asked
+    limits = _limits(spec, Resources(max(default.cores, asked.cores), max(default.memory_mib, asked.memory_mib)))
+    if not asked.within(limits):
+        raise Refusal(
+            "LimitsTooTight", f"the baseline asks for {asked}, over the limits of {limits}: raise spec.limits"
+        )
+    room = capacity.room_for(baseline)
+    return Plan(spec, source, original, baseline, space, limits, prices, room, notes + space_notes)
+
+
+def _limits(spec: JobSpec, default: Resources) -> Resources:
+    cores, memory = spec.limits.cores, spec.limits.memory
+    return Resources(
+        units.quantity(cores) if cores else default.cores,
+        units.quantity(memory) / units.MIB if memory else default.memory_mib,
+    )
+
+
+def _with_most_executors(spec: JobSpec, app: Application) -> Application:
+    if not (spec.limits.cores or spec.limits.memory):
+        raise Refusal(
+            "InvalidSpec",
+            "the job has dynamic allocation with no maxExecutors, so nothing bounds a trial: set spec.limits",
+        )
+    size = footprint(app)
+    spare, pod = (
+        _limits(spec, Resources(math.inf, math.inf)) + size.driver.requests * -1,
+        size.executor.requests,
+    )
+    most = int(min(spare.cores / pod.cores, spare.memory_mib / pod.memory_mib))
+    return with_settings(app, {MAX_EXECUTORS: str(max(1, most))})
+
+
+def _named(overrides: Json, trial_name: str) -> Any:
+    return json.loads(json.dumps(overrides).replace("${trial}", trial_name))

@@ -1,0 +1,1 @@
+"""Learning on unit vectors. Nothing here knows of Spark or Kubernetes."""

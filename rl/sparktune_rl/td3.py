@@ -1,0 +1,128 @@
+"""Twin delayed deep deterministic policy gradient (TD3), for actions in the unit cube."""
+
+import copy
+from dataclasses import dataclass
+
+import numpy as np
+import safetensors.torch
+import torch
+from torch import Tensor, nn
+
+from sparktune_rl.replay import Batch, Vector
+
+
+@dataclass(frozen=True)
+class TD3Config:
+    """The defaults are those of DeepCAT's authors."""
+
+    hidden_units: int = 128
+    discount: float = 0.5
+    tau: float = 0.005
+    actor_rate: float = 1e-4
+    critic_rate: float = 1e-3
+    batch_size: int = 100
+    policy_delay: int = 2
+    target_noise: float = 0.2
+    target_noise_clip: float = 0.5
+
+
+class WeightsError(ValueError):
+    """Stored weights are damaged, or belong to networks of another shape."""
+
+
+def _perceptron(inputs: int, hidden: int, outputs: int) -> nn.Sequential:
+    return nn.Sequential(
+        nn.Linear(inputs, hidden), nn.ReLU(), nn.Linear(hidden, hidden), nn.ReLU(), nn.Linear(hidden, outputs)
+    )
+
+
+def _tensor(values: Vector) -> Tensor:
+    return torch.as_tensor(values, dtype=torch.float32)
+
+
+class Networks(nn.Module):
+    def __init__(self, state_size: int, action_size: int, hidden: int) -> None:
+        super().__init__()
+        self.actor = _perceptron(state_size, hidden, action_size)
+        self.critics = nn.ModuleList(_perceptron(state_size + action_size, hidden, 1) for _ in range(2))
+
+    def act(self, states: Tensor) -> Tensor:
+        return torch.sigmoid(self.actor(states))
+
+    def value(self, critic: int, states: Tensor, actions: Tensor) -> Tensor:
+        values: Tensor = self.critics[critic](torch.cat([states, actions], dim=-1))
+        return values.squeeze(-1)
+
+    def smaller_value(self, states: Tensor, actions: Tensor) -> Tensor:
+        return torch.minimum(self.value(0, states, actions), self.value(1, states, actions))
+
+
+class TD3:
+    def __init__(self, state_size: int, action_size: int, seed: int, config: TD3Config | None = None) -> None:
+        self.config = config or TD3Config()
+        self.rng = np.random.default_rng(seed)
+        with torch.random.fork_rng(devices=[]):
+            torch.manual_seed(seed)
+            self.networks = Networks(state_size, action_size, self.config.hidden_units)
+        self.targets = copy.deepcopy(self.networks).requires_grad_(False)
+        self._actor_optimizer = torch.optim.Adam(
+            self.networks.actor.parameters(), lr=self.config.actor_rate, fused=True
+        )
+        self._critic_optimizer = torch.optim.Adam(
+            self.networks.critics.parameters(), lr=self.config.critic_rate, fused=True
+        )
+        self.updates = 0
+
+    @torch.no_grad()
+    def act(self, state: Vector) -> Vector:
+        return self.networks.act(_tensor(state)).double().numpy()
+
+    @torch.no_grad()
+    def smaller_q(self, state: Vector, actions: Vector) -> Vector:
+        """The smaller critic value of each row of `actions`."""
+        states = _tensor(state).expand(len(actions), -1)
+        return self.networks.smaller_value(states, _tensor(actions)).double().numpy()
+
+    def update(self, batch: Batch) -> None:
+        states, actions = _tensor(batch.states), _tensor(batch.actions)
+        target = self._target_values(batch)
+        errors = [nn.functional.mse_loss(self.networks.value(i, states, actions), target) for i in range(2)]
+        self._descend(self._critic_optimizer, errors[0] + errors[1])
+        self.updates += 1
+        if self.updates % self.config.policy_delay == 0:
+            value = self.networks.value(0, states, self.networks.act(states))
+            self._descend(self._actor_optimizer, -value.mean())
+            with torch.no_grad():
+                for slow, fast in zip(self.targets.parameters(), self.networks.parameters(), strict=True):
+                    slow.lerp_(fast, self.config.tau)
+
+    def weights(self) -> bytes:
+        return safetensors.torch.save(self.networks.state_dict())
+
+    def load(self, weights: bytes) -> None:
+        try:
+            tensors = safetensors.torch.load(weights)
+        except safetensors.SafetensorError as error:
+            raise WeightsError(str(error)) from error
+        shapes = {name: tensor.shape for name, tensor in self.networks.state_dict().items()}
+        if {name: tensor.shape for name, tensor in tensors.items()} != shapes:
+            raise WeightsError("the weights belong to networks of another shape")
+        if not all(tensor.isfinite().all() for tensor in tensors.values()):
+            raise WeightsError("the weights are not finite")
+        self.networks.load_state_dict(tensors)
+        self.targets.load_state_dict(tensors)
+
+    @torch.no_grad()
+    def _target_values(self, batch: Batch) -> Tensor:
+        clip = self.config.target_noise_clip
+        noise = self.rng.normal(0, self.config.target_noise, batch.actions.shape).clip(-clip, clip)
+        next_states = _tensor(batch.next_states)
+        next_actions = (self.targets.act(next_states) + _tensor(noise)).clamp(0, 1)
+        future = self.targets.smaller_value(next_states, next_actions)
+        return _tensor(batch.rewards) + self.config.discount * future
+
+    @staticmethod
+    def _descend(optimizer: torch.optim.Optimizer, loss: Tensor) -> None:
+        optimizer.zero_grad()
+        loss.backward(inputs=optimizer.param_groups[0]["params"])
+        optimizer.step()
