@@ -21,7 +21,7 @@ class HiBench(UserModel):
     size: Literal["tiny", "small", "d1", "d2", "d3"] = "tiny"
     """d1 to d3 are the DeepCAT paper's sizes."""
     data_path: str | None = Field(None, min_length=1, max_length=1024)
-    """A folder that every pod can read and write. The input is written there once and then read as files. By default it is generated as it is read."""
+    """A folder that every pod can use. The input is written there once, then read as files instead of generated."""
     application: dict[str, Any] | None = None
     """Merged over the generated SparkApplication spec: resources, coreRequest, placement."""
 
@@ -142,7 +142,7 @@ class JobSpec(UserModel):
     objective: Objective = Field(default_factory=Objective)
     """What better means."""
     limits: Limits = Field(default_factory=Limits)
-    """The most that one trial may request. Defaults to what the baseline requests; built-in workloads carry their own."""
+    """The most that one trial may request. Defaults to the baseline's requests; built-in workloads have their own."""
     parameters: Annotated[dict[str, ParameterSpec], Field(max_length=100)] = Field(default_factory=dict)
     """Narrows, adds or pins Spark settings, by key."""
     training: Training = Field(default_factory=Training)

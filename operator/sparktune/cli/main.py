@@ -17,6 +17,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 
+MODELS = Path(typer.get_app_dir("sparktune"), "models")
+
 File = Annotated[Path, typer.Argument(help="A YAML file, or - for standard input.", show_default=False)]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object on standard output.")]
 
@@ -40,7 +42,7 @@ def tune(
     ] = None,
     models: Annotated[
         Path, typer.Option(envvar="SPARKTUNE_MODELS", help="Folder of the models that local tunings share.")
-    ] = Path(typer.get_app_dir("sparktune")) / "models",
+    ] = MODELS,
     as_json: AsJson = False,
 ) -> None:
     """Run a SparkTuningJob on local Spark, with no cluster. After Ctrl-C, run it again to resume."""

@@ -7,7 +7,7 @@ from pathlib import Path
 import typer
 import yaml
 from rich.console import Console
-from rich.table import Table
+from rich.table import Column, Table
 
 from sparktune.api.documents import find_application, find_job, name_of, read_documents
 from sparktune.api.job import NOT_SAFE_MESSAGE, JobSpec
@@ -109,9 +109,7 @@ def _show(report: Json) -> None:
     for title, key in (("Baseline", "baseline"), ("Limits", "limits"), ("This trial", "trialRequests")):
         console.print(f"{title}: {Resources(report[key]['cores'], report[key]['memoryMiB'])}")
     console.print(f"At most {report['maxLaunches']} launches, retries included.\n")
-    table = Table("Setting", "Baseline", "Searched", box=None, pad_edge=False)
-    for column in table.columns:
-        column.overflow = "fold"
+    table = Table(Column("Setting", no_wrap=True), "Baseline", "Searched", box=None, pad_edge=False)
     for key, entry in report["parameters"].items():
         choices = [
             choice.removeprefix("org.apache.spark.serializer.") or "JVM's own" for choice in entry.get("choices", [])
