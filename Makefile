@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
 TOOLS := $(CURDIR)/.tools
-CLUSTER_TOOLS := kubernetes-server=1.34 kubernetes-client=1.34 kubernetes-helm etcd prometheus
+CLUSTER_TOOLS := kubernetes-server=1.34 kubernetes-client=1.34 kubernetes-helm etcd prometheus openssl
 export PATH := $(BIN):$(TOOLS)/cluster/bin:$(PATH)
 
 # Spark needs Java 17 or newer. Where there is none, one is installed beside the other tools.

@@ -48,3 +48,7 @@ spec:
       # It refuses an output folder that exists.
       arguments: [s3a://benchmarks/terasort/input, "s3a://benchmarks/terasort/${trial}"]
   limits: {cores: 16, memory: 32Gi}
+  parameters:
+    # Spark knows these from 3.3 on.
+    spark.driver.memoryOverheadFactor: {pinned: true}
+    spark.executor.memoryOverheadFactor: {pinned: true}

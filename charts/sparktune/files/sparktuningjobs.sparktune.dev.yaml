@@ -92,8 +92,8 @@ spec:
                         maxLength: 1024
                         minLength: 1
                         type: string
-                        description: A folder that every pod can read and write. The input is written there once and then
-                          read as files. By default it is generated as it is read.
+                        description: A folder that every pod can use. The input is written there once, then read as files
+                          instead of generated.
                       application:
                         type: object
                         description: 'Merged over the generated SparkApplication spec: resources, coreRequest, placement.'
@@ -200,8 +200,8 @@ spec:
                     type: string
                     description: Memory requests of all pods together, such as 256Gi.
                 type: object
-                description: The most that one trial may request. Defaults to what the baseline requests; built-in workloads
-                  carry their own.
+                description: The most that one trial may request. Defaults to the baseline's requests; built-in workloads
+                  have their own.
                 default: {}
               parameters:
                 description: Narrows, adds or pins Spark settings, by key.
@@ -722,24 +722,6 @@ spec:
                         type: integer
                         minimum: 1
                         maximum: 100000
-                    x-kubernetes-validations:
-                    - rule: '!has(self.min) || !has(self.max) || self.min <= self.max'
-                      message: min is above max
-                    - rule: '!has(self.pinned) || !self.pinned || !(has(self.min) || has(self.max))'
-                      message: a pinned setting takes no min or max
-                  spark.shuffle.io.numConnectionsPerPeer:
-                    type: object
-                    properties:
-                      pinned:
-                        type: boolean
-                      min:
-                        type: integer
-                        minimum: 1
-                        maximum: 64
-                      max:
-                        type: integer
-                        minimum: 1
-                        maximum: 64
                     x-kubernetes-validations:
                     - rule: '!has(self.min) || !has(self.max) || self.min <= self.max'
                       message: min is above max

@@ -265,6 +265,7 @@ spec:
                     - Preempted
                     - Error
                     - Completed
+                    - Unseen
                     type: string
                   waiting:
                     enum:
@@ -307,6 +308,7 @@ spec:
                       - Preempted
                       - Error
                       - Completed
+                      - Unseen
                       type: string
                     waiting:
                       enum:

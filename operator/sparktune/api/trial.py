@@ -128,7 +128,7 @@ class PodRecord(Model):
     scheduled_at: datetime | None = None
     started_at: datetime | None = None
     ended_at: datetime | None = None
-    ending: Literal["HeapFull", "OOMKilled", "Preempted", "Error", "Completed"] | None = None
+    ending: Literal["HeapFull", "OOMKilled", "Preempted", "Error", "Completed", "Unseen"] | None = None
     waiting: Literal["Unschedulable", "Image", "Volume"] | None = None
     message: str | None = None
 

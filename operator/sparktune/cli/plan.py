@@ -55,11 +55,10 @@ def _settings(plan: Plan, assignments: list[str]) -> Settings:
     for key, equals, value in (assignment.partition("=") for assignment in assignments):
         if not equals:
             raise Refusal("InvalidSetting", "--set takes KEY=VALUE")
-        setting = plan.space.parameters[key].setting if key in plan.space else None
-        if setting is None:
-            close = [] if key in CATALOGUE else difflib.get_close_matches(key, [*plan.space.parameters], 1)
-            hint = f"did you mean {close[0]}?" if close else "it is pinned, optional, or has no effect on this job"
-            raise Refusal("InvalidSetting", f"{key} is not searched: {hint}")
+        known = CATALOGUE | {name: parameter.setting for name, parameter in plan.space.parameters.items()}
+        if not (setting := known.get(key)):
+            close = difflib.get_close_matches(key, known, 1)
+            raise Refusal("InvalidSetting", f"{key} cannot be tuned" + (f"; did you mean {close[0]}?" if close else ""))
         try:
             number = setting.read(value)
         except ValueError as error:
@@ -83,6 +82,10 @@ def _report(plan: Plan, settings: Settings, trial_name: str) -> Json:
         notes.append(
             f"These can change sampling, float sums and file counts; pin them if that matters: {', '.join(layout)}."
         )
+    for key, value in settings.items():
+        parameter = plan.space.parameters.get(key)
+        if not (parameter and parameter.low <= parameter.setting.read(value) <= parameter.high):
+            notes.append(f"The search would never try {key}={value}.")
     if objection := plan.objection(settings):
         notes.append(f"This trial would never be launched: {objection}.")
     parameters = {}

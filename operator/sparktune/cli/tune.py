@@ -158,14 +158,15 @@ def _fingerprint(plan: Plan, home: Path) -> str:
 
 def _report(study: Study, result: Result, folder: Path) -> Json:
     status = summarise(study, result)
-    return status.model_dump(
-        mode="json", by_alias=True, include={"verdict", "baseline", "best", "gain", "saving", "notes"}
-    ) | {
+    # That of what is published: with no confirmed win, that is the baseline itself.
+    speedup = 1.0 if status.baseline and result.verdict else None
+    if status.speedup and status.baseline and status.best:
+        speedup = round(status.baseline.seconds / status.best.seconds, 3)
+    shown = {"verdict", "baseline", "best", "gain", "saving", "notes"}
+    return status.model_dump(mode="json", by_alias=True, include=shown) | {
         "reason": result.reason,
         "message": result.message,
-        "speedup": round(status.baseline.seconds / status.best.seconds, 3)
-        if status.speedup and status.baseline and status.best
-        else None,
+        "speedup": speedup,
         "conf": result_conf(study.plan, result),
         "trials": [{"name": trial.name} | trial.spec.document() | trial.status.document() for trial in study.trials],
         "output": str(folder),
@@ -174,7 +175,7 @@ def _report(study: Study, result: Result, folder: Path) -> Json:
 
 def _summary(report: Json) -> str:
     lines = ["", f"{report['verdict'] or 'Failed'}: {report['message']}"]
-    if report["speedup"]:
+    if report["verdict"] == "Improved":
         lines.append(f"{report['baseline']['duration']} to {report['best']['duration']}, {report['speedup']:.2f}x.")
     if report["verdict"] in ("Improved", "Rescued"):
         lines += [f"  {key} {value}" for key, value in report["conf"].items()]

@@ -100,7 +100,7 @@ class Reconciler:
             raise Refusal("DoesNotFit", f"the baseline cannot run here: {objection}")
         unseen = [plan.size(trial.spec.settings) for trial in study.running if not trial.status.executors]
         if shortage := plan.room.shortage(plan.size(spec.settings), unseen):
-            status = _status(job, study, None, ticking=bool(study.trials))
+            status = _status(job, study, None, ticking=True)
             job.write_status(status, "WaitingForQuota", f"The next trial waits, since {shortage}.")
             return POLL_SECONDS if study.running else _STALLED_RETRY_SECONDS
         trials.check_accepted(plan, spec)

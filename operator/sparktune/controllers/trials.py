@@ -58,7 +58,8 @@ class Trials:
             seen = trial.with_status(status)
             study = _with(study, seen)
             if not status.outcome and (stop := supervision.stop_cause(study, seen, POLL_SECONDS + _STOPPING_SECONDS)):
-                status = status.ended(*stop)
+                app = study.plan.application(trial.spec.settings, name)
+                status = status.ended(*kubeflow.stop_ending(status, app, stop))
             if status.outcome:
                 status = self._finish(study, trial.with_status(status))
             study = _with(study, self._save(trial, status))
@@ -71,16 +72,15 @@ class Trials:
         One that failed by itself stays, for the sake of its driver's log.
         """
         finished = {trial.name for trial in study.trials if trial.status.outcome}
+        live = [pod for pod in self._pods if dig(pod, "status", "phase") in ("Pending", "Running")]
+        holding = finished & {pod["metadata"]["labels"].get(TRIAL_LABEL) for pod in live}
+        with_sidecars = any(len(pod["spec"]["containers"]) > 1 for pod in live)
         for app in self._applications():
-            name, state = app["metadata"]["name"], dig(app, "status", "applicationState", "state")
-            orphaned = name not in self._bodies
-            if (name in finished and state != "FAILED") or orphaned:
+            name, failed = app["metadata"]["name"], dig(app, "status", "applicationState", "state") == "FAILED"
+            # A sidecar outlives its failed driver, and would hold the pod's resources for good.
+            if name in finished and (not failed or (name in holding and with_sidecars)):
                 self._cluster.delete(APPLICATION, self._job.namespace, name)
-        return any(
-            pod["metadata"]["labels"].get(TRIAL_LABEL) in finished
-            and dig(pod, "status", "phase") in ("Pending", "Running")
-            for pod in self._pods
-        )
+        return bool(holding)
 
     def abandon(self, message: str) -> None:
         """Stops every run, when the job can no longer supervise them."""
@@ -133,13 +133,12 @@ class Trials:
                 self._memory.note(pod)
         driver = next(iter(self._memory.recall(self._job.uid, trial.name, "driver")), trial.status.driver)
 
+        app = plan.application(trial.spec.settings, trial.name)
+
         def log() -> str:
+            container = app.containers("driver")[0].get("name", "spark-kubernetes-driver")
             try:
-                return (
-                    self._cluster.log(namespace, driver.name, container="spark-kubernetes-driver", **_LOG_QUERY)
-                    if driver
-                    else ""
-                )
+                return self._cluster.log(namespace, driver.name, container=container, **_LOG_QUERY) if driver else ""
             except ApiError as error:
                 if error.status == 429:
                     raise
@@ -154,7 +153,6 @@ class Trials:
         seen = kubeflow.Sighting(
             application, driver, self._memory.recall(self._job.uid, trial.name, "executor"), log, warnings
         )
-        app = plan.application(trial.spec.settings, trial.name)
         return kubeflow.observe(trial.status, seen, app, plan.own_timer, now(), self._pending_seconds)
 
     def _finish(self, study: Study, trial: Trial) -> TrialStatus:

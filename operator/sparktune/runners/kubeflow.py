@@ -1,6 +1,6 @@
 """Reads a trial's outcome from its SparkApplication, its pods and its driver's log. No I/O of its own."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -23,7 +23,7 @@ class Sighting:
     driver: PodRecord | None
     executors: list[PodRecord]
     driver_log: Callable[[], str]
-    """Fetched only when the run has ended, as are the warnings when it is stuck."""
+    """Fetched, like the warnings, only when the run has ended or is stuck."""
     driver_warnings: Callable[[], list[str]]
 
 
@@ -60,7 +60,7 @@ def _progress(before: TrialStatus, seen: Sighting, app: Application, now: dateti
     status = before.model_copy()
     status.submission_id = dig(seen.application, "status", "submissionID") or before.submission_id
     status.driver = pods.updated(before.driver, seen.driver) if seen.driver else before.driver
-    known = {pod.name: pod for pod in before.executors or []}
+    known = {pod.name: pod for pod in _still_telling(before.executors or [], seen, now)}
     for pod in seen.executors:
         known[pod.name] = pods.updated(known.get(pod.name), pod)
     executors = sorted(known.values(), key=lambda pod: (pod.created_at, len(pod.name), pod.name))
@@ -87,6 +87,29 @@ def _progress(before: TrialStatus, seen: Sighting, app: Application, now: dateti
     return status
 
 
+def _still_telling(earlier: list[PodRecord], seen: Sighting, now: datetime) -> Iterator[PodRecord]:
+    """Earlier records, with those closed whose pods went while the operator was down."""
+    present = {pod.name for pod in seen.executors}
+    for pod in earlier:
+        if pod.ended_at or pod.name in present:
+            yield pod
+        elif pod.started_at:
+            yield pod.model_copy(update={"ended_at": now})
+        elif pod.waiting:
+            yield pod.model_copy(update={"ended_at": now, "ending": "Unseen"})
+
+
+def stop_ending(status: TrialStatus, app: Application, stop: tuple[Cause, str]) -> Ending:
+    """A run that is slow for want of its executors says nothing about its settings."""
+    started = sum(pod.started_at is not None for pod in status.executors or [])
+    if stop[0] == Cause.CUT_OFF and started < app.initial_executors:
+        return (
+            Cause.FEWER_EXECUTORS,
+            f"Only {started} of {app.initial_executors} executors had come when it was stopped.",
+        )
+    return stop
+
+
 def _completed(status: TrialStatus, app: Application, log: str, own_timer: bool) -> Ending:
     executors = status.executors or []
     if not (status.driver and status.driver.started_at and status.driver.ended_at):
@@ -94,6 +117,8 @@ def _completed(status: TrialStatus, app: Application, log: str, own_timer: bool)
     # Dynamic allocation retires executors too, and the log words that the same way.
     if any(pod.ending == "Preempted" for pod in executors) or (not app.dynamic and logs.executor_preempted(log)):
         return Cause.EXECUTOR_PREEMPTED, "An executor was evicted, so the run's time means little."
+    if any(pod.ending == "Unseen" for pod in executors):
+        return Cause.UNKNOWN, "How long its executors waited is not known, since the operator was down."
     started = sum(pod.started_at is not None for pod in executors)
     if started < app.initial_executors and (left_out := next((p for p in executors if not p.started_at), None)):
         return (
@@ -149,12 +174,20 @@ def _stuck(status: TrialStatus, seen: Sighting, app: Application, now: datetime,
     if not driver.started_at:
         return _not_started(driver, Cause.DRIVER_UNSCHEDULABLE, seen) if overdue(driver.created_at) else None
     executors = status.executors or []
+    if driver.ended_at:
+        return None
+    if any(pod.ending == "Preempted" for pod in executors):
+        return Cause.EXECUTOR_PREEMPTED, "An executor was evicted, so the rest of the run would measure nothing."
     live = [pod for pod in executors if not pod.ended_at]
-    late = next((pod for pod in live if not pod.started_at and overdue(pod.created_at)), None)
-    # Under dynamic allocation, a job goes on with the executors that it gets.
-    if late and not driver.ended_at and sum(pod.started_at is not None for pod in live) < max(1, app.initial_executors):
+    # Once it has begun, a job under dynamic allocation goes on with the executors that it gets.
+    begun = sum(pod.started_at is not None for pod in executors) >= app.initial_executors
+    if sum(pod.started_at is not None for pod in live) >= (1 if app.dynamic and begun else app.initial_executors):
+        return None
+    if late := next((pod for pod in live if not pod.started_at and overdue(pod.created_at)), None):
         return _not_started(late, Cause.EXECUTORS_UNSCHEDULABLE, None)
-    return None
+    # Executors that a quota refuses never become pods, and some releases of Spark try for ever.
+    refused = logs.set_up_cause(seen.driver_log()) if not begun and overdue(driver.started_at) else None
+    return refused if refused and refused[0] == Cause.OVER_QUOTA else None
 
 
 def _not_started(pod: PodRecord, unschedulable: Cause, seen: Sighting | None) -> Ending:

@@ -102,8 +102,6 @@ spark.kryoserializer.buffer.max:
   {optional: true, kind: size, unit: m, default: 64m, range: [32m, 512m], valid: [16m, 2047m], step: 16, inert: [notKryo]}
 spark.shuffle.sort.bypassMergeThreshold:
   {optional: true, kind: count, default: "200", range: [10, 1000], valid: [1, 100000]}
-spark.shuffle.io.numConnectionsPerPeer:
-  {optional: true, kind: count, default: "1", range: [1, 8], valid: [1, 64], inert: [local]}
 spark.sql.adaptive.coalescePartitions.enabled:
   {optional: true, kind: flag, default: "true", layout: true, inert: [notAdaptive]}
 spark.sql.adaptive.coalescePartitions.parallelismFirst:

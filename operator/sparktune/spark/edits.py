@@ -65,6 +65,16 @@ def conf_patch(app: Application, conf: Settings) -> Json:
             losing.append(key)
         else:
             patch.setdefault("sparkConf", {})[key] = value
+            for section, name in _rivals(key):
+                if dig(app.spec, section, name) is not None:
+                    patch.setdefault(section, {})[name] = None
         for copy in given.keys() & losing:
             patch.setdefault("sparkConf", {})[copy] = None
     return patch
+
+
+def _rivals(key: str) -> list[tuple[str, str]]:
+    """Other fields that Kubeflow turns into this key, after sparkConf."""
+    if key.startswith("spark.hadoop."):
+        return [("hadoopConf", key.removeprefix("spark.hadoop.")), ("hadoopConf", key)]
+    return [(role, "javaOptions") for role in ROLES if key == f"spark.{role}.extraJavaOptions"]

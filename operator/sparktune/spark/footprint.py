@@ -73,7 +73,8 @@ def pod_size(app: Application, role: str) -> PodSize:
     memory = _container_mib(app, role)
     if app.local_threads:
         return PodSize(Resources(app.local_threads, memory), None, memory, Resources())
-    cores = app.read(f"spark.kubernetes.{role}.request.cores", units.quantity, app.count(f"spark.{role}.cores"))
+    task_cores = float(app.count(f"spark.{role}.cores"))
+    cores = app.read(f"spark.kubernetes.{role}.request.cores", units.quantity, task_cores)
     main, others = app.containers(role)
     memory_limit = dig(app.spec, role, "memoryLimit")
     try:

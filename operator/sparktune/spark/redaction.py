@@ -10,7 +10,7 @@ from sparktune.spark.catalogue import CATALOGUE
 MASK = "***"
 _WORDS = (
     r"secret|passw(?:or)?d|passphrase|pwd|token|credential|jaas|authorization|signature|connection.?string"
-    r"|(?:access|account|api|private|encryption|license|licence).?key|[._-](?:key|pass|sas|dsn)(?![a-z])"
+    r"|(?:access|account|api|private|encryption|license|licence).?key|(?<![a-z])(?:key|pass|sas|dsn|auth)(?![a-z0-9])"
 )
 SENSITIVE_NAME = re.compile(_WORDS, re.I)
 # Each pattern's last group is the secret.

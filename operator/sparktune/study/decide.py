@@ -40,7 +40,8 @@ def next_action(study: Study, propose: Proposer) -> Action:
         return trial
     if candidate := _candidate(study):
         return _confirm(study, candidate)
-    return broken or conclude(study)
+    result = conclude(study)
+    return broken if broken and not result.settings else result
 
 
 def _trial(study: Study, role: Role, settings: Settings, origin: str, **links: int | None) -> TrialSpec:

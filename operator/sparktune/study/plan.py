@@ -84,8 +84,9 @@ class Plan:
         if hibench := self.spec.workload.hibench:
             return digest([hibench.name, hibench.size])
         reference = self.spec.workload.application_ref
-        code = [self.original.main_file.rpartition("/")[2], self.original.spec.get("mainClass")]
-        return digest([*code, reference and reference.name])
+        code = [self.original.main_file.partition("?")[0], self.original.spec.get("mainClass")]
+        image_without_tag = re.sub(r"(:[\w.-]+)?(@.*)?$", "", str(self.original.spec.get("image")))
+        return digest([*code, image_without_tag, reference and reference.name])
 
     @cached_property
     def redact(self) -> Redactor:

@@ -9,7 +9,7 @@ import yaml
 from sparktune.api.status import Figures, Gain, JobStatus, Phase, Verdict
 from sparktune.api.trial import Role, Trial
 from sparktune.spark import units
-from sparktune.spark.catalogue import CATALOGUE, PARALLELISM, Settings
+from sparktune.spark.catalogue import CATALOGUE, MAX_EXECUTORS, PARALLELISM, Settings
 from sparktune.spark.edits import complete, settings_patch
 from sparktune.spark.properties import properties_text
 from sparktune.study import budget
@@ -101,9 +101,15 @@ def _not_rescued(study: Study) -> Result:
     return failure("OutOfMemory", f"{tried}. Raise spec.budget to go on.")
 
 
+def _published(plan: Plan, result: Result) -> Settings:
+    """A bound that the trials put on an unbounded job is part of what was measured."""
+    bounded = plan.baseline.dynamic and MAX_EXECUTORS not in plan.original.conf and result.settings
+    return ({MAX_EXECUTORS: plan.baseline.conf[MAX_EXECUTORS]} if bounded else {}) | result.settings
+
+
 def result_conf(plan: Plan, result: Result) -> Settings:
     if result.settings:
-        return complete(plan.original, result.settings)
+        return complete(plan.original, _published(plan, result))
     # Defaults that Spark works out for itself stay unwritten, so that they keep following the job.
     return {
         key: parameter.setting.write(parameter.baseline)
@@ -114,7 +120,7 @@ def result_conf(plan: Plan, result: Result) -> Settings:
 
 def result_files(plan: Plan, result: Result) -> dict[str, str]:
     conf = result_conf(plan, result)
-    patch = plan.source.result_patch(settings_patch(plan.original, result.settings))
+    patch = plan.source.result_patch(settings_patch(plan.original, _published(plan, result)))
     return {
         "spark-defaults.conf": properties_text(conf),
         "conf.json": json.dumps(conf, indent=2, sort_keys=True) + "\n",

@@ -1,0 +1,132 @@
+"""Real tunings on the cluster in KUBECONFIG. docs/development.md says what it needs."""
+
+import json
+import os
+
+import pytest
+import yaml
+
+from tests.support import ROOT, SPARKTUNE, eventually
+from tests.support.servers import Kubectl
+
+pytestmark = pytest.mark.e2e
+kubectl = Kubectl()
+NAMESPACE = os.environ.get("E2E_NAMESPACE", "default")
+MODEL = "e2e"
+LONGEST_SECONDS = 2400
+
+
+@pytest.fixture(scope="module")
+def values():
+    """Installs the chart, and gives the values in force."""
+    release = ["sparktune", "-n", "sparktune"]
+    flags = ["--create-namespace", "--wait", "--values", os.environ["E2E_VALUES"]]
+    print(kubectl.run("helm", "upgrade", "--install", *release, ROOT / "charts/sparktune", *flags).stdout)
+    return json.loads(kubectl.run("helm", "get", "values", *release, "--all", "-o", "json").stdout)
+
+
+@pytest.fixture
+def create(values):
+    made = []
+
+    def create(manifest):
+        kubectl("create", "-n", NAMESPACE, "-f", "-", given=json.dumps(manifest))
+        made.append(manifest)
+
+    yield create
+    for manifest in reversed(made):
+        kubectl("delete", "-n", NAMESPACE, "-f", "-", given=json.dumps(manifest))
+
+
+def get(*arguments):
+    return kubectl.get("-n", NAMESPACE, *arguments)
+
+
+def example(path):
+    return list(yaml.safe_load_all((ROOT / "manifests" / path).read_text()))
+
+
+def finish(name):
+    """The job's status and trials, once it is Ready."""
+    eventually(lambda: _ended(name), name, LONGEST_SECONDS, pause=10)
+    selector = f"sparktune.dev/job={name}"
+    print(kubectl("get", "-n", NAMESPACE, "stj", name, "-o", "wide"))
+    print(kubectl("get", "-n", NAMESPACE, "stt", "-l", selector, "--sort-by=.spec.number", "-o", "wide"))
+    print(kubectl("wait", "-n", NAMESPACE, "--for=condition=Ready", f"stj/{name}", "--timeout=5s"))
+    print(result(name)["patch.yaml"])
+    return get("stj", name)["status"], get("stt", "-l", selector)["items"]
+
+
+def _ended(name):
+    status = get("stj", name).get("status", {})
+    stalled = any(each["type"] == "Stalled" and each["status"] == "True" for each in status.get("conditions", []))
+    return stalled or status.get("verdict")
+
+
+def result(name):
+    return get("configmap", f"{name}-tuned")["data"]
+
+
+def test_pagerank_gets_a_confirmed_speedup_whose_patch_runs(create, values):
+    [job] = example("pagerank.yaml")
+    create(job)
+    [baseline] = eventually(
+        lambda: get("sparkapplications.sparkoperator.k8s.io", "-l", "sparktune.dev/job=pagerank")["items"], "a run"
+    )
+    status, trials = finish("pagerank")
+    assert status["verdict"] == "Improved"
+    assert not values["prometheus"]["url"] or all(trial["spec"]["load"] for trial in trials)
+
+    untuned = json.dumps(
+        {key: baseline[key] for key in ("apiVersion", "kind", "spec")} | {"metadata": {"name": "patched"}}
+    )
+    patch = ["patch", "--local", "-f", "-", "--type=merge", "-o", "json", "-p", result("pagerank")["patch.yaml"]]
+    patched = json.loads(kubectl(*patch, given=untuned))
+    patched["spec"]["sparkConf"]["spark.logConf"] = "true"
+    create(patched)
+    completed = "--for=jsonpath={.status.applicationState.state}=COMPLETED"
+    kubectl("wait", "-n", NAMESPACE, completed, "sparkapplications.sparkoperator.k8s.io/patched", "--timeout=10m")
+    log = kubectl("logs", "-n", NAMESPACE, "patched-driver").splitlines()
+    winning = [f"{key}={value}" for key, value in status["best"]["settings"].items()]
+    print("The patched baseline ran with", winning, [line for line in log if "SPARKTUNE_RESULT" in line])
+    for setting in winning:
+        key, _, value = setting.partition("=")
+        assert any(line.startswith(f"{key}=") and line.endswith(value) for line in log), setting
+
+
+def test_training_leaves_a_model_that_the_next_job_starts_from(create):
+    [job] = example("pagerank.yaml")
+    create({"apiVersion": job["apiVersion"], "kind": "SparkTuningModel", "metadata": {"name": MODEL}, "spec": {}})
+    paper = job["spec"] | {"strategy": "deepcat", "model": MODEL, "budget": {"steps": 1}}
+    create(job | {"metadata": {"name": "trained"}, "spec": paper | {"training": {"trials": 5}}})
+    assert finish("trained")[0]["prior"] == {"runs": 0, "weights": False}
+    print(kubectl("get", "-n", NAMESPACE, "sparktuningmodels"))
+    runs = get("sparktuningmodel", MODEL)["spec"]["runs"]
+    create(job | {"metadata": {"name": "warm"}, "spec": paper | {"seed": 1}})
+    status, trials = finish("warm")
+    print("prior:", status["prior"])
+    assert status["prior"] == {"runs": runs, "weights": True}
+    assert "td3" in [trial["spec"]["origin"] for trial in trials]
+
+
+def create_own_job(create, values, path):
+    code, application, job = example(f"own-job/{path}")
+    application["spec"]["template"] |= {key: values["hibench"][key] for key in ("image", "sparkVersion")}
+    application["spec"]["template"]["driver"]["serviceAccount"] = values["hibench"]["serviceAccount"]
+    for manifest in (code, application, job):
+        create(manifest)
+    return job["metadata"]["name"]
+
+
+def test_an_oversized_job_comes_out_cheaper_within_its_deadline(create, values):
+    name = create_own_job(create, values, "oversized.yaml")
+    status, _ = finish(name)
+    assert status["verdict"] == "Improved" and status["gain"]["percent"] >= 30
+    print(kubectl.run(SPARKTUNE, "apply", name, "-n", NAMESPACE, "--yes").stdout)
+    assert get("scheduledsparkapplication", name)["metadata"]["generation"] > 1
+
+
+def test_a_job_that_dies_of_memory_is_rescued(create, values):
+    status, trials = finish(create_own_job(create, values, "out-of-memory.yaml"))
+    assert status["verdict"] == "Rescued"
+    assert {trial["status"]["outcome"] for trial in trials if not trial["spec"]["settings"]} == {"OutOfMemory"}

@@ -1,0 +1,111 @@
+from datetime import UTC, datetime, timedelta
+
+import pytest
+from simulation import APPLICATION
+
+from sparktune.api.trial import Cause, PodRecord, TrialStatus
+from sparktune.runners import pods
+from sparktune.runners.kubeflow import Sighting, observe, stop_ending
+from sparktune.spark.application import Application, merge
+
+TWO_EXECUTORS = merge(APPLICATION, {"executor": {"instances": 2}})
+EXIT_1 = "driver container failed with ExitCode: 1, Reason: Error"
+
+
+def at(seconds):
+    return None if seconds is None else datetime(2030, 1, 1, tzinfo=UTC) + timedelta(seconds=seconds)
+
+
+def pod(name, created, started, ended, **more):
+    return PodRecord(name=name, created_at=at(created), started_at=at(started), ended_at=at(ended), **more)
+
+
+DRIVER = pod("driver", 0, 300, 500)
+RUNNING = pod("driver", 0, 1, None)
+EXECUTORS = [pod("exec-1", 310, 330, 500), pod("exec-2", 310, 370, 500)]
+
+
+def look(state, driver=DRIVER, executors=EXECUTORS, log="", error=EXIT_1, spec=TWO_EXECUTORS, now=1000, earlier=None):
+    application = {"status": {"applicationState": {"state": state, "errorMessage": error}}}
+    seen = Sighting(
+        application, driver, executors, lambda: log, lambda: ['MountVolume.SetUp failed: "x-conf-map" not found']
+    )
+    return observe(TrialStatus(launched_at=at(0), executors=earlier), seen, Application(spec), False, at(now), 600)
+
+
+def test_queueing_and_image_pulls_are_left_out_of_the_time():
+    assert look("COMPLETED").seconds == 200 - 60
+
+
+def test_dynamic_allocation_is_charged_for_executors_lifetimes():
+    spec = merge(
+        APPLICATION, {"executor": {"instances": None}, "dynamicAllocation": {"enabled": True, "maxExecutors": 50}}
+    )
+    status = look("COMPLETED", executors=[*EXECUTORS, pod("exec-3", 400, None, 500)], spec=spec)
+    assert status.seconds == 200
+    assert status.core_hours * 3600 == pytest.approx(200 + 2 * (170 + 130), abs=0.01)
+
+
+@pytest.mark.parametrize(
+    ("state", "facts", "cause"),
+    [
+        ("COMPLETED", {"log": "print says OutOfMemoryError"}, None),
+        ("COMPLETED", {"executors": [EXECUTORS[0], pod("exec-2", 310, None, 500)]}, Cause.FEWER_EXECUTORS),
+        (
+            "COMPLETED",
+            {"executors": [*EXECUTORS, pod("exec-3", 1, 2, 3, ending="Preempted")]},
+            Cause.EXECUTOR_PREEMPTED,
+        ),
+        ("COMPLETED", {"driver": None}, Cause.UNKNOWN),
+        ("FAILED", {"log": ": java.lang.OutOfMemoryError: Java heap space"}, Cause.DRIVER_HEAP),
+        ("FAILED", {"log": "WARN Lost task 1.0: java.lang.OutOfMemoryError: Java heap space"}, Cause.EXECUTOR_HEAP),
+        ("FAILED", {"executors": [pod("exec-1", 1, 2, 3, ending="OOMKilled")]}, Cause.EXECUTOR_OOM_KILLED),
+        ("FAILED", {"error": "driver ExitCode: 11", "log": "pods is forbidden: exceeded quota: a"}, Cause.OVER_QUOTA),
+        ("FAILED", {"error": "driver pod not found"}, Cause.DRIVER_PREEMPTED),
+        ("FAILED", {"log": "ValueError: no input"}, Cause.JOB_ERROR),
+        ("FAILED", {"log": ""}, Cause.UNKNOWN),
+        ("SUBMITTED", {"driver": pod("driver", 0, None, None, waiting="Image")}, Cause.IMAGE_MISSING),
+        ("SUBMITTED", {"driver": pod("driver", 0, None, None)}, Cause.DRIVER_UNSCHEDULABLE),
+        (
+            "RUNNING",
+            {"driver": pod("driver", 0, 1, None), "executors": [pod("exec-1", 5, None, None)]},
+            Cause.EXECUTORS_UNSCHEDULABLE,
+        ),
+        ("RUNNING", {"driver": RUNNING, "executors": [], "log": "is forbidden: exceeded quota: a"}, Cause.OVER_QUOTA),
+        (
+            "RUNNING",
+            {"driver": RUNNING, "executors": [pod("e", 1, 2, 3, ending="Preempted")]},
+            Cause.EXECUTOR_PREEMPTED,
+        ),
+        ("COMPLETED", {"executors": [], "earlier": [pod("exec-1", 310, None, None)]}, None),
+        (
+            "COMPLETED",
+            {"executors": [], "earlier": [pod("e", 310, None, None, waiting="Unschedulable")]},
+            Cause.UNKNOWN,
+        ),
+        (None, {"driver": None, "executors": []}, Cause.NOT_PICKED_UP),
+    ],
+)
+def test_causes(state, facts, cause):
+    status = look(state, **facts)
+    assert status.outcome and status.cause == cause
+
+
+def test_a_completed_run_that_lost_an_executor_to_memory_says_so():
+    status = look("COMPLETED", executors=[*EXECUTORS, pod("exec-3", 400, 401, 420, ending="HeapFull")])
+    assert (status.outcome, status.memory_loss) == ("Succeeded", Cause.EXECUTOR_HEAP)
+
+
+def test_a_wait_in_kueue_is_no_fault():
+    assert look("SUSPENDED", driver=None, executors=[], now=50_000).outcome is None
+
+
+def test_a_late_sighting_does_not_undo_an_ending():
+    ended = pod("exec-1", 1, 2, 3, ending="HeapFull")
+    assert pods.updated(ended, pod("exec-1", 1, 2, None)) == ended
+
+
+def test_a_run_that_is_cut_off_before_its_executors_came_is_not_called_slow():
+    status = look("RUNNING", driver=RUNNING, executors=[])
+    assert status.outcome is None
+    assert stop_ending(status, Application(TWO_EXECUTORS), (Cause.CUT_OFF, ""))[0] == Cause.FEWER_EXECUTORS

@@ -1,0 +1,31 @@
+import os
+import socket
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[2]
+SPARKTUNE = Path(sys.executable).with_name("sparktune")
+KUBEFLOW = Path(os.environ["KUBEFLOW_DIR"]) if os.environ.get("KUBEFLOW_DIR") else None
+needs_kubeflow_files = pytest.mark.skipif(not KUBEFLOW, reason="KUBEFLOW_DIR is not set")
+
+
+def kubeflow_files(folder):
+    return sorted((KUBEFLOW / folder).glob("*.yaml")) if KUBEFLOW else []
+
+
+def free_port():
+    with socket.socket() as listener:
+        listener.bind(("127.0.0.1", 0))
+        return listener.getsockname()[1]
+
+
+def eventually(probe, what, seconds=120, pause=0.1):
+    """The first true value of `probe`. The limit only ends a hang: no test asserts a speed."""
+    deadline = time.monotonic() + seconds
+    while not (value := probe()):
+        assert time.monotonic() < deadline, f"gave up waiting for {what}"
+        time.sleep(pause)
+    return value
