@@ -9,7 +9,7 @@ data:
     from pyspark.sql import SparkSession
 
     spark = SparkSession.builder.getOrCreate()
-    documents = spark.range(0, 120, 1, 1).selectExpr("repeat(md5(string(id)), 32768) AS body")
+    documents = spark.range(0, 300, 1, 1).selectExpr("repeat(md5(string(id)), 32768) AS body")
     [[digest]] = documents.selectExpr("xxhash64(collect_list(body))").collect()
     out = pathlib.Path(sys.argv[1])
     out.mkdir(parents=True)

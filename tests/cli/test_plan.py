@@ -61,6 +61,7 @@ def live(document):
         CLEAN.replace("\n", "\r\n"),
         CLEAN.encode("utf-8-sig"),
         CLEAN.encode("utf-16"),
+        CLEAN.replace("cores: 2", "cores: '2'"),
         CLEAN.replace("'2030-01-01'", "2030-01-01").replace("'12:30'", "12:30"),
         "---\n# nothing\n---\nkind: ConfigMap\ndata: {page: '{{ x }}'}\n---\n" + CLEAN + "---\n",
         yaml.safe_dump({"kind": "List", "items": [live(SOURCE), live(JOB)]}),

@@ -17,6 +17,7 @@ GROUP = "sparkoperator.k8s.io"
 API_VERSION = f"{GROUP}/v1beta2"
 KINDS = ("SparkApplication", "ScheduledSparkApplication")
 ROLES = ("driver", "executor")
+WHOLE_NUMBER_FIELDS = {"cores", "instances", "minExecutors", "initialExecutors", "maxExecutors"}
 
 TYPED_FIELDS = {
     "spark.executor.instances": ("executor", "instances"),

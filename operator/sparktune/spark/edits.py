@@ -3,11 +3,9 @@
 import math
 
 from sparktune.spark import units
-from sparktune.spark.application import ROLES, Application, Json, dig
+from sparktune.spark.application import ROLES, WHOLE_NUMBER_FIELDS, Application, Json, dig
 from sparktune.spark.catalogue import CATALOGUE, INSTANCES, MAX_EXECUTORS, Settings
 from sparktune.spark.footprint import pod_size
-
-_WHOLE_NUMBER_FIELDS = ("cores", "instances", "minExecutors", "initialExecutors", "maxExecutors")
 
 
 def with_settings(app: Application, settings: Settings) -> Application:
@@ -58,7 +56,7 @@ def conf_patch(app: Application, conf: Settings) -> Json:
         # that Kubeflow's webhook stored, and it would beat sparkConf.
         if key in app.typed_fields:
             section, name = app.typed_fields[key]
-            whole = name in _WHOLE_NUMBER_FIELDS
+            whole = name in WHOLE_NUMBER_FIELDS
             patch.setdefault(section, {})[name] = (
                 value == "true" if name == "enabled" else int(value) if whole else value
             )

@@ -6,7 +6,7 @@ from typing import Any
 
 from sparktune.errors import Refusal
 from sparktune.spark import units
-from sparktune.spark.application import API_VERSION, ROLES, Application, Json, dig, merge
+from sparktune.spark.application import API_VERSION, ROLES, WHOLE_NUMBER_FIELDS, Application, Json, dig, merge
 
 # What deployment tools use to claim an object, and what Kubeflow and Kueue put on one particular run.
 _NOT_INHERITED = re.compile(
@@ -45,7 +45,7 @@ class Source:
             raise Refusal("InvalidApplication", f"the {kind} has no application spec")
         labels, annotations = (_inherited(dig(manifest, "metadata", name)) for name in ("labels", "annotations"))
         # Merging drops the nulls that YAML's empty fields and Kubeflow's webhook leave.
-        return cls(_with_text_values(merge({}, spec)), kind, labels, annotations)
+        return cls(_with_schema_types(merge({}, spec)), kind, labels, annotations)
 
     def result_patch(self, spec_patch: Json) -> Json:
         if not spec_patch:
@@ -117,9 +117,9 @@ def _inherited(metadata: dict[str, Any] | None) -> dict[str, str]:
     return {k: units.conf_text(v) for k, v in (metadata or {}).items() if not _NOT_INHERITED.fullmatch(k)}
 
 
-def _with_text_values(spec: Json) -> Json:
-    """YAML numbers and booleans, where Kubeflow's schema wants text."""
-    shapes = {"sparkConf": dict, "hadoopConf": dict, "driver": dict, "executor": dict, "arguments": list}
+def _with_schema_types(spec: Json) -> Json:
+    """Text where Kubeflow's schema wants text and numbers where it wants numbers, however YAML had them."""
+    shapes = dict.fromkeys(("sparkConf", "hadoopConf", "dynamicAllocation", *ROLES), dict) | {"arguments": list}
     for name, shape in shapes.items():
         if not isinstance(spec.get(name, shape()), shape):
             raise Refusal(
@@ -132,6 +132,7 @@ def _with_text_values(spec: Json) -> Json:
         spec["arguments"] = [units.conf_text(value) for value in spec["arguments"]]
     text_fields = {"sparkVersion", "pythonVersion", "memoryOverheadFactor"}
     text_fields |= {"coreRequest", "coreLimit", "memory", "memoryOverhead", "memoryLimit"}
-    for place in (spec, *(spec.get(role, {}) for role in ROLES)):
+    for place in (spec, spec.get("dynamicAllocation", {}), *(spec.get(role, {}) for role in ROLES)):
+        place |= {name: int(place[name]) for name in place.keys() & WHOLE_NUMBER_FIELDS if str(place[name]).isdigit()}
         place |= {name: str(place[name]) for name in place.keys() & text_fields}
     return spec
