@@ -270,14 +270,14 @@ spec:
                         type: boolean
                       min:
                         type: string
-                        pattern: ^[0-9]{1,9}[kKmMgGtT]$
+                        pattern: ^[0-9]{1,9}[kKmMgGtT]([bB]|i)?$
                         maxLength: 12
                       max:
                         type: string
-                        pattern: ^[0-9]{1,9}[kKmMgGtT]$
+                        pattern: ^[0-9]{1,9}[kKmMgGtT]([bB]|i)?$
                         maxLength: 12
                     x-kubernetes-validations:
-                    - rule: '!has(self.min) || !has(self.max) || quantity(self.min.upperAscii() + ''i'').compareTo(quantity(self.max.upperAscii()
+                    - rule: '!has(self.min) || !has(self.max) || quantity(self.min.upperAscii().find(''[0-9]+[KMGT]'') + ''i'').compareTo(quantity(self.max.upperAscii().find(''[0-9]+[KMGT]'')
                         + ''i'')) <= 0'
                       message: min is above max
                     - rule: '!has(self.pinned) || !self.pinned || !(has(self.min) || has(self.max))'
@@ -289,14 +289,14 @@ spec:
                         type: boolean
                       min:
                         type: string
-                        pattern: ^[0-9]{1,9}[kKmMgGtT]$
+                        pattern: ^[0-9]{1,9}[kKmMgGtT]([bB]|i)?$
                         maxLength: 12
                       max:
                         type: string
-                        pattern: ^[0-9]{1,9}[kKmMgGtT]$
+                        pattern: ^[0-9]{1,9}[kKmMgGtT]([bB]|i)?$
                         maxLength: 12
                     x-kubernetes-validations:
-                    - rule: '!has(self.min) || !has(self.max) || quantity(self.min.upperAscii() + ''i'').compareTo(quantity(self.max.upperAscii()
+                    - rule: '!has(self.min) || !has(self.max) || quantity(self.min.upperAscii().find(''[0-9]+[KMGT]'') + ''i'').compareTo(quantity(self.max.upperAscii().find(''[0-9]+[KMGT]'')
                         + ''i'')) <= 0'
                       message: min is above max
                     - rule: '!has(self.pinned) || !self.pinned || !(has(self.min) || has(self.max))'
@@ -344,14 +344,14 @@ spec:
                         type: boolean
                       min:
                         type: string
-                        pattern: ^[0-9]{1,9}[kKmMgGtT]$
+                        pattern: ^[0-9]{1,9}[kKmMgGtT]([bB]|i)?$
                         maxLength: 12
                       max:
                         type: string
-                        pattern: ^[0-9]{1,9}[kKmMgGtT]$
+                        pattern: ^[0-9]{1,9}[kKmMgGtT]([bB]|i)?$
                         maxLength: 12
                     x-kubernetes-validations:
-                    - rule: '!has(self.min) || !has(self.max) || quantity(self.min.upperAscii() + ''i'').compareTo(quantity(self.max.upperAscii()
+                    - rule: '!has(self.min) || !has(self.max) || quantity(self.min.upperAscii().find(''[0-9]+[KMGT]'') + ''i'').compareTo(quantity(self.max.upperAscii().find(''[0-9]+[KMGT]'')
                         + ''i'')) <= 0'
                       message: min is above max
                     - rule: '!has(self.pinned) || !self.pinned || !(has(self.min) || has(self.max))'
@@ -363,14 +363,14 @@ spec:
                         type: boolean
                       min:
                         type: string
-                        pattern: ^[0-9]{1,9}[kKmMgGtT]$
+                        pattern: ^[0-9]{1,9}[kKmMgGtT]([bB]|i)?$
                         maxLength: 12
                       max:
                         type: string
-                        pattern: ^[0-9]{1,9}[kKmMgGtT]$
+                        pattern: ^[0-9]{1,9}[kKmMgGtT]([bB]|i)?$
                         maxLength: 12
                     x-kubernetes-validations:
-                    - rule: '!has(self.min) || !has(self.max) || quantity(self.min.upperAscii() + ''i'').compareTo(quantity(self.max.upperAscii()
+                    - rule: '!has(self.min) || !has(self.max) || quantity(self.min.upperAscii().find(''[0-9]+[KMGT]'') + ''i'').compareTo(quantity(self.max.upperAscii().find(''[0-9]+[KMGT]'')
                         + ''i'')) <= 0'
                       message: min is above max
                     - rule: '!has(self.pinned) || !self.pinned || !(has(self.min) || has(self.max))'
@@ -472,14 +472,14 @@ spec:
                         type: boolean
                       min:
                         type: string
-                        pattern: ^[0-9]{1,9}[kKmMgGtT]$
+                        pattern: ^[0-9]{1,9}[kKmMgGtT]([bB]|i)?$
                         maxLength: 12
                       max:
                         type: string
-                        pattern: ^[0-9]{1,9}[kKmMgGtT]$
+                        pattern: ^[0-9]{1,9}[kKmMgGtT]([bB]|i)?$
                         maxLength: 12
                     x-kubernetes-validations:
-                    - rule: '!has(self.min) || !has(self.max) || quantity(self.min.upperAscii() + ''i'').compareTo(quantity(self.max.upperAscii()
+                    - rule: '!has(self.min) || !has(self.max) || quantity(self.min.upperAscii().find(''[0-9]+[KMGT]'') + ''i'').compareTo(quantity(self.max.upperAscii().find(''[0-9]+[KMGT]'')
                         + ''i'')) <= 0'
                       message: min is above max
                     - rule: '!has(self.pinned) || !self.pinned || !(has(self.min) || has(self.max))'
@@ -496,14 +496,14 @@ spec:
                         type: boolean
                       min:
                         type: string
-                        pattern: ^[0-9]{1,9}[kKmMgGtT]$
+                        pattern: ^[0-9]{1,9}[kKmMgGtT]([bB]|i)?$
                         maxLength: 12
                       max:
                         type: string
-                        pattern: ^[0-9]{1,9}[kKmMgGtT]$
+                        pattern: ^[0-9]{1,9}[kKmMgGtT]([bB]|i)?$
                         maxLength: 12
                     x-kubernetes-validations:
-                    - rule: '!has(self.min) || !has(self.max) || quantity(self.min.upperAscii() + ''i'').compareTo(quantity(self.max.upperAscii()
+                    - rule: '!has(self.min) || !has(self.max) || quantity(self.min.upperAscii().find(''[0-9]+[KMGT]'') + ''i'').compareTo(quantity(self.max.upperAscii().find(''[0-9]+[KMGT]'')
                         + ''i'')) <= 0'
                       message: min is above max
                     - rule: '!has(self.pinned) || !self.pinned || !(has(self.min) || has(self.max))'
@@ -515,14 +515,14 @@ spec:
                         type: boolean
                       min:
                         type: string
-                        pattern: ^[0-9]{1,9}[kKmMgGtT]$
+                        pattern: ^[0-9]{1,9}[kKmMgGtT]([bB]|i)?$
                         maxLength: 12
                       max:
                         type: string
-                        pattern: ^[0-9]{1,9}[kKmMgGtT]$
+                        pattern: ^[0-9]{1,9}[kKmMgGtT]([bB]|i)?$
                         maxLength: 12
                     x-kubernetes-validations:
-                    - rule: '!has(self.min) || !has(self.max) || quantity(self.min.upperAscii() + ''i'').compareTo(quantity(self.max.upperAscii()
+                    - rule: '!has(self.min) || !has(self.max) || quantity(self.min.upperAscii().find(''[0-9]+[KMGT]'') + ''i'').compareTo(quantity(self.max.upperAscii().find(''[0-9]+[KMGT]'')
                         + ''i'')) <= 0'
                       message: min is above max
                     - rule: '!has(self.pinned) || !self.pinned || !(has(self.min) || has(self.max))'
@@ -549,14 +549,14 @@ spec:
                         type: boolean
                       min:
                         type: string
-                        pattern: ^[0-9]{1,9}[kKmMgGtT]$
+                        pattern: ^[0-9]{1,9}[kKmMgGtT]([bB]|i)?$
                         maxLength: 12
                       max:
                         type: string
-                        pattern: ^[0-9]{1,9}[kKmMgGtT]$
+                        pattern: ^[0-9]{1,9}[kKmMgGtT]([bB]|i)?$
                         maxLength: 12
                     x-kubernetes-validations:
-                    - rule: '!has(self.min) || !has(self.max) || quantity(self.min.upperAscii() + ''i'').compareTo(quantity(self.max.upperAscii()
+                    - rule: '!has(self.min) || !has(self.max) || quantity(self.min.upperAscii().find(''[0-9]+[KMGT]'') + ''i'').compareTo(quantity(self.max.upperAscii().find(''[0-9]+[KMGT]'')
                         + ''i'')) <= 0'
                       message: min is above max
                     - rule: '!has(self.pinned) || !self.pinned || !(has(self.min) || has(self.max))'
@@ -578,14 +578,14 @@ spec:
                         type: boolean
                       min:
                         type: string
-                        pattern: ^[0-9]{1,9}[kKmMgGtT]$
+                        pattern: ^[0-9]{1,9}[kKmMgGtT]([bB]|i)?$
                         maxLength: 12
                       max:
                         type: string
-                        pattern: ^[0-9]{1,9}[kKmMgGtT]$
+                        pattern: ^[0-9]{1,9}[kKmMgGtT]([bB]|i)?$
                         maxLength: 12
                     x-kubernetes-validations:
-                    - rule: '!has(self.min) || !has(self.max) || quantity(self.min.upperAscii() + ''i'').compareTo(quantity(self.max.upperAscii()
+                    - rule: '!has(self.min) || !has(self.max) || quantity(self.min.upperAscii().find(''[0-9]+[KMGT]'') + ''i'').compareTo(quantity(self.max.upperAscii().find(''[0-9]+[KMGT]'')
                         + ''i'')) <= 0'
                       message: min is above max
                     - rule: '!has(self.pinned) || !self.pinned || !(has(self.min) || has(self.max))'
@@ -597,14 +597,14 @@ spec:
                         type: boolean
                       min:
                         type: string
-                        pattern: ^[0-9]{1,9}[kKmMgGtT]$
+                        pattern: ^[0-9]{1,9}[kKmMgGtT]([bB]|i)?$
                         maxLength: 12
                       max:
                         type: string
-                        pattern: ^[0-9]{1,9}[kKmMgGtT]$
+                        pattern: ^[0-9]{1,9}[kKmMgGtT]([bB]|i)?$
                         maxLength: 12
                     x-kubernetes-validations:
-                    - rule: '!has(self.min) || !has(self.max) || quantity(self.min.upperAscii() + ''i'').compareTo(quantity(self.max.upperAscii()
+                    - rule: '!has(self.min) || !has(self.max) || quantity(self.min.upperAscii().find(''[0-9]+[KMGT]'') + ''i'').compareTo(quantity(self.max.upperAscii().find(''[0-9]+[KMGT]'')
                         + ''i'')) <= 0'
                       message: min is above max
                     - rule: '!has(self.pinned) || !self.pinned || !(has(self.min) || has(self.max))'
@@ -621,14 +621,14 @@ spec:
                         type: boolean
                       min:
                         type: string
-                        pattern: ^[0-9]{1,9}[kKmMgGtT]$
+                        pattern: ^[0-9]{1,9}[kKmMgGtT]([bB]|i)?$
                         maxLength: 12
                       max:
                         type: string
-                        pattern: ^[0-9]{1,9}[kKmMgGtT]$
+                        pattern: ^[0-9]{1,9}[kKmMgGtT]([bB]|i)?$
                         maxLength: 12
                     x-kubernetes-validations:
-                    - rule: '!has(self.min) || !has(self.max) || quantity(self.min.upperAscii() + ''i'').compareTo(quantity(self.max.upperAscii()
+                    - rule: '!has(self.min) || !has(self.max) || quantity(self.min.upperAscii().find(''[0-9]+[KMGT]'') + ''i'').compareTo(quantity(self.max.upperAscii().find(''[0-9]+[KMGT]'')
                         + ''i'')) <= 0'
                       message: min is above max
                     - rule: '!has(self.pinned) || !self.pinned || !(has(self.min) || has(self.max))'
@@ -678,14 +678,14 @@ spec:
                         type: boolean
                       min:
                         type: string
-                        pattern: ^[0-9]{1,9}[kKmMgGtT]$
+                        pattern: ^[0-9]{1,9}[kKmMgGtT]([bB]|i)?$
                         maxLength: 12
                       max:
                         type: string
-                        pattern: ^[0-9]{1,9}[kKmMgGtT]$
+                        pattern: ^[0-9]{1,9}[kKmMgGtT]([bB]|i)?$
                         maxLength: 12
                     x-kubernetes-validations:
-                    - rule: '!has(self.min) || !has(self.max) || quantity(self.min.upperAscii() + ''i'').compareTo(quantity(self.max.upperAscii()
+                    - rule: '!has(self.min) || !has(self.max) || quantity(self.min.upperAscii().find(''[0-9]+[KMGT]'') + ''i'').compareTo(quantity(self.max.upperAscii().find(''[0-9]+[KMGT]'')
                         + ''i'')) <= 0'
                       message: min is above max
                     - rule: '!has(self.pinned) || !self.pinned || !(has(self.min) || has(self.max))'
@@ -697,14 +697,14 @@ spec:
                         type: boolean
                       min:
                         type: string
-                        pattern: ^[0-9]{1,9}[kKmMgGtT]$
+                        pattern: ^[0-9]{1,9}[kKmMgGtT]([bB]|i)?$
                         maxLength: 12
                       max:
                         type: string
-                        pattern: ^[0-9]{1,9}[kKmMgGtT]$
+                        pattern: ^[0-9]{1,9}[kKmMgGtT]([bB]|i)?$
                         maxLength: 12
                     x-kubernetes-validations:
-                    - rule: '!has(self.min) || !has(self.max) || quantity(self.min.upperAscii() + ''i'').compareTo(quantity(self.max.upperAscii()
+                    - rule: '!has(self.min) || !has(self.max) || quantity(self.min.upperAscii().find(''[0-9]+[KMGT]'') + ''i'').compareTo(quantity(self.max.upperAscii().find(''[0-9]+[KMGT]'')
                         + ''i'')) <= 0'
                       message: min is above max
                     - rule: '!has(self.pinned) || !self.pinned || !(has(self.min) || has(self.max))'
@@ -767,14 +767,14 @@ spec:
                         type: boolean
                       min:
                         type: string
-                        pattern: ^[0-9]{1,9}[kKmMgGtT]$
+                        pattern: ^[0-9]{1,9}[kKmMgGtT]([bB]|i)?$
                         maxLength: 12
                       max:
                         type: string
-                        pattern: ^[0-9]{1,9}[kKmMgGtT]$
+                        pattern: ^[0-9]{1,9}[kKmMgGtT]([bB]|i)?$
                         maxLength: 12
                     x-kubernetes-validations:
-                    - rule: '!has(self.min) || !has(self.max) || quantity(self.min.upperAscii() + ''i'').compareTo(quantity(self.max.upperAscii()
+                    - rule: '!has(self.min) || !has(self.max) || quantity(self.min.upperAscii().find(''[0-9]+[KMGT]'') + ''i'').compareTo(quantity(self.max.upperAscii().find(''[0-9]+[KMGT]'')
                         + ''i'')) <= 0'
                       message: min is above max
                     - rule: '!has(self.pinned) || !self.pinned || !(has(self.min) || has(self.max))'

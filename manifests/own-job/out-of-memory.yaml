@@ -9,8 +9,8 @@ data:
     from pyspark.sql import SparkSession
 
     spark = SparkSession.builder.getOrCreate()
-    documents = spark.range(0, 300, 1, 1).selectExpr("repeat(md5(string(id)), 32768) AS body")
-    [[digest]] = documents.selectExpr("xxhash64(collect_list(body))").collect()
+    documents = spark.range(0, 200, 1, 1).selectExpr("repeat(md5(string(id)), 32768) AS body")
+    [[digest]] = documents.selectExpr("md5(array_join(collect_list(body), ''))").collect()
     out = pathlib.Path(sys.argv[1])
     out.mkdir(parents=True)
     (out / "digest").write_text(str(digest))

@@ -20,7 +20,7 @@ LONGEST_SECONDS = 2400
 def values():
     """Installs the chart, and gives the values in force."""
     release = ["sparktune", "-n", "sparktune"]
-    flags = ["--create-namespace", "--wait", "--values", os.environ["E2E_VALUES"]]
+    flags = ["--create-namespace", "--wait", "--values", os.environ.get("E2E_VALUES", os.devnull)]
     print(kubectl.run("helm", "upgrade", "--install", *release, ROOT / "charts/sparktune", *flags).stdout)
     return json.loads(kubectl.run("helm", "get", "values", *release, "--all", "-o", "json").stdout)
 

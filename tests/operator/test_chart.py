@@ -32,7 +32,7 @@ REFUSED_BY_THE_CRD = [
     ({"workload": {"template": APPLICATION}}, "safeToRerun"),
     ({"limits": {"cores": 0}}, "above zero"),
     ({"parameters": {"spark.sql.shuffle.partitions": {"min": 2000, "max": 50}}}, "min is above max"),
-    ({"parameters": {"spark.executor.memory": {"min": "2g", "max": "1024m"}}}, "min is above max"),
+    ({"parameters": {"spark.executor.memory": {"min": "2Gi", "max": "1024mb"}}}, "min is above max"),
     ({"parameters": {"spark.memory.fraction": {"min": 0.7, "max": 0.4}}}, "min is above max"),
     ({"parameters": {"spark.locality.wait": {"min": "2s", "max": "500ms"}}}, "min is above max"),
     ({"parameters": {"spark.serializer": {"min": 1}}}, "unknown field"),

@@ -75,6 +75,7 @@ def test_parameters_narrow_pin_fix_and_add():
         ("spark.speculation", {}, "could change results"),
         ("spark.etl.name", {}, "only numbers and booleans"),
         ("spark.etl.unknown.thing", {"min": 1, "max": 2}, "current value"),
+        ("spark.executor.instances", {"min": 40}, "asks for at least"),
         ("spark.executor.memory", {"min": "100m"}, "within 512m"),
         ("spark.executor.memory", {"min": "4g", "max": "2g"}, "above its max"),
     ],

@@ -141,12 +141,17 @@ def _structural(schema: Json, named: Json, defaults: bool) -> Json:
     return schema
 
 
+def _as_quantity(size: str) -> str:
+    """CEL for a Spark size, whose units are all binary, as a Kubernetes quantity."""
+    return f"quantity({size}.upperAscii().find('[0-9]+[KMGT]') + 'i')"
+
+
 def _parameter(setting: Setting) -> Json:
     schema: Json = {"type": "object", "properties": {"pinned": {"type": "boolean"}}}
     if not setting.numeric:
         return schema
     if setting.unit:
-        suffixes = "[kKmMgGtT]" if setting.kind == "size" else "(ms|s)"
+        suffixes = "[kKmMgGtT]([bB]|i)?" if setting.kind == "size" else "(ms|s)"
         end: Json = {"type": "string", "pattern": f"^[0-9]{{1,9}}{suffixes}$", "maxLength": 12}
     else:
         floor, ceiling = setting.valid_range()
@@ -156,7 +161,7 @@ def _parameter(setting: Setting) -> Json:
             "maximum": ceiling,
         }
     in_order = {
-        "size": "quantity({low}.upperAscii() + 'i').compareTo(quantity({high}.upperAscii() + 'i')) <= 0",
+        "size": f"{_as_quantity('{low}')}.compareTo({_as_quantity('{high}')}) <= 0",
         "time": "duration({low}) <= duration({high})",
     }.get(setting.kind, "{low} <= {high}")
     schema["properties"] |= {"min": end, "max": dict(end)}

@@ -47,7 +47,8 @@ def observe(
         ending = Cause.DRIVER_PREEMPTED, "Its SparkApplication was suspended or restarted by someone else."
     elif state in ("COMPLETED", "FAILED"):
         log = seen.driver_log() if status.driver else ""
-        if loss := logs.memory_cause(log, failed=False):
+        # An evicted executor may be killed too, and Spark then suggests memory as the cause.
+        if (loss := logs.memory_cause(log, failed=False)) and not _lost_executor_to_eviction(status):
             status.memory_loss = status.memory_loss or loss[0]
         error = dig(seen.application, "status", "applicationState", "errorMessage") or ""
         ending = _completed(status, app, log, own_timer) if state == "COMPLETED" else _failed(status, error, log)
@@ -101,7 +102,7 @@ def _still_telling(earlier: list[PodRecord], seen: Sighting, now: datetime) -> I
 
 def stop_ending(status: TrialStatus, app: Application, stop: tuple[Cause, str]) -> Ending:
     """A run that is slow for want of its executors says nothing about its settings."""
-    started = sum(pod.started_at is not None for pod in status.executors or [])
+    started = _started(status)
     if stop[0] == Cause.CUT_OFF and started < app.initial_executors:
         return (
             Cause.FEWER_EXECUTORS,
@@ -115,11 +116,11 @@ def _completed(status: TrialStatus, app: Application, log: str, own_timer: bool)
     if not (status.driver and status.driver.started_at and status.driver.ended_at):
         return Cause.UNKNOWN, "The driver's pod was gone before its run time could be read."
     # Dynamic allocation retires executors too, and the log words that the same way.
-    if any(pod.ending == "Preempted" for pod in executors) or (not app.dynamic and logs.executor_preempted(log)):
+    if _lost_executor_to_eviction(status) or (not app.dynamic and logs.executor_preempted(log)):
         return Cause.EXECUTOR_PREEMPTED, "An executor was evicted, so the run's time means little."
     if any(pod.ending == "Unseen" for pod in executors):
         return Cause.UNKNOWN, "How long its executors waited is not known, since the operator was down."
-    started = sum(pod.started_at is not None for pod in executors)
+    started = _started(status)
     if started < app.initial_executors and (left_out := next((p for p in executors if not p.started_at), None)):
         return (
             Cause.FEWER_EXECUTORS,
@@ -144,14 +145,17 @@ def _failed(status: TrialStatus, error: str, log: str) -> Ending:
         return Cause.DRIVER_OOM_KILLED, "The driver outgrew its pod's memory."
     if (driver and driver.ending == "Preempted") or "pod not found" in error or "ExitCode: 143" in error:
         return Cause.DRIVER_PREEMPTED, "The driver was evicted, or its node was lost."
-    logged = logs.memory_cause(log, failed=True)
-    if status.memory_loss or logged:
-        cause, line = logged or (status.memory_loss, "An executor ran out of memory.")
-        return status.memory_loss or cause, line
-    if found := logs.set_up_cause(log):
-        return found
-    if any(pod.ending == "Preempted" for pod in executors):
+    if _lost_executor_to_eviction(status) and not status.memory_loss:
         return Cause.EXECUTOR_PREEMPTED, "Executors were evicted, and the job gave up."
+    if found := logs.memory_cause(log, failed=True):
+        return status.memory_loss or found[0], found[1]
+    if status.memory_loss:
+        return status.memory_loss, "An executor ran out of memory."
+    # Once executors run, the API's refusals are noise: a scale-up over quota, or a denied clean-up.
+    if (found := logs.set_up_cause(log)) and (found[0] == Cause.INVALID_SETTING or not _started(status)):
+        return found
+    if "ExitCode: 137" in error:
+        return Cause.UNKNOWN, "The driver was killed, and not for its memory."
     if logs.worker_crashed(log) and not any(pod.ending for pod in executors):
         return Cause.UNKNOWN, "Python workers crashed, and their pods were gone before the cause was seen."
     if not log.strip():
@@ -176,11 +180,11 @@ def _stuck(status: TrialStatus, seen: Sighting, app: Application, now: datetime,
     executors = status.executors or []
     if driver.ended_at:
         return None
-    if any(pod.ending == "Preempted" for pod in executors):
+    if _lost_executor_to_eviction(status):
         return Cause.EXECUTOR_PREEMPTED, "An executor was evicted, so the rest of the run would measure nothing."
     live = [pod for pod in executors if not pod.ended_at]
     # Once it has begun, a job under dynamic allocation goes on with the executors that it gets.
-    begun = sum(pod.started_at is not None for pod in executors) >= app.initial_executors
+    begun = _started(status) >= app.initial_executors
     if sum(pod.started_at is not None for pod in live) >= (1 if app.dynamic and begun else app.initial_executors):
         return None
     if late := next((pod for pod in live if not pod.started_at and overdue(pod.created_at)), None):
@@ -203,3 +207,11 @@ def _not_started(pod: PodRecord, unschedulable: Cause, seen: Sighting | None) ->
     if mounts:
         return Cause.VOLUME_MISSING, mounts[-1]
     return unschedulable, f"Pod {pod.name} did not start in time."
+
+
+def _started(status: TrialStatus) -> int:
+    return sum(pod.started_at is not None for pod in status.executors or [])
+
+
+def _lost_executor_to_eviction(status: TrialStatus) -> bool:
+    return any(pod.ending == "Preempted" for pod in status.executors or [])

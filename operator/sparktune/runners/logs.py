@@ -18,7 +18,8 @@ _SET_UP = {
     Cause.OVER_QUOTA: re.compile(r"(exceeded|failed) quota|(maximum|minimum) \w+ usage per (Container|Pod)"),
     Cause.SERVICE_ACCOUNT: re.compile(r"error looking up service account|forbidden: User .system:serviceaccount"),
     Cause.INVALID_SETTING: re.compile(
-        r"(IllegalArgument|NumberFormat)Exception: .*spark\.\w+\.|INVALID_CONF_VALUE|memory must be a positive number"
+        r"(IllegalArgument|NumberFormat)Exception: .*(?<![\w.])spark\.\w+\."
+        r"|INVALID_CONF_VALUE|memory must be a positive number"
     ),
 }
 _ERROR_LINE = re.compile(r"^(?!\s|Caused by|\d\d/).*(Exception|Error)\b.*|^Error: .*", re.MULTILINE)

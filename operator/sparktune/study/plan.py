@@ -163,7 +163,11 @@ def make_plan(
             "LimitsTooTight", f"the baseline asks for {asked}, over the limits of {limits}: raise spec.limits"
         )
     room = capacity.room_for(baseline)
-    return Plan(spec, source, original, baseline, space, limits, prices, room, notes + space_notes)
+    plan = Plan(spec, source, original, baseline, space, limits, prices, room, notes + space_notes)
+    least = plan.size(space.settings({key: parameter.low for key, parameter in space.parameters.items()})).total
+    if not least.within(limits):
+        raise Refusal("LimitsTooTight", f"spec.parameters asks for at least {least}, over the limits of {limits}")
+    return plan
 
 
 def _limits(spec: JobSpec, default: Resources) -> Resources:
