@@ -13,7 +13,7 @@ from sparktune.spark.application import merge
 from sparktune.study import budget
 from sparktune.study.advice import advise
 from sparktune.study.evidence import weigh
-from sparktune.study.exploration import explore
+from sparktune.study.exploration import Proposal, explore
 from sparktune.study.history import Study
 from sparktune.study.result import summarise
 
@@ -271,3 +271,16 @@ def test_after_the_budget_is_raised_a_new_winner_needs_its_own_confirmation():
     longer, second = go_on(200)
     assert second.settings not in known and count(longer, Role.CONFIRMATION) == 12
     assert go_on(600)[1].settings == first.settings
+
+
+def test_a_lucky_second_does_not_buy_more_memory():
+    lean = {"spark.sql.shuffle.partitions": "8"}
+    fat = lean | {"spark.driver.memory": "8192m"}
+
+    def job(trial):
+        return Run(296 if trial.settings == fat else any_change_halves(trial).seconds)
+
+    def in_turn(study):
+        return Proposal([lean, fat][study.made(Role.STEP)], "test")
+
+    assert tune(job, in_turn, budget={"steps": 2}, limits={"memory": "64Gi"})[1].settings == lean

@@ -68,7 +68,7 @@ def _recall(study: Study, prior: Memory) -> Proposal | None:
 def _near_best(study: Study, prior: Memory, state: Vector) -> Proposal | None:
     """The Twin-Q screen around the best run: of many small changes, the one that the critics like most."""
     agent, rng, space = trained_agent(study, prior), generator(study), study.plan.space
-    best = space.encode(study.best.spec.settings if study.best else {})
+    best = space.encode(study.incumbent.spec.settings if study.incumbent else {})
     moved = rng.random((_CANDIDATES, len(space))).argsort(axis=1) < _SETTINGS_A_CANDIDATE
     steps = rng.normal(0, _STEP, moved.shape) + (agent.td3.act(state) - best) / 2
     drawn = (from_vector(study, vector) for vector in (best + moved * steps).clip(0, 1))

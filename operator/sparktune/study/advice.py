@@ -20,7 +20,7 @@ from sparktune.spark.catalogue import (
 )
 from sparktune.spark.edits import with_settings
 from sparktune.study.exploration import Proposal, launchable
-from sparktune.study.history import Study, memory_cause, says_nothing
+from sparktune.study.history import NOISE, Study, memory_cause, says_nothing
 
 Numbers = dict[str, float]
 
@@ -37,7 +37,7 @@ _SHORT_JOB_SECONDS = 60
 
 
 def advise(study: Study) -> Proposal | None:
-    moves = _improvements(study, study.best) if study.best else _rescues(study)
+    moves = _improvements(study, study.incumbent) if study.incumbent else _rescues(study)
     for name, numbers in moves:
         if settings := launchable(study, numbers):
             return Proposal(settings, name)
@@ -52,7 +52,7 @@ def _losses(study: Study, move: str) -> int:
     tries = [trial for trial in study.searched if trial.spec.origin == move and not says_nothing(trial)]
     return sum(
         not study.eligible(trial)
-        or bool((best := study.before(trial).best) and study.score(trial) > 0.97 * study.score(best))
+        or bool((best := study.before(trial).incumbent) and study.score(trial) > (1 - NOISE) * study.score(best))
         for trial in tries
     )
 

@@ -121,7 +121,7 @@ def _candidate(study: Study) -> Trial | None:
         for trial in study.searched
         if study.eligible(trial) and trial.spec.settings not in judged and study.objective(trial) <= bar
     ]
-    return min(contenders, key=study.objective, default=None)
+    return study.preferred(contenders)
 
 
 def _confirm(study: Study, candidate: Trial) -> Action:

@@ -24,7 +24,7 @@ def generator(study: Study) -> np.random.Generator:
 
 def launchable(study: Study, numbers: dict[str, float]) -> Settings | None:
     """`numbers` clipped to what may be launched, unless that has been tried."""
-    settings = study.plan.fit(numbers, study.best.spec.settings if study.best else {})
+    settings = study.plan.fit(numbers, study.incumbent.spec.settings if study.incumbent else {})
     return None if any(trial.spec.settings == settings for trial in study.trials) else settings
 
 

@@ -10,6 +10,9 @@ from sparktune.study.plan import Plan
 MOST_SLOWDOWN = 1.1
 """How much slower than the baseline a cost result may be when there is no deadline."""
 
+NOISE = 0.03
+"""Single runs that differ by less than this share cannot be told apart."""
+
 SEARCH_ROLES = (Role.TRAINING, Role.STEP)
 
 
@@ -62,8 +65,16 @@ class Study:
 
     @cached_property
     def best(self) -> Trial | None:
-        eligible = [trial for trial in self.searched if self.eligible(trial)]
-        return min([*filter(None, [self.baseline]), *eligible], key=self.score, default=None)
+        return min(self._usable, key=self.score, default=None)
+
+    @cached_property
+    def incumbent(self) -> Trial | None:
+        """What the search builds on."""
+        return self.preferred(self._usable)
+
+    @cached_property
+    def _usable(self) -> list[Trial]:
+        return [*filter(None, [self.baseline]), *filter(self.eligible, self.searched)]
 
     @property
     def allowed_seconds(self) -> float:
@@ -93,6 +104,19 @@ class Study:
             and (trial.status.seconds or 0) <= self.allowed_seconds
             and not self.plan.objection(trial.spec.settings)
         )
+
+    def preferred(self, trials: list[Trial]) -> Trial | None:
+        """Of the runs within noise of the best, the one that requests least and then changes least.
+
+        Otherwise a lucky second would buy gigabytes that do nothing.
+        """
+
+        def burden(trial: Trial) -> tuple[float, int, float]:
+            settings = trial.spec.settings
+            return self.plan.prices.a_second(self.plan.size(settings).total), len(settings), self.score(trial)
+
+        lowest = min(map(self.score, trials), default=0)
+        return min((trial for trial in trials if self.score(trial) <= lowest * (1 + NOISE)), key=burden, default=None)
 
     def before(self, trial: Trial) -> "Study":
         return Study(self.plan, [t for t in self.trials if t.spec.number < trial.spec.number])
