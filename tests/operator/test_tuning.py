@@ -8,7 +8,7 @@ from simulation import APPLICATION
 
 from sparktune.spark.application import merge
 from tests.operator.conftest import job_manifest
-from tests.support import ROOT, SPARKTUNE, eventually
+from tests.support import ROOT, SPARKTUNE, eventually, free_port
 from tests.support.scripted_spark import Script
 
 pytestmark = pytest.mark.usefixtures("operator")
@@ -322,3 +322,22 @@ def test_a_run_that_was_created_but_not_recorded_is_adopted_after_a_crash(team, 
     names = [app["metadata"]["name"] for app in launched]
     assert (status["verdict"], status["baseline"]["trial"]) == ("Improved", trial)
     assert len(names) == len(set(names)) == status["trials"]
+
+
+def test_a_spark_webhook_that_is_down_is_named_and_costs_no_trial(team):
+    hook = {
+        "name": "spark.example.com",
+        "admissionReviewVersions": ["v1"],
+        "sideEffects": "None",
+        "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": team.name}},
+        "rules": [
+            {"apiGroups": ["sparkoperator.k8s.io"], "apiVersions": ["*"], "resources": ["*"], "operations": ["CREATE"]}
+        ],
+        "clientConfig": {"url": f"https://127.0.0.1:{free_port()}"},
+    }
+    kind = {"apiVersion": "admissionregistration.k8s.io/v1", "kind": "ValidatingWebhookConfiguration"}
+    team.apply(kind | {"metadata": {"name": team.name}, "webhooks": [hook]})
+    eventually(lambda: team.apply(scheduled(), "--dry-run=server", check=False).returncode, "the webhook to count")
+    team.tune(fewer_partitions_help)
+    assert "spark.example.com" in team.reason("ApplicationRefused")["Stalled"]["message"]
+    assert not team.trials()

@@ -10,7 +10,7 @@ from pyspark.sql import SparkSession
 
 from sparktune.runners.local import run
 from sparktune.spark.application import Application
-from sparktune.spark.catalogue import CATALOGUE
+from sparktune.spark.catalogue import CATALOGUE, PARALLELISM
 from sparktune.spark.parameters import build_space
 from sparktune.workloads import builtin, hibench
 
@@ -28,6 +28,8 @@ def spark():
 def test_the_catalogues_keys_and_defaults_are_sparks_own(spark):
     find = spark._jvm.org.apache.spark.internal.config.ConfigEntry.findEntry
     for key, setting in CATALOGUE.items():
+        if key == PARALLELISM:
+            continue  # Spark 3.5 reads it without declaring it
         assert find(key) is not None, key
         default, own = setting.default_for(pyspark.__version__), find(key).defaultValueString()
         if default and not own.startswith("<"):

@@ -284,3 +284,13 @@ def test_a_lucky_second_does_not_buy_more_memory():
         return Proposal([lean, fat][study.made(Role.STEP)], "test")
 
     assert tune(job, in_turn, budget={"steps": 2}, limits={"memory": "64Gi"})[1].settings == lean
+
+
+def test_a_rescue_under_raised_limits_drops_the_changes_that_did_not_help():
+    def job(trial):
+        return Run(600) if "spark.driver.memory" in trial.settings else Run(100, Cause.DRIVER_HEAP)
+
+    pinned = {"spark.executor.instances": {"pinned": True}}
+    study, _ = tune(job, advised, parameters=pinned, budget={"steps": 2})
+    roomier = plan_for(parameters=pinned, budget={"steps": 3}, limits={"memory": "64Gi"})
+    assert simulate(replace(study, plan=roomier), job, advised)[1].settings == {"spark.driver.memory": "4096m"}

@@ -116,7 +116,7 @@ class Trials:
                     "SparkOperatorMissing",
                     "the cluster has no SparkApplication CRD: install Kubeflow's Spark operator",
                 ) from None
-            if error.status in (400, 403, 422):
+            if error.status in (400, 403, 422) or "failed calling webhook" in error.message:
                 raise Refusal(
                     "ApplicationRefused", f"the cluster refuses the trial: {plan.redact(error.message)}"
                 ) from None

@@ -16,6 +16,7 @@ from sparktune.spark.catalogue import (
     MAX_EXECUTORS,
     PARALLELISM,
     SHUFFLE_PARTITIONS,
+    SIZING,
     Settings,
 )
 from sparktune.spark.edits import with_settings
@@ -124,8 +125,10 @@ def _rescues(study: Study) -> Iterator[tuple[str, Numbers]]:
         f"spark.{role}.memory",
         (f"spark.{role}.memoryOverhead", f"spark.{role}.memoryOverheadFactor"),
     )
+    # Changes that did not help are left behind, or the result would carry them into production.
+    sized = study.plan.space.numbers({key: value for key, value in last.spec.settings.items() if key in SIZING})
     # Overhead is a share of the heap, so a larger heap still helps once the share is at its most.
-    grown = _scaled(_scaled(now, 2.5, *overhead), 1.5, heap) if killed else _scaled(now, 2, heap)
+    grown = _scaled(_scaled(sized, 2.5, *overhead), 1.5, heap) if killed else _scaled(sized, 2, heap)
 
     def pod_mib(settings: Settings) -> float:
         return study.plan.size(settings).pods[role][0].spark.memory_mib
