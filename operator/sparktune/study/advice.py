@@ -126,7 +126,8 @@ def _rescues(study: Study) -> Iterator[tuple[str, Numbers]]:
         (f"spark.{role}.memoryOverhead", f"spark.{role}.memoryOverheadFactor"),
     )
     # Changes that did not help are left behind, or the result would carry them into production.
-    sized = study.plan.space.numbers({key: value for key, value in last.spec.settings.items() if key in SIZING})
+    kept = {key: value for key, value in last.spec.settings.items() if key in SIZING - {EXECUTOR_CORES}}
+    sized = study.plan.space.numbers(kept)
     # Overhead is a share of the heap, so a larger heap still helps once the share is at its most.
     grown = _scaled(_scaled(sized, 2.5, *overhead), 1.5, heap) if killed else _scaled(sized, 2, heap)
 
