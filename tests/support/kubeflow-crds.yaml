@@ -1,7 +1,9 @@
 # Kubeflow's kinds with no schema, for when KUBEFLOW_DIR does not give the real CRDs.
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
-metadata: {name: sparkapplications.sparkoperator.k8s.io}
+metadata:
+  name: sparkapplications.sparkoperator.k8s.io
+  annotations: {api-approved.kubernetes.io: "unapproved, for tests only"}
 spec:
   group: sparkoperator.k8s.io
   names: {kind: SparkApplication, plural: sparkapplications}
@@ -16,7 +18,9 @@ spec:
 ---
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
-metadata: {name: scheduledsparkapplications.sparkoperator.k8s.io}
+metadata:
+  name: scheduledsparkapplications.sparkoperator.k8s.io
+  annotations: {api-approved.kubernetes.io: "unapproved, for tests only"}
 spec:
   group: sparkoperator.k8s.io
   names: {kind: ScheduledSparkApplication, plural: scheduledsparkapplications}
