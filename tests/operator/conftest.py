@@ -5,7 +5,7 @@ import pytest
 from simulation import APPLICATION
 
 from tests.support import eventually
-from tests.support.scripted_spark import ScriptedSpark
+from tests.support.scripted_spark import APPLICATIONS, ScriptedSpark
 from tests.support.servers import ControlPlane, Operator, start_prometheus
 
 RESOURCES = "/apis/sparktune.dev/v1alpha1"
@@ -71,7 +71,7 @@ class Namespace:
         return sorted(self.list("sparktuningtrials"), key=lambda trial: trial["spec"]["number"])
 
     def applications(self):
-        return self.list("sparkapplications", "/apis/sparkoperator.k8s.io/v1beta2")
+        return self.list("sparkapplications", APPLICATIONS)
 
     def config_map(self, name="nightly-tuned"):
         return self.plane.http.get(f"/api/v1/namespaces/{self.name}/configmaps/{name}").json()

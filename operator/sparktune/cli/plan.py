@@ -51,11 +51,11 @@ def run_plan(file: Path, assignments: list[str], as_json: bool) -> None:
 
 
 def _settings(plan: Plan, assignments: list[str]) -> Settings:
+    known = CATALOGUE | {name: parameter.setting for name, parameter in plan.space.parameters.items()}
     settings = {}
     for key, equals, value in (assignment.partition("=") for assignment in assignments):
         if not equals:
             raise Refusal("InvalidSetting", "--set takes KEY=VALUE")
-        known = CATALOGUE | {name: parameter.setting for name, parameter in plan.space.parameters.items()}
         if not (setting := known.get(key)):
             close = difflib.get_close_matches(key, known, 1)
             raise Refusal("InvalidSetting", f"{key} cannot be tuned" + (f"; did you mean {close[0]}?" if close else ""))

@@ -177,12 +177,11 @@ def _stuck(status: TrialStatus, seen: Sighting, app: Application, now: datetime,
         )
     if not driver.started_at:
         return _not_started(driver, Cause.DRIVER_UNSCHEDULABLE, seen) if overdue(driver.created_at) else None
-    executors = status.executors or []
     if driver.ended_at:
         return None
     if _lost_executor_to_eviction(status):
         return Cause.EXECUTOR_PREEMPTED, "An executor was evicted, so the rest of the run would measure nothing."
-    live = [pod for pod in executors if not pod.ended_at]
+    live = [pod for pod in status.executors or [] if not pod.ended_at]
     # Once it has begun, a job under dynamic allocation goes on with the executors that it gets.
     begun = _started(status) >= app.initial_executors
     if sum(pod.started_at is not None for pod in live) >= (1 if app.dynamic and begun else app.initial_executors):
