@@ -11,6 +11,9 @@ WORKDIR /src
 COPY pyproject.toml constraints.txt ./
 RUN python3 -c "import tomllib; print(*tomllib.load(open('pyproject.toml', 'rb'))['project']['dependencies'], sep='\n')" >requirements.txt \
     && /opt/sparktune/bin/pip install --constraint constraints.txt --requirement requirements.txt
+# Drivers for the stores that hold event logs: any of s3fs, gcsfs and adlfs.
+ARG STORES="s3fs"
+RUN [ -z "${STORES}" ] || /opt/sparktune/bin/pip install ${STORES}
 COPY README.md ./
 COPY rl rl
 COPY operator operator

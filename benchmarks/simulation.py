@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from sparktune.api.job import JobSpec
+from sparktune.api.metrics import RunMetrics
 from sparktune.api.trial import Cause, Trial, TrialSpec, TrialStatus
 from sparktune.spark.capacity import Capacity
 from sparktune.spark.source import Source
@@ -38,6 +39,7 @@ class Run:
     neighbour_cpu: float | None = None
     node_cpu: float | None = None
     checksum: str | None = None
+    metrics: RunMetrics | None = None
 
 
 def plan_for(application: dict[str, Any] = APPLICATION, capacity: Capacity | None = None, **spec: Any) -> Plan:
@@ -83,5 +85,6 @@ def _run(study: Study, trial: Trial, run: Run) -> Study:
     status = study.trials[-1].status.ended(*stop or (run.cause, None))
     if not status.cause:
         status.seconds, status.checksum, status.memory_loss = run.seconds, run.checksum, run.memory_loss
+        status.metrics = run.metrics
     status = supervision.review(study, trial.with_status(status))
     return replace(study, trials=[*study.trials[:-1], trial.with_status(status)])

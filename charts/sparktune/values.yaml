@@ -30,6 +30,17 @@ prometheus:
   # The label that holds a node's name. Without it, nodes are matched by the address in `instance`.
   nodeLabel: node
 
+# Run metrics come from each driver's REST API, on its pod's address. A job's event log is fuller, and is
+# read instead where its spark.eventLog.dir is within a location listed here.
+eventLogs:
+  # Such as s3a://logs/spark, or file:///event-logs with `volume`. See docs/install.md for each store.
+  locations: []
+  # A Secret whose keys become the operator's environment, such as AWS_ACCESS_KEY_ID.
+  credentialsSecret: ""
+  # A volume, such as {persistentVolumeClaim: {claimName: spark-events}}, mounted read-only at mountPath.
+  volume: {}
+  mountPath: /event-logs
+
 # What requested resources cost, in any one currency. Only their ratio affects the search.
 prices:
   coreHour: 0.04

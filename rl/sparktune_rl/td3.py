@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from sparktune_rl.replay import Batch, Vector
+from sparktune_rl.twins import Twins
 
 
 @dataclass(frozen=True)
@@ -44,17 +45,18 @@ class Networks(nn.Module):
     def __init__(self, state_size: int, action_size: int, hidden: int) -> None:
         super().__init__()
         self.actor = _perceptron(state_size, hidden, action_size)
-        self.critics = nn.ModuleList(_perceptron(state_size + action_size, hidden, 1) for _ in range(2))
+        self.critics = Twins(state_size + action_size, hidden, hidden, 1)
 
     def act(self, states: Tensor) -> Tensor:
         return torch.sigmoid(self.actor(states))
 
-    def value(self, critic: int, states: Tensor, actions: Tensor) -> Tensor:
-        values: Tensor = self.critics[critic](torch.cat([states, actions], dim=-1))
+    def values(self, states: Tensor, actions: Tensor) -> Tensor:
+        """[twin, row]"""
+        values: Tensor = self.critics(torch.cat([states, actions], dim=-1))
         return values.squeeze(-1)
 
     def smaller_value(self, states: Tensor, actions: Tensor) -> Tensor:
-        return torch.minimum(self.value(0, states, actions), self.value(1, states, actions))
+        return self.values(states, actions).amin(0)
 
 
 class TD3:
@@ -71,6 +73,8 @@ class TD3:
         self._critic_optimizer = torch.optim.Adam(
             self.networks.critics.parameters(), lr=self.config.critic_rate, fused=True
         )
+        self._slow: list[Tensor] = list(self.targets.parameters())
+        self._fast: list[Tensor] = list(self.networks.parameters())
         self.updates = 0
 
     @torch.no_grad()
@@ -86,15 +90,14 @@ class TD3:
     def update(self, batch: Batch) -> None:
         states, actions = _tensor(batch.states), _tensor(batch.actions)
         target = self._target_values(batch)
-        errors = [nn.functional.mse_loss(self.networks.value(i, states, actions), target) for i in range(2)]
-        self._descend(self._critic_optimizer, errors[0] + errors[1])
+        errors = self.networks.values(states, actions) - target
+        self._descend(self._critic_optimizer, errors.square().sum() / len(target))
         self.updates += 1
         if self.updates % self.config.policy_delay == 0:
-            value = self.networks.value(0, states, self.networks.act(states))
+            value = self.networks.critics.first(torch.cat([states, self.networks.act(states)], dim=-1))
             self._descend(self._actor_optimizer, -value.mean())
             with torch.no_grad():
-                for slow, fast in zip(self.targets.parameters(), self.networks.parameters(), strict=True):
-                    slow.lerp_(fast, self.config.tau)
+                torch._foreach_lerp_(self._slow, self._fast, self.config.tau)
 
     def weights(self) -> bytes:
         return safetensors.torch.save(self.networks.state_dict())
@@ -124,5 +127,5 @@ class TD3:
     @staticmethod
     def _descend(optimizer: torch.optim.Optimizer, loss: Tensor) -> None:
         optimizer.zero_grad()
-        loss.backward(inputs=optimizer.param_groups[0]["params"])
+        loss.backward()
         optimizer.step()

@@ -51,11 +51,11 @@ def test_fine_tuning_lowers_the_value_of_an_action_that_failed():
 
 def test_the_actor_and_the_targets_move_only_every_second_update():
     agent = DeepCAT(1, 3, 0)
-    start = agent.td3.act(STATES[0]), agent.td3.targets.critics[0][0].weight.clone()
+    start = agent.td3.act(STATES[0]), agent.td3.targets.critics.weights[0].clone()
     agent.train(random_runs(10, 0), 1)
-    assert (agent.td3.act(STATES[0]) == start[0]).all() and agent.td3.targets.critics[0][0].weight.equal(start[1])
+    assert (agent.td3.act(STATES[0]) == start[0]).all() and agent.td3.targets.critics.weights[0].equal(start[1])
     agent.train([], 1)
-    assert (agent.td3.act(STATES[0]) != start[0]).any() and not agent.td3.targets.critics[0][0].weight.equal(start[1])
+    assert (agent.td3.act(STATES[0]) != start[0]).any() and not agent.td3.targets.critics.weights[0].equal(start[1])
 
 
 def test_weights_round_trip_and_foreign_ones_are_refused():

@@ -6,7 +6,7 @@ import pytest
 from simulation import Run, plan_for, simulate
 
 from sparktune.errors import Refusal
-from sparktune.learning import agent
+from sparktune.learning import agent, auto
 from sparktune.learning.experience import MOST_RUNS, Memory, runs_of
 from sparktune.learning.strategies import propose
 from sparktune.study.history import Study
@@ -30,8 +30,8 @@ def tune(memory=None, **spec):
 
 @pytest.fixture(scope="module")
 def memory():
-    study = tune(training={"trials": 60}, budget={"steps": 0}, seed=100)
-    learned = Memory().adding(study, agent.final_weights(study, Memory(), "first"))
+    study = tune(training={"trials": 60}, budget={"steps": 0}, seed=100, strategy="deepcat")
+    learned = Memory().adding(runs_of(study), agent.final_weights(study, Memory(), "first"))
     return Memory.read(learned.stored().document())
 
 
@@ -54,6 +54,7 @@ def test_auto_starts_from_the_best_that_the_model_knows_of_the_job(memory):
 def test_a_restart_between_steps_changes_nothing(strategy):
     def forgetful(study):
         agent._cache.clear()
+        auto._cache.clear()
         return propose(study, Memory(), None)
 
     steady = tune(strategy=strategy, budget={"steps": 4})
@@ -69,11 +70,13 @@ def test_experience_carries_to_another_space_but_weights_do_not(memory):
 
 def test_adding_a_study_twice_repeats_nothing():
     study = tune(budget={"steps": 1})
-    assert Memory().adding(study, None).adding(study, None).runs == runs_of(study)
+    assert Memory().adding(runs_of(study)).adding(runs_of(study)).runs == runs_of(study)
 
 
 def test_a_full_model_stays_under_a_mebibyte_and_keeps_the_rare_job():
-    study = simulate(Study(plan_for(training={"trials": 300}, budget={"steps": 0, "time": "999h"}), []), job)[0]
+    study = simulate(
+        Study(plan_for(strategy="deepcat", training={"trials": 300}, budget={"steps": 0, "time": "999h"}), []), job
+    )[0]
     runs, rng = runs_of(study), random.Random(0)
     flood = [
         rng.choice(runs).model_copy(update={"uid": rng.randbytes(16).hex(), "seconds": rng.random()})

@@ -8,10 +8,10 @@ from simulation import APPLICATION, Run, plan_for, simulate
 
 from sparktune.api.status import Verdict
 from sparktune.api.trial import Cause, Outcome, Role
-from sparktune.learning.experience import runs_of
+from sparktune.learning.experience import Memory, runs_of
+from sparktune.learning.strategies import propose
 from sparktune.spark.application import merge
 from sparktune.study import budget
-from sparktune.study.advice import advise
 from sparktune.study.evidence import weigh
 from sparktune.study.exploration import Proposal, explore
 from sparktune.study.history import Study
@@ -23,7 +23,7 @@ def tune(job, propose=explore, **spec):
 
 
 def advised(study):
-    return advise(study) or explore(study)
+    return propose(study, Memory(), None)
 
 
 def confirming(trial):

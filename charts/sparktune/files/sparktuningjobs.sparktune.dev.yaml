@@ -1002,6 +1002,26 @@ spec:
                 - highPercent
                 - pairs
                 type: object
+              changes:
+                description: What a confirmed result changes, and why.
+                items:
+                  properties:
+                    key:
+                      type: string
+                    before:
+                      description: The baseline's value, which may be Spark's default.
+                      type: string
+                    after:
+                      type: string
+                    reason:
+                      type: string
+                  required:
+                  - key
+                  - before
+                  - after
+                  - reason
+                  type: object
+                type: array
               spent:
                 properties:
                   seconds:

@@ -90,6 +90,11 @@ spec:
               origin:
                 description: What proposed these settings.
                 type: string
+              reasons:
+                additionalProperties:
+                  type: string
+                description: Why, for each setting that this trial is the first to change.
+                type: object
               candidate:
                 type: integer
                 description: In a confirmation, the trial whose settings are being proved.
@@ -234,6 +239,123 @@ spec:
               disturbed:
                 type: boolean
                 description: Neighbours were much busier than in earlier runs, so its time is not used.
+              metrics:
+                properties:
+                  source:
+                    description: Rest is the last answer of the running driver, so it lacks the run's end.
+                    enum:
+                    - EventLog
+                    - Rest
+                    type: string
+                  askedAt:
+                    description: For Rest, the trial's `runSeconds` when the driver was asked.
+                    type: number
+                  activeSeconds:
+                    description: How long at least one stage ran. The rest is start-up and the driver's own work.
+                    type: number
+                  stages:
+                    type: integer
+                  tasks:
+                    type: integer
+                  taskSeconds:
+                    description: The time of all tasks together.
+                    type: number
+                  idleShare:
+                    description: The share of executors' cores that had no task while stages ran.
+                    type: number
+                  gcShare:
+                    description: The share of task time spent collecting garbage.
+                    type: number
+                  skew:
+                    description: A stage's longest task over its mean task, averaged over stages by their time.
+                    type: number
+                  inputMib:
+                    type: number
+                  shuffleMib:
+                    description: Written by all stages.
+                    type: number
+                  largestShuffleMib:
+                    description: The most that one stage wrote or read.
+                    type: number
+                  spillMib:
+                    description: Written to disk for want of memory.
+                    type: number
+                  peakTaskMib:
+                    description: The most execution memory that one task held.
+                    type: number
+                  peakHeapMib:
+                    type: number
+                    description: The most heap in use on one executor, garbage included. Spark samples it at heartbeats.
+                  scans:
+                    properties:
+                      share:
+                        description: The share of all task time that stages of this kind took.
+                        type: number
+                      tasks:
+                        description: The tasks of the heaviest such stage.
+                        type: integer
+                      mib:
+                        description: What that stage read.
+                        type: number
+                      taskSeconds:
+                        description: The mean time of its tasks.
+                        type: number
+                    required:
+                    - share
+                    - tasks
+                    - mib
+                    - taskSeconds
+                    type: object
+                    description: Stages that read input and no shuffle.
+                  reduces:
+                    properties:
+                      share:
+                        description: The share of all task time that stages of this kind took.
+                        type: number
+                      tasks:
+                        description: The tasks of the heaviest such stage.
+                        type: integer
+                      mib:
+                        description: What that stage read.
+                        type: number
+                      taskSeconds:
+                        description: The mean time of its tasks.
+                        type: number
+                    required:
+                    - share
+                    - tasks
+                    - mib
+                    - taskSeconds
+                    type: object
+                    description: Stages that read a shuffle.
+                  sql:
+                    description: Whether it ran SQL or DataFrames.
+                    type: boolean
+                  shuffleJoins:
+                    description: Whether a query planned a join by shuffling both sides.
+                    type: boolean
+                  caches:
+                    description: Whether it persisted any data.
+                    type: boolean
+                required:
+                - source
+                - activeSeconds
+                - stages
+                - tasks
+                - taskSeconds
+                - idleShare
+                - gcShare
+                - skew
+                - inputMib
+                - shuffleMib
+                - largestShuffleMib
+                - spillMib
+                - peakTaskMib
+                - sql
+                - shuffleJoins
+                - caches
+                type: object
+                description: What Spark measured inside the run. Confirmation runs are left undisturbed, and have none.
               submissionId:
                 type: string
                 description: Kubeflow's name for the attempt, to notice a restart.

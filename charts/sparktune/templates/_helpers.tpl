@@ -16,6 +16,7 @@ helm.sh/chart: {{ .Chart.Name }}-{{ .Chart.Version }}
 
 {{- define "sparktune.config" -}}
 {{- $config := pick .Values "namespaces" "prometheus" "prices" "hibench" "pendingTimeout" -}}
+{{- $_ := set $config "eventLogs" (pick .Values.eventLogs "locations") -}}
 {{- set $config "checkNodes" (and .Values.checkNodes (empty .Values.namespaces)) | toPrettyJson -}}
 {{- end }}
 

@@ -50,6 +50,10 @@ spec:
           imagePullPolicy: {{ .pullPolicy }}
           {{- end }}
           args: [operator, --config, /etc/sparktune/config.json]
+          {{- with .Values.eventLogs.credentialsSecret }}
+          envFrom:
+            - secretRef: {name: {{ . | quote }}}
+          {{- end }}
           ports:
             - {name: metrics, containerPort: 8080}
             - {name: health, containerPort: 8081}
@@ -74,7 +78,13 @@ spec:
           volumeMounts:
             - {name: config, mountPath: /etc/sparktune, readOnly: true}
             - {name: tmp, mountPath: /tmp}
+            {{- if .Values.eventLogs.volume }}
+            - {name: event-logs, mountPath: {{ .Values.eventLogs.mountPath | quote }}, readOnly: true}
+            {{- end }}
       volumes:
+        {{- with .Values.eventLogs.volume }}
+        - {{ merge (dict "name" "event-logs") . | toJson }}
+        {{- end }}
         - name: config
           configMap:
             name: {{ include "sparktune.name" . }}

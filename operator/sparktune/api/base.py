@@ -63,7 +63,8 @@ def refusal_of(error: ValidationError) -> Refusal:
     return Refusal("InvalidSpec", "; ".join(problems))
 
 
-Name = Annotated[str, Field(pattern=r"^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$", max_length=253)]
+NAME_PATTERN = r"^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$"
+Name = Annotated[str, Field(pattern=NAME_PATTERN, max_length=253)]
 Duration = Annotated[
     str,
     Field(

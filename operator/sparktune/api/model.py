@@ -11,18 +11,28 @@ class Run(Model):
     """The trial's."""
     workload: str
     """A digest that is the same for every tuning of one job."""
+    family: str | None = None
+    """A digest that is also the same at other input sizes. Absent means `workload`."""
+    cluster: str | None = None
+    """Absent for sparktune's own trials."""
     local: bool
     settings: dict[str, str]
-    """The value of every searched setting."""
+    """The value of every setting that could have been searched."""
     outcome: Outcome
     seconds: float | None = None
     cost: float | None = None
     baseline_seconds: float
-    baseline_cost: float
+    baseline_cost: float | None = None
     baseline_slots: int
     baseline_memory_mib: float
     load: NodeLoad | None = None
     next_load: NodeLoad | None = None
+    profile: list[float] | None = None
+    """What the baseline did inside, for telling which jobs are alike."""
+
+    @property
+    def failed(self) -> bool:
+        return self.outcome not in (Outcome.SUCCEEDED, Outcome.TOO_SLOW) or not self.seconds
 
 
 class Weights(Model):

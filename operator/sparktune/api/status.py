@@ -57,6 +57,14 @@ class Gain(Model):
     """How many pairs of runs it rests on."""
 
 
+class Change(Model):
+    key: str
+    before: str
+    """The baseline's value, which may be Spark's default."""
+    after: str
+    reason: str
+
+
 class Spent(Model):
     seconds: float = 0
     """Budget time used before `since`."""
@@ -94,6 +102,8 @@ class JobStatus(Model):
     saving: str | None = None
     """The fall in cost; negative if the faster job costs more. Only a confirmed result has one."""
     gain: Gain | None = None
+    changes: list[Change] = Field(default_factory=list)
+    """What a confirmed result changes, and why."""
     spent: Spent = Field(default_factory=Spent)
     prior: Prior | None = None
     """What the search started from."""

@@ -7,6 +7,7 @@ from typing import Literal
 from pydantic import ConfigDict, Field
 
 from sparktune.api.base import Model, rules
+from sparktune.api.metrics import RunMetrics
 
 
 class Role(StrEnum):
@@ -108,6 +109,8 @@ class TrialSpec(Model):
     """What differs from the baseline."""
     origin: str = ""
     """What proposed these settings."""
+    reasons: dict[str, str] = Field(default_factory=dict)
+    """Why, for each setting that this trial is the first to change."""
     candidate: int | None = None
     """In a confirmation, the trial whose settings are being proved."""
     repeats: int | None = None
@@ -163,6 +166,8 @@ class TrialStatus(Model):
     """The part of that share that others used, where it can be told."""
     disturbed: bool | None = None
     """Neighbours were much busier than in earlier runs, so its time is not used."""
+    metrics: RunMetrics | None = None
+    """What Spark measured inside the run. Confirmation runs are left undisturbed, and have none."""
     submission_id: str | None = None
     """Kubeflow's name for the attempt, to notice a restart."""
     driver: PodRecord | None = None

@@ -4,34 +4,22 @@ import difflib
 import json
 import sys
 
-import kubernetes
 import typer
-import urllib3
 import yaml
 
 from sparktune.api.status import Verdict
-from sparktune.controllers.cluster import APPLICATIONS, CONFIG_MAP, JOB, ApiError, Cluster
+from sparktune.cli.connection import connected
+from sparktune.controllers.cluster import APPLICATIONS, CONFIG_MAP, JOB, Cluster
 from sparktune.controllers.output import JOB_ANNOTATION
 from sparktune.errors import Refusal
 from sparktune.spark.application import Json, dig, merge
-from sparktune.spark.redaction import mask_manifest, mask_text
+from sparktune.spark.redaction import mask_manifest
 
 
 def run_apply(name: str, namespace: str | None, context: str | None, yes: bool, dry_run: bool, as_json: bool) -> None:
-    try:
-        cluster = Cluster(context)
-        outcome = _apply(cluster, namespace or _default_namespace(context), name, yes, dry_run, as_json)
-    except ApiError as error:
-        raise Refusal("ClusterRefused", f"{error}: {mask_text(error.message)}") from None
-    except (kubernetes.config.ConfigException, urllib3.exceptions.HTTPError) as error:
-        raise Refusal("NoCluster", f"cannot reach a cluster; check KUBECONFIG ({error})") from None
+    with connected(namespace, context) as (cluster, namespace):
+        outcome = _apply(cluster, namespace, name, yes, dry_run, as_json)
     typer.echo(json.dumps(outcome) if as_json else outcome["message"])
-
-
-def _default_namespace(context: str | None) -> str:
-    contexts, current = kubernetes.config.list_kube_config_contexts()
-    chosen = next((each for each in contexts if each["name"] == context), current)
-    return str(chosen["context"].get("namespace", "default"))
 
 
 def _apply(cluster: Cluster, namespace: str, name: str, yes: bool, dry_run: bool, as_json: bool) -> Json:

@@ -10,11 +10,10 @@ from pathlib import Path
 from pydantic import Field, ValidationError
 
 from sparktune.api.base import FORMAT_VERSION, Model
-from sparktune.api.model import Weights
+from sparktune.api.model import ModelSpec, Run, Weights
 from sparktune.api.trial import Trial
 from sparktune.errors import Refusal
 from sparktune.learning.experience import Memory
-from sparktune.study.history import Study
 
 
 class State(Model):
@@ -84,6 +83,8 @@ def read_model(path: Path) -> Memory:
         raise Refusal(refusal.reason, f"{path}: {refusal}") from None
 
 
-def add_to_model(path: Path, study: Study, weights: Weights | None) -> None:
+def add_to_model(path: Path, runs: list[Run], weights: Weights | None) -> ModelSpec:
     with locked(path.parent, wait=True):
-        write_atomically(path, json.dumps(read_model(path).adding(study, weights).stored().document()))
+        spec = read_model(path).adding(runs, weights).stored()
+        write_atomically(path, json.dumps(spec.document()))
+        return spec

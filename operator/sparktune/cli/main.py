@@ -16,11 +16,18 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
+model = typer.Typer(help="Move experience between clusters, or build it from measured runs.", no_args_is_help=True)
+app.add_typer(model, name="model")
 
 MODELS = Path(typer.get_app_dir("sparktune"), "models")
 
 File = Annotated[Path, typer.Argument(help="A YAML file, or - for standard input.", show_default=False)]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object on standard output.")]
+Models = Annotated[Path, typer.Option(envvar="SPARKTUNE_MODELS", help="Folder of the models that local tunings share.")]
+Namespace = Annotated[str | None, typer.Option("--namespace", "-n", show_default="the context's")]
+Context = Annotated[str | None, typer.Option(help="A kubeconfig context.")]
+Local = Annotated[bool, typer.Option("--local", help="Use the models of local tunings, not the cluster's.")]
+NewFile = Annotated[Path | None, typer.Option("--output", "-o", help="A new file.", show_default="standard output")]
 
 
 @contextmanager
@@ -40,9 +47,7 @@ def tune(
     output: Annotated[
         Path | None, typer.Option(help="Folder for results and progress.", show_default="<name>-tuned")
     ] = None,
-    models: Annotated[
-        Path, typer.Option(envvar="SPARKTUNE_MODELS", help="Folder of the models that local tunings share.")
-    ] = MODELS,
+    models: Models = MODELS,
     as_json: AsJson = False,
 ) -> None:
     """Run a SparkTuningJob on local Spark, with no cluster. After Ctrl-C, run it again to resume."""
@@ -85,8 +90,8 @@ def init(
 @app.command()
 def apply(
     name: Annotated[str, typer.Argument(help="A finished SparkTuningJob.")],
-    namespace: Annotated[str | None, typer.Option("--namespace", "-n", show_default="the context's")] = None,
-    context: Annotated[str | None, typer.Option(help="A kubeconfig context.")] = None,
+    namespace: Namespace = None,
+    context: Context = None,
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Show the diff and stop.")] = False,
     as_json: AsJson = False,
@@ -96,6 +101,54 @@ def apply(
 
     with _refusals(as_json):
         run_apply(name, namespace, context, yes, dry_run, as_json)
+
+
+@model.command("export")
+def export_model(
+    name: Annotated[str, typer.Argument(help="A SparkTuningModel.")] = "default",
+    output: NewFile = None,
+    local: Local = False,
+    models: Models = MODELS,
+    namespace: Namespace = None,
+    context: Context = None,
+    as_json: AsJson = False,
+) -> None:
+    """Write a model as a manifest."""
+    from sparktune.cli.model import Place, run_export
+
+    with _refusals(as_json):
+        run_export(name, Place(models if local else None, namespace, context), output, as_json)
+
+
+@model.command("import")
+def import_model(
+    file: File,
+    name: Annotated[str | None, typer.Option(help="The model to add to.", show_default="the file's")] = None,
+    local: Local = False,
+    models: Models = MODELS,
+    namespace: Namespace = None,
+    context: Context = None,
+    as_json: AsJson = False,
+) -> None:
+    """Add a manifest's runs to a model. The runs that it has are kept."""
+    from sparktune.cli.model import Place, run_import
+
+    with _refusals(as_json):
+        run_import(file, name, Place(models if local else None, namespace, context), as_json)
+
+
+@model.command("train")
+def train_model(
+    files: Annotated[list[Path], typer.Argument(help="CSV: workload, size, cluster, seconds, failed, then settings.")],
+    name: Annotated[str, typer.Option(help="The name in the manifest.")] = "default",
+    output: NewFile = None,
+    as_json: AsJson = False,
+) -> None:
+    """Build a model's manifest from measured runs, offline, and say how well it predicts them."""
+    from sparktune.cli.model import run_train
+
+    with _refusals(as_json):
+        run_train(files, name, output, as_json)
 
 
 @app.command()

@@ -14,12 +14,13 @@ import typer
 
 from sparktune.api.documents import find_job, read_documents
 from sparktune.api.job import FROZEN_ONCE_STARTED, NOT_SAFE_MESSAGE, JobSpec
-from sparktune.api.trial import Cause, Trial, TrialSpec, TrialStatus
+from sparktune.api.trial import Cause, Role, Trial, TrialSpec, TrialStatus
 from sparktune.cli import local_store
 from sparktune.cli.plan import own_source
 from sparktune.cli.progress import Progress
 from sparktune.errors import Refusal
 from sparktune.learning.agent import final_weights
+from sparktune.learning.experience import runs_of
 from sparktune.learning.strategies import propose
 from sparktune.runners import local
 from sparktune.spark import units
@@ -113,7 +114,8 @@ class _Tuning:
         if action.verdict:
             for file_name, text in result_files(self._plan, action).items():
                 local_store.write_atomically(self._folder / file_name, text)
-        local_store.add_to_model(self._model, self.study, final_weights(self.study, self._prior, self._state.uid))
+        weights = final_weights(self.study, self._prior, self._state.uid)
+        local_store.add_to_model(self._model, runs_of(self.study), weights)
         return action
 
     def abandon_run(self, cause: Cause) -> None:
@@ -136,7 +138,9 @@ class _Tuning:
         log = self._folder / "logs" / f"{spec.number}.log"
         log.parent.mkdir(mode=0o700, exist_ok=True)
         app = self._plan.application(spec.settings, trial.name)
-        ended = trial.with_status(local.run(app, self._home, log, self._plan.own_timer, supervise))
+        # An event log costs time, and the proof must compare the runs that the user will have.
+        run = local.run if spec.role == Role.CONFIRMATION else local.run_with_metrics
+        ended = trial.with_status(run(app, self._home, log, self._plan.own_timer, supervise))
         status = supervision.review(self.study, ended)
         status.message = status.message and self._plan.redact(status.message)
         trials[-1] = trial.with_status(status)
@@ -162,7 +166,7 @@ def _report(study: Study, result: Result, folder: Path) -> Json:
     speedup = 1.0 if status.baseline and result.verdict else None
     if status.speedup and status.baseline and status.best:
         speedup = round(status.baseline.seconds / status.best.seconds, 3)
-    shown = {"verdict", "baseline", "best", "gain", "saving", "notes"}
+    shown = {"verdict", "baseline", "best", "gain", "changes", "saving", "notes"}
     return status.model_dump(mode="json", by_alias=True, include=shown) | {
         "reason": result.reason,
         "message": result.message,
@@ -177,6 +181,6 @@ def _summary(report: Json) -> str:
     lines = ["", f"{report['verdict'] or 'Failed'}: {report['message']}"]
     if report["verdict"] == "Improved":
         lines.append(f"{report['baseline']['duration']} to {report['best']['duration']}, {report['speedup']:.2f}x.")
-    if report["verdict"] in ("Improved", "Rescued"):
-        lines += [f"  {key} {value}" for key, value in report["conf"].items()]
+    for change in report["changes"]:
+        lines += [f"  {change['key']} {change['after']}", f"    {change['reason']}"]
     return "\n".join([*lines, f"{'Results and logs' if report['verdict'] else 'Logs'} are in {report['output']}."])

@@ -25,12 +25,17 @@ class HiBenchConfig(UserModel):
     service_account: str = SparkImage.service_account
 
 
+class EventLogsConfig(UserModel):
+    locations: list[str] = Field(default_factory=list)
+
+
 class Config(UserModel):
     namespaces: list[str] = Field(default_factory=list)
     """Empty means all."""
     prometheus: PrometheusConfig = Field(default_factory=PrometheusConfig)
     prices: PricesConfig = Field(default_factory=PricesConfig)
     hibench: HiBenchConfig = Field(default_factory=HiBenchConfig)
+    event_logs: EventLogsConfig = Field(default_factory=EventLogsConfig)
     pending_timeout: Duration = "10m"
     check_nodes: bool = True
     bind_address: str = "0.0.0.0"

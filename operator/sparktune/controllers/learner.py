@@ -6,11 +6,12 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
+from contextlib import suppress
 from typing import ParamSpec, TypeVar
 
 from sparktune.api.model import Weights
 from sparktune.api.trial import NodeLoad
-from sparktune.controllers.cluster import MODEL
+from sparktune.controllers import models
 from sparktune.controllers.job import Job
 from sparktune.errors import Refusal
 from sparktune.learning.experience import Memory, runs_of
@@ -30,24 +31,12 @@ class Learner:
         return self._call(_propose, study, prior(job, study), load)
 
     def remember(self, job: Job, study: Study) -> None:
-        """Adds the job's runs to its model. Another job may be doing the same, hence the loop."""
         if not runs_of(study):
             return
         weights = self._call(_final_weights, study, prior(job, study), job.uid)
-        while True:
-            body = job.cluster.get(MODEL, job.namespace, job.spec.model)
-            try:
-                memory = Memory.read(body["spec"] if body else {})
-            except Refusal:
-                return  # It is left for its owner to restore, and `prior` has set the condition.
-            written_before = memory.weights and memory.weights.job == job.uid
-            spec = memory.adding(study, None if written_before else weights).stored().document()
-            if body and job.cluster.replace(MODEL, body | {"spec": spec}):
-                return
-            if not body and job.cluster.create(
-                MODEL, job.namespace, {"metadata": {"name": job.spec.model}, "spec": spec}
-            ):
-                return
+        # A damaged model is left for its owner to restore, and `prior` has set the condition.
+        with suppress(Refusal):
+            models.add(job.cluster, job.namespace, job.spec.model, runs_of(study), weights)
 
     def close(self) -> None:
         with self._lock:
@@ -69,9 +58,8 @@ class Learner:
 
 def prior(job: Job, study: Study) -> Memory:
     """A model that cannot be read costs the job its head start, and nothing more."""
-    body = job.cluster.get(MODEL, job.namespace, job.spec.model)
     try:
-        memory = Memory.read(body["spec"] if body else {}).prior_for(study)
+        memory = (models.read(job.cluster, job.namespace, job.spec.model) or Memory()).prior_for(study)
     except Refusal as refusal:
         job.set_condition("ModelUsable", False, refusal.reason, f"Tuning without {job.spec.model}: {refusal}")
         return Memory()

@@ -44,7 +44,7 @@ class Reconciler:
         if job.settled:
             self.pods.forget(job.uid, but=set())
             return None
-        trials = Trials(job, self.pods, self._prometheus, self._config.pending_seconds)
+        trials = Trials(job, self.pods, self._prometheus, self._config)
         try:
             plan = self._plan(job, started=bool(trials.recorded()))
         except Refusal as refusal:

@@ -4,9 +4,11 @@ from contextlib import suppress
 from dataclasses import replace
 
 from sparktune.api.base import TRIAL_LABEL
-from sparktune.api.trial import Cause, Outcome, Trial, TrialSpec, TrialStatus
+from sparktune.api.trial import Cause, Outcome, Role, Trial, TrialSpec, TrialStatus
 from sparktune.controllers import metrics
 from sparktune.controllers.cluster import APPLICATION, EVENT, POD, TRIAL, ApiError, owner_reference
+from sparktune.controllers.config import Config
+from sparktune.controllers.insight import look_inside
 from sparktune.controllers.job import Job, now
 from sparktune.controllers.pod_memory import PodMemory
 from sparktune.errors import Refusal
@@ -27,9 +29,9 @@ _CLOCKS = {"run_seconds", "wall_seconds", "core_hours", "gib_hours"}
 
 
 class Trials:
-    def __init__(self, job: Job, memory: PodMemory, prometheus: Prometheus, pending_seconds: float) -> None:
+    def __init__(self, job: Job, memory: PodMemory, prometheus: Prometheus, config: Config) -> None:
         self._job, self._cluster = job, job.cluster
-        self._memory, self._prometheus, self._pending_seconds = memory, prometheus, pending_seconds
+        self._memory, self._prometheus, self._config = memory, prometheus, config
         listed = self._cluster.search(TRIAL, job.namespace, labelSelector=job.selector)
         self._bodies = {body["metadata"]["name"]: body for body in listed if job.owns(body)}
         self._pods = self._cluster.search(POD, job.namespace, labelSelector=job.selector)
@@ -153,7 +155,12 @@ class Trials:
         seen = kubeflow.Sighting(
             application, driver, self._memory.recall(self._job.uid, trial.name, "executor"), log, warnings
         )
-        return kubeflow.observe(trial.status, seen, app, plan.own_timer, now(), self._pending_seconds)
+        status = kubeflow.observe(trial.status, seen, app, plan.own_timer, now(), self._config.pending_seconds)
+        # Answering costs a driver time, and the proof must compare the runs that the user will have.
+        if application and trial.spec.role != Role.CONFIRMATION:
+            own = [pod for pod in self._pods if pod["metadata"]["labels"].get(TRIAL_LABEL) == trial.name]
+            status.metrics = look_inside(self._job, status, app, application, own, self._config.event_logs.locations)
+        return status
 
     def _finish(self, study: Study, trial: Trial) -> TrialStatus:
         status, driver = trial.status.model_copy(update={"finished_at": now()}), trial.status.driver

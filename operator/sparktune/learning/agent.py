@@ -4,9 +4,7 @@ import base64
 import copy
 from collections import OrderedDict
 from contextlib import suppress
-from dataclasses import replace
 
-import numpy as np
 import torch
 
 from sparktune.api.model import Run, Weights
@@ -15,12 +13,11 @@ from sparktune.learning import transitions
 from sparktune.learning.experience import Memory, runs_of, signature
 from sparktune.study.history import Study
 from sparktune.study.plan import digest
-from sparktune_rl.deepcat import DeepCAT, DeepCATConfig
+from sparktune_rl.deepcat import DeepCAT
 
 _UPDATES_A_RUN = 20
 _MOST_OFFLINE_UPDATES = 2000
 _WARM_START_SHARE = 4
-_HIGH_REWARD_QUANTILE = 0.7
 _CACHED_AGENTS = 32
 
 # Networks this small gain nothing from threads, and trials may be running on the other cores.
@@ -51,22 +48,22 @@ def trained_agent(study: Study, prior: Memory) -> DeepCAT:
 
 
 def final_weights(study: Study, prior: Memory, job_uid: str) -> Weights | None:
-    if not runs_of(study) or not len(study.plan.space):
+    """`auto` keeps none: its critics take under a second to train."""
+    if study.plan.spec.strategy != "deepcat" or not runs_of(study) or not len(study.plan.space):
         return None
     packed = base64.b64encode(trained_agent(study, prior).td3.weights()).decode()
     return Weights(signature=signature(study.plan), job=job_uid, safetensors=packed)
 
 
+def offline_updates(runs: int) -> int:
+    return min(_MOST_OFFLINE_UPDATES, _UPDATES_A_RUN * runs)
+
+
 def _train_offline(study: Study, runs: list[Run], weights: Weights | None) -> DeepCAT:
     plan = study.plan
     experience = [transitions.transition(plan, run) for run in runs]
-    config = DeepCATConfig()
-    if plan.spec.strategy == "auto" and experience:
-        # On a job that is already well tuned, no run reaches the paper's fixed threshold.
-        threshold = np.quantile([item.reward for item in experience], _HIGH_REWARD_QUANTILE)
-        config = replace(config, reward_threshold=float(threshold))
-    agent = DeepCAT(transitions.STATE_SIZE, len(plan.space), plan.spec.seed, config)
-    updates = min(_MOST_OFFLINE_UPDATES, _UPDATES_A_RUN * len(runs))
+    agent = DeepCAT(transitions.STATE_SIZE, len(plan.space), plan.spec.seed)
+    updates = offline_updates(len(runs))
     # Weights are only a cache: if they are damaged, the runs give them again.
     with suppress(ValueError):
         if weights:

@@ -5,6 +5,8 @@ import gzip
 import zlib
 from collections import Counter
 from dataclasses import dataclass, field
+from functools import cache
+from importlib import resources
 
 from pydantic import TypeAdapter
 
@@ -15,6 +17,7 @@ from sparktune.api.trial import Outcome
 from sparktune.errors import Refusal
 from sparktune.study.history import Study, teaches
 from sparktune.study.plan import Plan, digest
+from sparktune.study.relevance import profile
 
 MOST_RUNS = 2000
 # With the weights, and both in base64, this keeps a model well under an object's 1 MiB.
@@ -47,9 +50,9 @@ class Memory:
             runs = _capped(runs, len(runs) * 9 // 10)
         return ModelSpec(runs=len(runs), experience=base64.b64encode(packed).decode(), weights=self.weights)
 
-    def adding(self, study: Study, weights: Weights | None) -> "Memory":
+    def adding(self, runs: list[Run], weights: Weights | None = None) -> "Memory":
         """Keyed by trial, so that adding twice, or beside another job, loses and repeats nothing."""
-        return Memory(list({run.uid: run for run in [*self.runs, *runs_of(study)]}.values()), weights or self.weights)
+        return Memory(list({run.uid: run for run in [*self.runs, *runs]}.values()), weights or self.weights)
 
     def prior_for(self, study: Study) -> "Memory":
         """What this study can use: not its own trials, and nothing from the other mode of running."""
@@ -64,6 +67,13 @@ class Memory:
         return Prior(runs=len(self.runs), weights=self.weights is not None)
 
 
+@cache
+def starting_runs(local: bool) -> list[Run]:
+    """The experience that ships with sparktune. hack/starting_model.py makes it."""
+    lines = resources.files(__package__).joinpath("starting_model.jsonl").read_bytes().splitlines()
+    return [run for run in map(Run.model_validate_json, lines) if run.local == local]
+
+
 def signature(plan: Plan) -> str:
     """Weights mean something only for the same unit cube and the same reward."""
     ranges = [(key, p.low, p.high) for key, p in plan.space.parameters.items()]
@@ -71,21 +81,21 @@ def signature(plan: Plan) -> str:
 
 
 def runs_of(study: Study) -> list[Run]:
-    reference, space = study.reference, study.plan.space
-    if reference is None:
+    if (reference := study.reference) is None:
         return []
-    app, size = study.plan.baseline, study.plan.size({})
+    app, size, baseline_profile = study.plan.baseline, study.plan.size({}), profile(reference)
     runs = []
     for trial, following in zip(study.trials, [*study.trials[1:], None], strict=True):
         if not teaches(trial):
             continue
-        numbers, status = space.numbers(trial.spec.settings), trial.status
+        status = trial.status
         runs.append(
             Run(
                 uid=trial.uid,
                 workload=study.plan.workload_key,
+                family=study.plan.family_key,
                 local=bool(app.local_threads),
-                settings={key: space.parameters[key].setting.write(number) for key, number in numbers.items()},
+                settings=study.plan.in_force(trial.spec.settings),
                 outcome=Outcome.OUT_OF_MEMORY if status.memory_loss else status.outcome or Outcome.FAILED,
                 seconds=status.seconds,
                 cost=status.cost,
@@ -95,6 +105,7 @@ def runs_of(study: Study) -> list[Run]:
                 baseline_memory_mib=size.total.memory_mib,
                 load=trial.spec.load,
                 next_load=following.spec.load if following else None,
+                profile=baseline_profile,
             )
         )
     return runs

@@ -6,7 +6,7 @@ from contextlib import suppress
 import numpy as np
 
 from sparktune.api.model import Run
-from sparktune.api.trial import NodeLoad, Outcome
+from sparktune.api.trial import NodeLoad
 from sparktune.spark.space import Space, Vector
 from sparktune.study.history import MOST_SLOWDOWN
 from sparktune.study.plan import Plan
@@ -35,9 +35,10 @@ def numbers(space: Space, run: Run) -> dict[str, float]:
 
 
 def reward(plan: Plan, run: Run) -> float:
-    if run.outcome not in (Outcome.SUCCEEDED, Outcome.TOO_SLOW) or not run.seconds or not run.cost:
+    if run.failed or not run.seconds:
         return deepcat.reward(None)
-    if not plan.minimizes_cost:
+    # Runs that were measured elsewhere have no price.
+    if not (plan.minimizes_cost and run.cost and run.baseline_cost):
         return deepcat.reward(run.seconds / run.baseline_seconds)
     own_deadline = plan.deadline_seconds if run.workload == plan.workload_key else None
     lateness = run.seconds / (own_deadline or MOST_SLOWDOWN * run.baseline_seconds)

@@ -18,7 +18,8 @@ import psutil
 
 from sparktune.api.trial import Cause, NodeLoad, TrialStatus
 from sparktune.errors import Refusal
-from sparktune.runners import logs
+from sparktune.runners import event_log, logs
+from sparktune.runners.tally import MetricsUnknown
 from sparktune.spark.application import Application, dig
 from sparktune.spark.footprint import footprint
 from sparktune.spark.properties import properties_text
@@ -70,6 +71,21 @@ def local_path(uri: str, folder: Path) -> str:
     """A file of the job, on this machine. A relative path starts at `folder`."""
     path = re.sub(r"^(local|file):(//)?", "", uri)
     return uri if "://" in path else str((folder / Path(path).expanduser()).resolve())
+
+
+def run_with_metrics(
+    app: Application, folder: Path, log_path: Path, own_timer: bool, supervise: Supervisor
+) -> TrialStatus:
+    """As `run`, with an event log that is read and then deleted."""
+    with tempfile.TemporaryDirectory(prefix="sparktune-events-") as events:
+        conf = {"enabled": "true", "dir": f"file://{events}", "rolling.enabled": "false", "compress": "false"}
+        logged = app.patched({"sparkConf": {f"spark.eventLog.{name}": value for name, value in conf.items()}})
+        status = run(logged, folder, log_path, own_timer, supervise)
+        written = [path for path in Path(events).iterdir() if not path.name.startswith(".")]
+        with suppress(MetricsUnknown):
+            if written:
+                status.metrics = event_log.read(events, max(written, key=lambda path: path.stat().st_size).stem)
+        return status
 
 
 def run(app: Application, folder: Path, log_path: Path, own_timer: bool, supervise: Supervisor) -> TrialStatus:

@@ -12,6 +12,7 @@ from sparktune.spark import units
 
 INSTANCES = "spark.executor.instances"
 MAX_EXECUTORS = "spark.dynamicAllocation.maxExecutors"
+EXECUTORS = (INSTANCES, MAX_EXECUTORS)
 EXECUTOR_CORES = "spark.executor.cores"
 EXECUTOR_MEMORY = "spark.executor.memory"
 DRIVER_CORES = "spark.driver.cores"

@@ -72,6 +72,10 @@ class Space:
             key: p.setting.read(settings[key]) if key in settings else p.baseline for key, p in self.parameters.items()
         }
 
+    def given(self, settings: Settings) -> dict[str, float]:
+        """The numbers of those of `settings` that are searched."""
+        return {key: self.parameters[key].setting.read(value) for key, value in settings.items() if key in self}
+
     def settings(self, numbers: dict[str, float]) -> Settings:
         """The changes that `numbers` make, each snapped into its range."""
         snapped = {key: p.snap(numbers.get(key, p.baseline)) for key, p in self.parameters.items()}

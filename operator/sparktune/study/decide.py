@@ -44,9 +44,9 @@ def next_action(study: Study, propose: Proposer) -> Action:
     return broken if broken and not result.settings else result
 
 
-def _trial(study: Study, role: Role, settings: Settings, origin: str, **links: int | None) -> TrialSpec:
+def _trial(study: Study, role: Role, settings: Settings, origin: str, **rest: object) -> TrialSpec:
     number = study.trials[-1].spec.number + 1 if study.trials else 0
-    fields = {"number": number, "role": role, "settings": settings, "origin": origin, **links}
+    fields = {"number": number, "role": role, "settings": settings, "origin": origin, **rest}
     return TrialSpec.model_validate(fields | {"budget_key": study.plan.budget_key})
 
 
@@ -93,11 +93,13 @@ def _search(study: Study, propose: Proposer | None) -> TrialSpec | None:
         return (committed + budget.expected(study, settings)).within(budget.left(study))
 
     if (lost := _worth_repeating(study)) and affordable(lost.spec.settings):
-        return _trial(study, lost.spec.role, lost.spec.settings, lost.spec.origin, repeats=lost.spec.number)
+        spec = lost.spec
+        return _trial(study, spec.role, spec.settings, spec.origin, reasons=spec.reasons, repeats=spec.number)
     wanted = budget.searches_left(study)
     for role, source in ((Role.TRAINING, explore), (Role.STEP, propose)):
         if wanted[role] and source and (proposal := source(study)):
-            return _trial(study, role, proposal.settings, proposal.origin) if affordable(proposal.settings) else None
+            step = _trial(study, role, proposal.settings, proposal.origin, reasons=proposal.reasons)
+            return step if affordable(proposal.settings) else None
     return None
 
 

@@ -1,12 +1,14 @@
-"""Settings drawn with no model: training trials, and the fallback of every strategy."""
+"""Proposals, and settings drawn with no model: training trials, and the fallback of every strategy."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from sparktune.spark.catalogue import Settings
 from sparktune.spark.space import Vector
 from sparktune.study.history import Study
+
+Numbers = dict[str, float]
 
 _DRAWS = 200
 
@@ -15,6 +17,30 @@ _DRAWS = 200
 class Proposal:
     settings: Settings
     origin: str
+    reasons: dict[str, str] = field(default_factory=dict)
+    """By setting."""
+
+
+@dataclass(frozen=True)
+class Move:
+    name: str
+    changes: Numbers
+    reason: str
+
+
+def scaled(numbers: Numbers, factor: float, *keys: str) -> Numbers:
+    """New values for those of `keys` that are searched."""
+    return {key: numbers[key] * factor for key in keys if key in numbers}
+
+
+def proposal_of(study: Study, origin: str, moves: list[Move]) -> Proposal | None:
+    """The best settings so far with these moves made."""
+    before = study.incumbent.spec.settings if study.incumbent else {}
+    changes = {key: number for move in moves for key, number in move.changes.items()}
+    if not (settings := launchable(study, study.plan.space.numbers(before) | changes)):
+        return None
+    reasons = {key: move.reason for move in moves for key in move.changes if settings.get(key) != before.get(key)}
+    return Proposal(settings, origin, reasons)
 
 
 def generator(study: Study) -> np.random.Generator:
@@ -22,7 +48,7 @@ def generator(study: Study) -> np.random.Generator:
     return np.random.default_rng([study.plan.spec.seed, len(study.trials)])
 
 
-def launchable(study: Study, numbers: dict[str, float]) -> Settings | None:
+def launchable(study: Study, numbers: Numbers) -> Settings | None:
     """`numbers` clipped to what may be launched, unless that has been tried."""
     settings = study.plan.fit(numbers, study.incumbent.spec.settings if study.incumbent else {})
     return None if any(trial.spec.settings == settings for trial in study.trials) else settings

@@ -106,14 +106,14 @@ class Study:
         )
 
     def preferred(self, trials: list[Trial]) -> Trial | None:
-        """Of the runs within noise of the best, the one that requests least and then changes least.
+        """Of the runs within noise of the best, the one that adds least to the requests and then changes least.
 
         Otherwise a lucky second would buy gigabytes that do nothing.
         """
 
         def burden(trial: Trial) -> tuple[float, int, float]:
             settings = trial.spec.settings
-            return self.plan.prices.a_second(self.plan.size(settings).total), len(settings), self.score(trial)
+            return max(1, self.plan.price_ratio(settings)), len(settings), self.score(trial)
 
         lowest = min(map(self.score, trials), default=0)
         return min((trial for trial in trials if self.score(trial) <= lowest * (1 + NOISE)), key=burden, default=None)

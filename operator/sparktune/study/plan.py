@@ -15,6 +15,7 @@ from sparktune.spark.application import Application, Json
 from sparktune.spark.capacity import Capacity, Room
 from sparktune.spark.catalogue import MAX_EXECUTORS, SIZING, Settings
 from sparktune.spark.edits import conf_patch, with_settings
+from sparktune.spark.effects import TASK_CPUS
 from sparktune.spark.footprint import Footprint, Resources, footprint
 from sparktune.spark.parameters import Wish, build_space, without_inert
 from sparktune.spark.redaction import Redactor
@@ -89,6 +90,12 @@ class Plan:
         return digest([*code, image_without_tag, reference and reference.name])
 
     @cached_property
+    def family_key(self) -> str:
+        """The same at every input size, and for measured runs that bear the job's name."""
+        named = self.spec.workload.hibench or self.spec.workload.application_ref
+        return digest([named.name]) if named else self.workload_key
+
+    @cached_property
     def redact(self) -> Redactor:
         return Redactor(self.source.spec, self.application({}, "").spec)
 
@@ -100,11 +107,26 @@ class Plan:
             app = app.patched({"arguments": overrides["arguments"]})
         return with_environment(with_settings(app, settings), overrides["env"])
 
+    def in_force(self, settings: Settings) -> Settings:
+        """With the baseline's value of everything that could have been searched, pinned or not."""
+        return self._searchable | settings
+
+    @cached_property
+    def _searchable(self) -> Settings:
+        parameters = build_space(self.baseline, {})[0].parameters | self.space.parameters
+        values = {key: p.setting.write(p.baseline) for key, p in parameters.items()}
+        task_cpus = self.baseline.read(TASK_CPUS, float, 1.0)
+        return values | ({TASK_CPUS: f"{task_cpus:g}"} if task_cpus != 1 else {})
+
     def size(self, settings: Settings) -> Footprint:
         sizing = frozenset(item for item in settings.items() if item[0] in SIZING)
         if sizing not in self._sizes:
             self._sizes[sizing] = footprint(with_settings(self.baseline, dict(sizing)))
         return self._sizes[sizing]
+
+    def price_ratio(self, settings: Settings) -> float:
+        """What a second costs with these settings, over the baseline's."""
+        return self.prices.a_second(self.size(settings).total) / self.prices.a_second(self.size({}).total)
 
     def objection(self, settings: Settings) -> str | None:
         """Why these settings may not be launched, if so."""

@@ -16,6 +16,7 @@ from sparktune.study import budget
 from sparktune.study.confirmation import Confirmation, confirmations
 from sparktune.study.history import Study, memory_cause
 from sparktune.study.plan import Plan
+from sparktune.study.reasons import changes
 
 PHASES = {
     Role.BASELINE: Phase.BASELINE,
@@ -146,7 +147,7 @@ def summarise(study: Study, result: Result | None) -> JobStatus:
     status.spent.cost = round(study.plan.prices.of(status.spent.core_hours, gib_hours), 5)
     if result:
         status.phase = Phase.SUCCEEDED if result.verdict else Phase.FAILED
-        status.verdict = result.verdict
+        status.verdict, status.changes = result.verdict, changes(study, result.settings)
         if result.confirmation:
             _add_proof(status, study, result.confirmation)
     return status

@@ -1,0 +1,1 @@
+"""The tuners that sparktune is compared with."""
