@@ -11,7 +11,7 @@ JAVA := $(TOOLS)/java/.installed
 export JAVA_HOME := $(TOOLS)/java/lib/jvm
 endif
 
-.PHONY: demo test lint format generate e2e
+.PHONY: demo test lint format generate bench e2e
 
 demo: .venv/.installed $(JAVA) ## Tune PageRank on local Spark
 	$(BIN)/sparktune tune manifests/local/pagerank.yaml
@@ -33,6 +33,9 @@ format: .venv/.installed
 
 generate: .venv/.installed ## Rewrite crds/ and the settings table
 	$(BIN)/python hack/generate.py
+
+bench: .venv/.installed $(JAVA) ## Install what benchmarks/ needs
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[local,dev,bench]'
 
 e2e: .venv/.installed $(TOOLS)/cluster/.installed ## Tune for real on the cluster in KUBECONFIG; see docs/development.md
 	$(BIN)/pytest -m e2e -s tests/e2e $(ARGS)

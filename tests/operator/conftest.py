@@ -31,7 +31,8 @@ def spark(plane, stack):
 @pytest.fixture(scope="package")
 def operator(plane, spark, stack, tmp_path_factory):
     url = start_prometheus(tmp_path_factory.mktemp("prometheus"), stack)
-    operator = Operator(plane, prometheus={"url": url}, pendingTimeout="20s")
+    logs = {"locations": [f"file://{plane.folder}/event-logs"]}
+    operator = Operator(plane, prometheus={"url": url}, eventLogs=logs, pendingTimeout="20s")
     stack.callback(operator.kill)
     return operator
 

@@ -86,6 +86,7 @@ class ScriptedSpark:
         status = {
             "applicationState": {"state": script.state, **error},
             "submissionID": app["metadata"]["uid"],
+            "sparkApplicationId": "spark-1",
             "driverInfo": {},
         }
         path = f"{APPLICATIONS}/namespaces/{namespace}/sparkapplications/{name}/status"

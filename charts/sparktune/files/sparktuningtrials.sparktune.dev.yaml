@@ -249,56 +249,92 @@ spec:
                     type: string
                   askedAt:
                     description: For Rest, the trial's `runSeconds` when the driver was asked.
+                    maximum: 1000000000000.0
+                    minimum: 0
                     type: number
                   activeSeconds:
                     description: How long at least one stage ran. The rest is start-up and the driver's own work.
+                    maximum: 1000000000000.0
+                    minimum: 0
                     type: number
                   stages:
+                    maximum: 1000000000000
+                    minimum: 1
                     type: integer
                   tasks:
+                    maximum: 1000000000000
+                    minimum: 1
                     type: integer
                   taskSeconds:
                     description: The time of all tasks together.
+                    maximum: 1000000000000.0
+                    minimum: 0
                     type: number
                   idleShare:
                     description: The share of executors' cores that had no task while stages ran.
+                    maximum: 1
+                    minimum: 0
                     type: number
                   gcShare:
                     description: The share of task time spent collecting garbage.
+                    maximum: 1
+                    minimum: 0
                     type: number
                   skew:
                     description: A stage's longest task over its mean task, averaged over stages by their time.
+                    maximum: 1000000000000.0
+                    minimum: 0
                     type: number
                   inputMib:
+                    maximum: 1000000000000.0
+                    minimum: 0
                     type: number
                   shuffleMib:
                     description: Written by all stages.
+                    maximum: 1000000000000.0
+                    minimum: 0
                     type: number
                   largestShuffleMib:
                     description: The most that one stage wrote or read.
+                    maximum: 1000000000000.0
+                    minimum: 0
                     type: number
                   spillMib:
                     description: Written to disk for want of memory.
+                    maximum: 1000000000000.0
+                    minimum: 0
                     type: number
                   peakTaskMib:
                     description: The most execution memory that one task held.
+                    maximum: 1000000000000.0
+                    minimum: 0
                     type: number
                   peakHeapMib:
+                    maximum: 1000000000000.0
+                    minimum: 0
                     type: number
                     description: The most heap in use on one executor, garbage included. Spark samples it at heartbeats.
                   scans:
                     properties:
                       share:
                         description: The share of all task time that stages of this kind took.
+                        maximum: 1
+                        minimum: 0
                         type: number
                       tasks:
                         description: The tasks of the heaviest such stage.
+                        maximum: 1000000000000
+                        minimum: 1
                         type: integer
                       mib:
                         description: What that stage read.
+                        maximum: 1000000000000.0
+                        minimum: 0
                         type: number
                       taskSeconds:
                         description: The mean time of its tasks.
+                        maximum: 1000000000000.0
+                        minimum: 0
                         type: number
                     required:
                     - share
@@ -311,15 +347,23 @@ spec:
                     properties:
                       share:
                         description: The share of all task time that stages of this kind took.
+                        maximum: 1
+                        minimum: 0
                         type: number
                       tasks:
                         description: The tasks of the heaviest such stage.
+                        maximum: 1000000000000
+                        minimum: 1
                         type: integer
                       mib:
                         description: What that stage read.
+                        maximum: 1000000000000.0
+                        minimum: 0
                         type: number
                       taskSeconds:
                         description: The mean time of its tasks.
+                        maximum: 1000000000000.0
+                        minimum: 0
                         type: number
                     required:
                     - share
@@ -356,6 +400,9 @@ spec:
                 - caches
                 type: object
                 description: What Spark measured inside the run. Confirmation runs are left undisturbed, and have none.
+              eventLogError:
+                type: string
+                description: Why its event log, in a location that the chart lists, could not be read.
               submissionId:
                 type: string
                 description: Kubeflow's name for the attempt, to notice a restart.

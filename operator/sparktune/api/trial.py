@@ -168,6 +168,8 @@ class TrialStatus(Model):
     """Neighbours were much busier than in earlier runs, so its time is not used."""
     metrics: RunMetrics | None = None
     """What Spark measured inside the run. Confirmation runs are left undisturbed, and have none."""
+    event_log_error: str | None = None
+    """Why its event log, in a location that the chart lists, could not be read."""
     submission_id: str | None = None
     """Kubeflow's name for the attempt, to notice a restart."""
     driver: PodRecord | None = None

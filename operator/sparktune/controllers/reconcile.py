@@ -7,7 +7,7 @@ from functools import cache
 from sparktune.api.job import NOT_SAFE_MESSAGE
 from sparktune.api.status import JobStatus, Phase, Spent
 from sparktune.api.trial import NodeLoad, TrialSpec
-from sparktune.controllers import baseline, learner, metrics, output
+from sparktune.controllers import baseline, insight, learner, metrics, output
 from sparktune.controllers.cluster import JOB, LIMIT_RANGE, NODE, QUOTA, Cluster
 from sparktune.controllers.config import Config
 from sparktune.controllers.job import Job, now
@@ -51,6 +51,8 @@ class Reconciler:
             trials.abandon(f"The job stalled: {refusal}")
             return self._stall(job, job.status.model_copy(deep=True), refusal)
         study = trials.advance(Study(plan, trials.recorded(), job.status.spent.seconds_at(now())))
+        if study.reference:
+            insight.set_condition(job, study.reference)
         try:
             return self._proceed(job, trials, study)
         except Refusal as refusal:

@@ -8,7 +8,7 @@ from sparktune.api.trial import Cause, Outcome, Role, Trial, TrialSpec, TrialSta
 from sparktune.controllers import metrics
 from sparktune.controllers.cluster import APPLICATION, EVENT, POD, TRIAL, ApiError, owner_reference
 from sparktune.controllers.config import Config
-from sparktune.controllers.insight import look_inside
+from sparktune.controllers.insight import with_metrics
 from sparktune.controllers.job import Job, now
 from sparktune.controllers.pod_memory import PodMemory
 from sparktune.errors import Refusal
@@ -159,7 +159,7 @@ class Trials:
         # Answering costs a driver time, and the proof must compare the runs that the user will have.
         if application and trial.spec.role != Role.CONFIRMATION:
             own = [pod for pod in self._pods if pod["metadata"]["labels"].get(TRIAL_LABEL) == trial.name]
-            status.metrics = look_inside(self._job, status, app, application, own, self._config.event_logs.locations)
+            return with_metrics(status, app, application, own, self._config.event_logs.locations)
         return status
 
     def _finish(self, study: Study, trial: Trial) -> TrialStatus:

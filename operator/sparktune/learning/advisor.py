@@ -16,7 +16,7 @@ from sparktune_rl.replay import Mask, Vector
 
 _RUN_NOISE = 0.025
 _SLOW_RUN_NOISE = 0.2
-_THRIFT = 0.15
+_THRIFT = 0.2
 """What a trial's own extra time weighs against the gain that it may find."""
 _FAILURE_LOSS = 0.5
 _USUAL_RISK = 0.04

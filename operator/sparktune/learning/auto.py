@@ -59,7 +59,8 @@ def _recall(study: Study, prior: Memory) -> Proposal | None:
     earlier = [
         run
         for run in prior.runs
-        if run.workload == plan.workload_key and run.outcome == Outcome.SUCCEEDED and (run.seconds or 0) <= allowed
+        if run.workload == plan.workload_key and run.outcome == Outcome.SUCCEEDED
+        if (run.seconds or 0) <= allowed and objective(run) < math.inf
     ]
     if not earlier or any(trial.spec.origin == "recalled" for trial in study.trials):
         return None

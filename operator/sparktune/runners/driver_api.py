@@ -34,7 +34,10 @@ def read(url: str) -> RunMetrics:
     try:
         with httpx.Client(base_url=f"{url}/api/v1", timeout=_TIMEOUT, trust_env=False) as client:
             return _read(_Driver(client))
-    except (httpx.HTTPError, httpx.InvalidURL, ValueError, LookupError, TypeError, AttributeError) as error:
+    except MetricsUnknown:
+        raise
+    # The reply is the job's own to shape, so it may break the reading in any way.
+    except Exception as error:
         raise MetricsUnknown(f"the driver's REST API did not answer ({type(error).__name__})") from None
 
 
