@@ -22,6 +22,7 @@ from sparktune.study.relevance import relevance
 from sparktune.study.rescue import rescue
 from sparktune_rl.replay import Vector
 
+_SEARCH = "twin-q"
 _MOST_OWN_RUNS = 80
 _CACHED_SOURCES = 32
 _ADVICE_GAIN = 0.05
@@ -96,12 +97,18 @@ class _Search:
         self._runs = list(map(observed, own))
         self._relevance = relevance(best)
         self._advisor = Advisor(situation_of(own[0]), _sources(experience, self._plan.spec.seed), self._relevance)
+        self._advised = {
+            (key, trial.spec.settings.get(key))
+            for trial in study.searched
+            if trial.spec.origin != _SEARCH
+            for key in trial.spec.reasons
+        }
         self._in_force = self._plan.in_force({})
 
     def step(self, last: bool = False) -> Proposal | None:
         """The Twin-Q walk: noise is added to the best settings, and again to those that the smaller critic favours."""
-        study, rng, start = self._study, generator(self._study), self._best.spec.settings
-        advised = advice(study, self._best)
+        study, rng, base = self._study, generator(self._study), self._likeliest_best()
+        start, advised = base.spec.settings, advice(study, base)
         near = candidates.single_changes(study, start, self._relevance)
         tried = [proposal.settings for proposal in advised] + near
         if not tried:
@@ -110,14 +117,14 @@ class _Search:
         # The last step has no trim after it, so it makes no change that could ride along with another.
         if not last:
             walkers = [tried[place] for place in np.argsort(-worth)[:_WALKERS]]
-            tried += candidates.wanderings(study, walkers, self._relevance, rng)
+            tried += candidates.wanderings(study, start, walkers, self._relevance, rng)
             worth = self._worth(tried, len(advised))
         if (place := int(worth.argmax())) < len(advised):
             return advised[place]
         changed = [key for key, value in tried[place].items() if start.get(key) != value]
         company = f", with {', '.join(changed)} changed together" if len(changed) > 1 else ""
-        why = f"Found by search: trial {study.trials[-1].spec.number + 1} ran better than the best before it{company}."
-        return Proposal(tried[place], "twin-q", dict.fromkeys(changed, why))
+        why = f"Found by search in trial {study.trials[-1].spec.number + 1}{company}."
+        return Proposal(tried[place], _SEARCH, dict.fromkeys(changed, why))
 
     def trim(self) -> Proposal | None:
         """The best settings, less the change that seems to do least and any others that seem to do nothing.
@@ -141,6 +148,16 @@ class _Search:
             dropped = dropped[: len(dropped) // 2]
         return None
 
+    def _likeliest_best(self) -> Trial:
+        """Gains too small for one run to show can then add up, and one lucky run does not lead the search."""
+        usable = [trial for trial in self._finished if self._study.eligible(trial)] or [self._best]
+        settings = [trial.spec.settings for trial in usable]
+        return usable[int(np.argmin(self._log_objectives(settings) + self._burdens(settings)))]
+
+    def _burdens(self, tried: list[Settings]) -> Vector:
+        """A change that an engineer would make needs no excuse."""
+        return _A_CHANGE * np.array([len(settings.items() - self._advised) for settings in tried])
+
     def _outlook(self, tried: list[Settings]) -> Outlook:
         threads = self._plan.baseline.local_threads and self._plan.baseline.slots
         return self._advisor.outlook(self._runs, [measures(self._in_force | each, threads) for each in tried])
@@ -148,7 +165,7 @@ class _Search:
     def _worth(self, tried: list[Settings], advised: int) -> Vector:
         outlook, first = self._outlook(tried), self._finished[0].status.seconds or 1
         everything = [trial.spec.settings for trial in self._finished] + tried
-        surcharges = self._log_prices(everything) + _A_CHANGE * np.array(list(map(len, everything)))
+        surcharges = self._log_prices(everything) + self._burdens(everything)
         surcharges[outlook.runs : outlook.runs + advised] -= _ADVICE_GAIN
         allowed = self._study.allowed_seconds
         late = np.array([(trial.status.seconds or 0) > allowed for trial in self._finished])

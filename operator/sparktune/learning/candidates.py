@@ -27,10 +27,13 @@ def single_changes(study: Study, start: Settings, relevance: Mapping[str, float]
 
 
 def wanderings(
-    study: Study, starts: list[Settings], relevance: Mapping[str, float], rng: np.random.Generator
+    study: Study, best: Settings, starts: list[Settings], relevance: Mapping[str, float], rng: np.random.Generator
 ) -> list[Settings]:
-    """One or two more changes to each start, drawn by how much each setting is likely to matter."""
-    space, best = study.plan.space, study.incumbent.spec.settings if study.incumbent else {}
+    """One or two more changes to each start, drawn by how much each setting is likely to matter.
+
+    Each is a step from `best`, so that no two add up to a leap.
+    """
+    space = study.plan.space
     if not (parameters := _mattering(study, relevance)):
         return []
     odds = np.array([effect_of(p.key).sway * relevance.get(p.key, 1) for p in parameters])

@@ -35,7 +35,7 @@ def expert_step(study: Study) -> Proposal | None:
     best = study.incumbent
     if not best or not (metrics := telling_metrics(best)) or any(t.spec.origin == EXPERT for t in study.searched):
         return None
-    return proposal_of(study, EXPERT, diagnosis.first_step(study, best, metrics))
+    return proposal_of(study, best, EXPERT, diagnosis.first_step(study, best, metrics))
 
 
 def advice(study: Study, best: Trial) -> list[Proposal]:
@@ -54,7 +54,7 @@ def advice(study: Study, best: Trial) -> list[Proposal]:
         for name, keys in _SHRINKS.items():
             if (losses := _losses(study, name)) < 2:
                 moves.append(Move(name, scaled(now, 0.7 if losses else 0.5, *keys), why))
-    return list(filter(None, (proposal_of(study, move.name, [move]) for move in moves)))
+    return list(filter(None, (proposal_of(study, best, move.name, [move]) for move in moves)))
 
 
 def _losses(study: Study, move: str) -> int:

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from sparktune.api.trial import Trial
 from sparktune.spark.catalogue import Settings
 from sparktune.spark.space import Vector
 from sparktune.study.history import Study
@@ -33,9 +34,9 @@ def scaled(numbers: Numbers, factor: float, *keys: str) -> Numbers:
     return {key: numbers[key] * factor for key in keys if key in numbers}
 
 
-def proposal_of(study: Study, origin: str, moves: list[Move]) -> Proposal | None:
-    """The best settings so far with these moves made."""
-    before = study.incumbent.spec.settings if study.incumbent else {}
+def proposal_of(study: Study, start: Trial, origin: str, moves: list[Move]) -> Proposal | None:
+    """The settings of `start` with these moves made."""
+    before = start.spec.settings
     changes = {key: number for move in moves for key, number in move.changes.items()}
     if not (settings := launchable(study, study.plan.space.numbers(before) | changes)):
         return None

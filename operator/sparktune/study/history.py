@@ -69,7 +69,7 @@ class Study:
 
     @cached_property
     def incumbent(self) -> Trial | None:
-        """What the search builds on."""
+        """What would be confirmed if the search ended now."""
         return self.preferred(self._usable)
 
     @cached_property
