@@ -156,7 +156,7 @@ class _Search:
 
     def _burdens(self, tried: list[Settings]) -> Vector:
         """A change that an engineer would make needs no excuse."""
-        return _A_CHANGE * np.array([len(settings.items() - self._advised) for settings in tried])
+        return np.array([_A_CHANGE * len(settings.items() - self._advised) for settings in tried])
 
     def _outlook(self, tried: list[Settings]) -> Outlook:
         threads = self._plan.baseline.local_threads and self._plan.baseline.slots
