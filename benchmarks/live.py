@@ -93,7 +93,7 @@ def main():
     parser.add_argument("--scale", type=float, default=0.5, help="TPC-H's scale factor")
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--steps", type=int, default=10)
-    parser.add_argument("--rounds", type=int, default=3, help="fresh runs of each final answer")
+    parser.add_argument("--rounds", type=int, default=2, help="fresh runs of each final answer")
     parser.add_argument("--plot", type=Path)
     args = parser.parse_args()
     bench, tuners = Bench(args.folder, args.scale, args.steps), ("auto", *PEERS)

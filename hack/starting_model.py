@@ -92,11 +92,10 @@ def _kubectl(*arguments: str, given: str | None = None) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("where", choices=("local", "cluster"))
-    parser.add_argument("--trials", type=int, default=9, help="for each workload, beside its baseline")
-    parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=WORKLOADS)
+    parser.add_argument("--trials", type=int, default=6, help="for each workload, beside its baseline")
     args = parser.parse_args()
     runs = starting_runs(local=args.where != "local")
-    for workload in args.workloads:
+    for workload in WORKLOADS if args.where == "local" else WORKLOADS[:3]:
         made = (local_runs if args.where == "local" else cluster_runs)(workload, args.trials)
         print(workload, [run.seconds or run.outcome.value for run in made], flush=True)
         # The load of the machine that made them says nothing to anyone else.

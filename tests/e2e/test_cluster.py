@@ -120,8 +120,10 @@ def create_own_job(create, values, path):
 
 def test_an_oversized_job_comes_out_cheaper_within_its_deadline(create, values):
     name = create_own_job(create, values, "oversized.yaml")
-    status, _ = finish(name)
+    status, trials = finish(name)
     assert status["verdict"] == "Improved" and status["gain"]["percent"] >= 30
+    print(yaml.safe_dump(status["changes"]))
+    assert "diagnosis" in [trial["spec"]["origin"] for trial in trials]
     print(kubectl.run(SPARKTUNE, "apply", name, "-n", NAMESPACE, "--yes").stdout)
     assert get("scheduledsparkapplication", name)["metadata"]["generation"] > 1
 

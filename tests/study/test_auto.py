@@ -88,6 +88,11 @@ def test_skew_turns_adaptive_execution_back_on():
     assert first_step(rigid, skew=9).settings["spark.sql.adaptive.enabled"] == "true"
 
 
+def test_a_slow_first_task_among_tiny_ones_is_not_skew():
+    tiny = StageFigures(share=0.4, tasks=200, mib=10, task_seconds=0.1)
+    assert first_step(skew=8, reduces=tiny, largest_shuffle_mib=10).settings[PARTITIONS] == "16"
+
+
 def test_settings_that_the_job_gives_nothing_to_act_on_are_never_tried():
     rng, metrics = random.Random(0), CALM.model_copy(update={"sql": False})
     study, _ = tune(lambda _: Run(600 * rng.uniform(0.9, 1.1), metrics=metrics), budget={"steps": 12})

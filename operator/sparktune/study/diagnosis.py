@@ -32,6 +32,7 @@ _TASK_MIB = 64
 _LONGEST_TASK_SECONDS = 60
 _SHORT_STAGE_SECONDS = 3
 _SKEWED = 3
+_WARM_UP_SECONDS = 5
 _BUSY = 0.35
 _MEMORY_MARGIN = 3
 
@@ -71,6 +72,12 @@ class _Reading:
     def spills(self) -> bool:
         return self.metrics.spill_mib > 0.05 * max(self.metrics.shuffle_mib, 1)
 
+    @property
+    def skewed(self) -> bool:
+        """Among very short tasks, the one that warms up the JVM looks like skew and is not."""
+        skew, reduces = self.metrics.skew, self.metrics.reduces
+        return skew > _SKEWED and reduces is not None and skew * reduces.task_seconds > _WARM_UP_SECONDS
+
     def sizes(self) -> Iterator[Move]:
         metrics, seconds = self.metrics, self.trial.status.seconds or 0
         if self.study.plan.minimizes_cost and seconds <= self.study.allowed_seconds:
@@ -100,14 +107,14 @@ class _Reading:
         if (scans := metrics.scans) and metrics.sql and scans.tasks > 8 * self.slots and scans.task_seconds < 1:
             why = f"The largest scan ran {scans.tasks} tasks of {scans.task_seconds:.1f} s each."
             yield Move("larger-splits", scaled(self.now, 4, SPLIT_SIZE), why)
-        if metrics.sql and metrics.skew > _SKEWED:
+        if metrics.sql and self.skewed:
             why = f"A stage's longest task took {metrics.skew:.0f} times its mean, and adaptive execution splits those."
             yield Move("split-skew", space.given({ADAPTIVE: "true"}), why)
 
     def hunches(self) -> Iterator[Move]:
         metrics, space = self.metrics, self.study.plan.space
         stage_seconds = metrics.active_seconds / metrics.stages
-        if metrics.sql and metrics.reduces and stage_seconds < _SHORT_STAGE_SECONDS and metrics.skew <= _SKEWED:
+        if metrics.sql and metrics.reduces and stage_seconds < _SHORT_STAGE_SECONDS and not self.skewed:
             why = f"Stages took {stage_seconds:.1f} s on average: too short to repay planning again after each."
             yield Move("plan-once", space.given({ADAPTIVE: "false"}), why)
         if metrics.shuffle_joins and self.now.get(_BROADCAST_LIMIT, math.inf) < _TASK_MIB:
@@ -139,7 +146,7 @@ class _Reading:
             why = f"Tasks spilled {metrics.spill_mib:.0f} MiB, with {heaviest.tasks} in the heaviest shuffle stage."
             yield Move("smaller-tasks", scaled(self.now, 0.5, ADVISORY_SIZE), why)
         whole_waves = slots * math.ceil(tasks / slots)
-        too_many = self.now[key] >= 2 * whole_waves and metrics.skew <= _SKEWED and not self.spills
+        too_many = self.now[key] >= 2 * whole_waves and not (self.skewed or self.spills)
         if too_many or self.now[key] < whole_waves:
             yield Move("fit-partitions", {key: whole_waves}, why)
 
