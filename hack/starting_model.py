@@ -32,6 +32,7 @@ from sparktune.study.plan import Prices, make_plan
 from sparktune.workloads import builtin
 
 WORKLOADS = ("pagerank", "terasort", "wordcount", "kmeans")
+ON_A_CLUSTER = WORKLOADS[:3]
 FILE = Path(str(resources.files("sparktune.learning").joinpath("starting_model.jsonl")))
 
 
@@ -95,11 +96,12 @@ def main() -> None:
     parser.add_argument("--trials", type=int, default=6, help="for each workload, beside its baseline")
     args = parser.parse_args()
     runs = starting_runs(local=args.where != "local")
-    for workload in WORKLOADS if args.where == "local" else WORKLOADS[:3]:
+    for workload in WORKLOADS if args.where == "local" else ON_A_CLUSTER:
         made = (local_runs if args.where == "local" else cluster_runs)(workload, args.trials)
         print(workload, [run.seconds or run.outcome.value for run in made], flush=True)
-        # The load of the machine that made them says nothing to anyone else.
-        runs = runs + [run.model_copy(update={"load": None, "next_load": None}) for run in made]
+        runs = runs + made
+    # To every user these are runs from another cluster, whose load says nothing of theirs.
+    runs = [run.model_copy(update={"cluster": "starting-model", "load": None, "next_load": None}) for run in runs]
     FILE.write_text("".join(f"{json.dumps(run.document())}\n" for run in sorted(runs, key=lambda run: run.local)))
 
 

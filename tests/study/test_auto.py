@@ -144,6 +144,25 @@ def test_a_size_that_ran_out_of_memory_is_not_gone_under_again_and_again():
     assert sum(bool(trial.status.cause) for trial in study.searched) <= 3 and result.verdict == Verdict.IMPROVED
 
 
+@pytest.mark.parametrize("objective", ["duration", "cost"])
+def test_a_job_that_is_far_too_late_gets_there_through_runs_that_are_still_late(objective):
+    plan = plan_for()
+
+    def job(trial):
+        return Run(4800 / plan.application(trial.settings, "").slots)
+
+    limits = {"cores": 200, "memory": "900Gi"}
+    study, _ = tune(job, objective={"minimize": objective, "deadline": "100s"}, limits=limits)
+    assert any(map(study.eligible, study.searched))
+
+
+def test_a_value_that_the_user_forces_is_kept_and_explained():
+    forced = {"spark.memory.fraction": {"min": 0.7, "max": 0.7}}
+    study, result = tune(lambda trial: Run(400 if trial.settings else 600, metrics=CALM), parameters=forced)
+    [change] = summarise(study, result).changes
+    assert (change.after, "spec.parameters" in change.reason) == ("0.7", True)
+
+
 def test_hundreds_of_training_runs_still_inform_a_step():
     def job(trial):
         return Run(300 * (1 + abs(math.log(int(trial.settings.get(PARTITIONS, 200)) / 900)) / 4))
@@ -155,5 +174,7 @@ def test_hundreds_of_training_runs_still_inform_a_step():
 @pytest.mark.parametrize("local", [True, False])
 def test_the_starting_model_holds_several_jobs_of_our_own_with_their_profiles(local):
     runs = starting_runs(local)
-    assert len({run.family for run in runs}) >= 3 and all(run.profile and run.cluster is None for run in runs)
+    assert len({run.family for run in runs}) >= 3 and all(
+        run.profile and run.cluster == "starting-model" for run in runs
+    )
     assert local or len({(run.settings[INSTANCES], run.settings["spark.executor.cores"]) for run in runs}) >= 3

@@ -1,5 +1,7 @@
 """SparkTuningModel: experience, and weights trained on it."""
 
+from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
+
 from sparktune.api.base import FORMAT_VERSION, Model
 from sparktune.api.trial import NodeLoad, Outcome
 
@@ -14,17 +16,17 @@ class Run(Model):
     family: str | None = None
     """A digest that is also the same at other input sizes. Absent means `workload`."""
     cluster: str | None = None
-    """Absent for sparktune's own trials."""
+    """Where it ran, if not where the model is kept."""
     local: bool
     settings: dict[str, str]
     """The value of every setting that could have been searched."""
     outcome: Outcome
-    seconds: float | None = None
-    cost: float | None = None
-    baseline_seconds: float
+    seconds: NonNegativeFloat | None = None
+    cost: NonNegativeFloat | None = None
+    baseline_seconds: PositiveFloat
     baseline_cost: float | None = None
-    baseline_slots: int
-    baseline_memory_mib: float
+    baseline_slots: PositiveInt
+    baseline_memory_mib: PositiveFloat
     load: NodeLoad | None = None
     next_load: NodeLoad | None = None
     profile: list[float] | None = None

@@ -2,6 +2,7 @@
 
 import math
 from collections import OrderedDict
+from functools import partial
 
 import numpy as np
 
@@ -17,7 +18,8 @@ from sparktune.spark.effects import measures
 from sparktune.study import budget
 from sparktune.study.advice import advice, expert_step
 from sparktune.study.exploration import Proposal, generator, launchable
-from sparktune.study.history import NOISE, Study
+from sparktune.study.history import NOISE, Study, measured
+from sparktune.study.plan import Plan
 from sparktune.study.relevance import relevance
 from sparktune.study.rescue import rescue
 from sparktune_rl.replay import Vector
@@ -51,12 +53,8 @@ def propose(study: Study, prior: Memory) -> Proposal | None:
 
 def _recall(study: Study, prior: Memory) -> Proposal | None:
     """The best that earlier tunings of this very job found."""
-    plan = study.plan
-
-    def objective(run: Run) -> float:
-        return (run.cost if plan.minimizes_cost else run.seconds) or math.inf
-
-    allowed = study.allowed_seconds
+    plan, allowed = study.plan, study.allowed_seconds
+    objective = partial(_objective, plan)
     earlier = [
         run
         for run in prior.runs
@@ -68,6 +66,10 @@ def _recall(study: Study, prior: Memory) -> Proposal | None:
     settings = launchable(study, transitions.numbers(plan.space, min(earlier, key=objective)))
     why = "It was among the best settings of an earlier tuning of this job."
     return Proposal(settings, "recalled", dict.fromkeys(settings, why)) if settings else None
+
+
+def _objective(plan: Plan, run: Run) -> float:
+    return math.inf if run.failed else (run.cost if plan.minimizes_cost else run.seconds) or math.inf
 
 
 def _sources(runs: list[Run], seed: int) -> Sources | None:
@@ -88,12 +90,15 @@ class _Search:
         if len(own) > _MOST_OWN_RUNS:
             # The Gaussian process is cubic in its runs, so it keeps those that matter and the critics get the rest.
             experience += own[: len(own) // _MOST_OWN_RUNS * _MOST_OWN_RUNS]
-            fastest = sorted(own, key=lambda run: (run.failed, run.cost if self._plan.minimizes_cost else run.seconds))
+            fastest = sorted(own, key=lambda run: _objective(self._plan, run))
             kept = {run.uid for run in [*fastest[: _MOST_OWN_RUNS // 2], *own[-_MOST_OWN_RUNS // 2 :]]}
             own = [run for run in own if run.uid in kept or run.seconds == run.baseline_seconds]
         own.sort(key=lambda run: run.seconds != run.baseline_seconds)
         trials = {trial.uid: trial for trial in study.trials}
         self._finished = [trials[run.uid] for run in own if not run.failed]
+        self._late = np.array([(trial.status.seconds or 0) > study.allowed_seconds for trial in self._finished])
+        # While every run is late, only speed counts, and a run that is less late is progress.
+        self._hurrying = bool(self._late.all())
         self._runs = list(map(observed, own))
         self._relevance = relevance(best)
         self._advisor = Advisor(situation_of(own[0]), _sources(experience, self._plan.spec.seed), self._relevance)
@@ -138,6 +143,7 @@ class _Search:
             losses = self._log_objectives(fewer) - whole
             # A smaller pod has earned its place already, and needs no run to show it.
             losses[self._log_prices(fewer) - self._log_prices([settings]) > NOISE] = math.inf
+            losses[[self._plan.space.parameters[key].forced for key in rest]] = math.inf
             if losses.min() > (_MOST_TRIM_LOSS if dropped else _MOST_TRIM_RISK):
                 break
             dropped.append(rest[losses.argmin()])
@@ -150,7 +156,8 @@ class _Search:
 
     def _likeliest_best(self) -> Trial:
         """Gains too small for one run to show can then add up, and one lucky run does not lead the search."""
-        usable = [trial for trial in self._finished if self._study.eligible(trial)] or [self._best]
+        fit = measured if self._hurrying else self._study.eligible
+        usable = list(filter(fit, self._finished)) or [self._best]
         settings = [trial.spec.settings for trial in usable]
         return usable[int(np.argmin(self._log_objectives(settings) + self._burdens(settings)))]
 
@@ -167,13 +174,13 @@ class _Search:
         everything = [trial.spec.settings for trial in self._finished] + tried
         surcharges = self._log_prices(everything) + self._burdens(everything)
         surcharges[outlook.runs : outlook.runs + advised] -= _ADVICE_GAIN
-        allowed = self._study.allowed_seconds
-        late = np.array([(trial.status.seconds or 0) > allowed for trial in self._finished])
-        return outlook.worth(surcharges, math.log(allowed / first) - _TIME_MARGIN, late)
+        if self._hurrying:
+            return outlook.worth(surcharges)
+        return outlook.worth(surcharges, math.log(self._study.allowed_seconds / first) - _TIME_MARGIN, self._late)
 
     def _log_objectives(self, tried: list[Settings]) -> Vector:
         return self._outlook(tried).expected + self._log_prices(tried)
 
     def _log_prices(self, tried: list[Settings]) -> Vector:
         prices = np.log(list(map(self._plan.price_ratio, tried)))
-        return np.asarray(prices if self._plan.minimizes_cost else _GROWTH * prices.clip(0))
+        return np.asarray(prices if self._plan.minimizes_cost and not self._hurrying else _GROWTH * prices.clip(0))

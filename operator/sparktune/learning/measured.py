@@ -45,8 +45,8 @@ def experience_of(measured: Iterable[Measured]) -> list[Run]:
             settings={},
             outcome=Outcome.SUCCEEDED,
             baseline_seconds=seconds,
-            baseline_slots=round(2 ** baseline[SLOTS]),
-            baseline_memory_mib=round(2 ** baseline.get(TOTAL_HEAP, 10)),
+            baseline_slots=max(1, round(2 ** baseline[SLOTS])),
+            baseline_memory_mib=max(1, round(2 ** baseline.get(TOTAL_HEAP, 10))),
         )
         for run in runs:
             outcome = Outcome.FAILED if run.failed else Outcome.SUCCEEDED

@@ -63,10 +63,11 @@ def knowledge(points: list[Measures], runs: int, relevance: Mapping[str, float])
 def resemblance(job: Situation, source: Situation) -> float:
     """From 1, for the same job on the same input, towards 0."""
     apart = abs(math.log(job.seconds / source.seconds))
-    if job.family == source.family:
+    if job.family == source.family or job.workload == source.workload:
         same = job.workload == source.workload and job.cluster == source.cluster
         return (1 if same else 0.5 if job.cluster == source.cluster else 0.4) * (0.3 + 0.7 * math.exp(-apart))
-    inside = math.dist(job.profile, source.profile) if job.profile and source.profile else 1
+    ours, theirs = job.profile or [], source.profile or []
+    inside = math.dist(ours, theirs) if ours and len(ours) == len(theirs) else 1
     return 0.15 * math.exp(-(inside**2) / 2) * (0.5 + 0.5 * math.exp(-apart / 2))
 
 

@@ -43,10 +43,8 @@ def read(folder: str, application_id: str) -> RunMetrics:
     reader, deadline = _Reader(), time.monotonic() + MOST_SECONDS
     try:
         for file in _files(folder, application_id):
-            for line in _lines(file):
+            for line in _lines(file, deadline):
                 reader.take(line)
-                if time.monotonic() > deadline:
-                    raise MetricsUnknown(f"the event log takes over {MOST_SECONDS} s to read")
         return reader.finish()
     except MetricsUnknown:
         raise
@@ -57,7 +55,7 @@ def read(folder: str, application_id: str) -> RunMetrics:
 
 def _files(folder: str, application_id: str) -> Iterator[IO[bytes]]:
     store, root = fsspec.url_to_fs(folder, use_listings_cache=False)
-    rolling = store.glob(f"{root}/eventlog_v2_{application_id}/events_*")
+    rolling = filter(store.isfile, store.glob(f"{root}/eventlog_v2_{application_id}/events_*"))
     single = (f"{root}/{application_id}{codec}{state}" for codec in ("", ".zstd") for state in ("", ".inprogress"))
     paths = sorted(rolling, key=lambda path: int(path.rpartition("/events_")[2].split("_")[0]))
     if not (paths := paths or list(filter(store.isfile, single))[:1]):
@@ -69,11 +67,14 @@ def _files(folder: str, application_id: str) -> Iterator[IO[bytes]]:
             yield io.BufferedReader(file)
 
 
-def _lines(file: IO[bytes]) -> Iterator[bytes]:
-    while line := file.readline(LONGEST_LINE_BYTES):
-        yield line
-        while line and not line.endswith(b"\n"):
-            line = file.readline(LONGEST_LINE_BYTES)
+def _lines(file: IO[bytes], deadline: float) -> Iterator[bytes]:
+    starts_a_line = True
+    while piece := file.readline(LONGEST_LINE_BYTES):
+        if time.monotonic() > deadline:
+            raise MetricsUnknown(f"the event log takes over {MOST_SECONDS} s to read")
+        if starts_a_line:
+            yield piece
+        starts_a_line = piece.endswith(b"\n")
 
 
 class _Reader:

@@ -78,7 +78,7 @@ def run_with_metrics(
 ) -> TrialStatus:
     """As `run`, with an event log that is read and then deleted."""
     with tempfile.TemporaryDirectory(prefix="sparktune-events-") as events:
-        conf = {"enabled": "true", "dir": f"file://{events}", "rolling.enabled": "false", "compress": "false"}
+        conf = {"enabled": "true", "dir": events, "rolling.enabled": "false", "compress": "false"}
         logged = app.patched({"sparkConf": {f"spark.eventLog.{name}": value for name, value in conf.items()}})
         status = run(logged, folder, log_path, own_timer, supervise)
         written = [path for path in Path(events).iterdir() if not path.name.startswith(".")]

@@ -25,12 +25,16 @@ class Parameter:
     def key(self) -> str:
         return self.setting.key
 
+    @property
+    def forced(self) -> bool:
+        """Its range leaves out the baseline's value, so every step changes it."""
+        return not self.low <= self.baseline <= self.high
+
     def snap(self, number: float) -> float:
         """The nearest value that is tried: on the setting's grid, or the baseline's own."""
         step = self.setting.step
         on_grid = min(max(round(round(number / step) * step, 6), self.low), self.high)
-        in_range = self.low <= self.baseline <= self.high
-        return self.baseline if in_range and abs(number - self.baseline) <= abs(number - on_grid) else on_grid
+        return self.baseline if not self.forced and abs(number - self.baseline) <= abs(number - on_grid) else on_grid
 
     def encode(self, number: float) -> float:
         start, end = self._span

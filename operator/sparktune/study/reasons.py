@@ -24,4 +24,6 @@ def _reason(study: Study, settings: Settings, key: str) -> str:
     for trial in reversed([*study.before(found).searched, found]):
         if trial.spec.settings.get(key) == settings[key] and key in trial.spec.reasons:
             return trial.spec.reasons[key]
+    if study.plan.space.parameters[key].forced:
+        return "spec.parameters leaves out the job's own value."
     return f"One of the settings of trial {found.spec.number} ({found.spec.origin}). It was not tried alone."
