@@ -11,8 +11,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from sparktune_rl.perceptrons import Perceptrons
 from sparktune_rl.replay import Mask, Pools, Rows, Vector
-from sparktune_rl.twins import Twins
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ class _Network(nn.Module):
     def __init__(self, inputs: int, families: Rows, config: CriticsConfig) -> None:
         super().__init__()
         units = config.head_units
-        self.twins = Twins(inputs, config.hidden_units, config.hidden_units, units)
+        self.twins = Perceptrons(2, inputs, config.hidden_units, config.hidden_units, units)
         self.families = torch.as_tensor(families)
         # [twin, source or family, unit, value or risk]
         self.common = nn.Parameter(torch.randn(2, 1, units, 2) / units**0.5)

@@ -8,8 +8,8 @@ import safetensors.torch
 import torch
 from torch import Tensor, nn
 
+from sparktune_rl.perceptrons import Adam, Perceptrons
 from sparktune_rl.replay import Batch, Vector
-from sparktune_rl.twins import Twins
 
 
 @dataclass(frozen=True)
@@ -31,32 +31,22 @@ class WeightsError(ValueError):
     """Stored weights are damaged, or belong to networks of another shape."""
 
 
-def _perceptron(inputs: int, hidden: int, outputs: int) -> nn.Sequential:
-    return nn.Sequential(
-        nn.Linear(inputs, hidden), nn.ReLU(), nn.Linear(hidden, hidden), nn.ReLU(), nn.Linear(hidden, outputs)
-    )
-
-
 def _tensor(values: Vector) -> Tensor:
-    return torch.as_tensor(values, dtype=torch.float32)
+    return torch.from_numpy(values.astype(np.float32))
 
 
 class Networks(nn.Module):
     def __init__(self, state_size: int, action_size: int, hidden: int) -> None:
         super().__init__()
-        self.actor = _perceptron(state_size, hidden, action_size)
-        self.critics = Twins(state_size + action_size, hidden, hidden, 1)
+        self.actor = Perceptrons(1, state_size, hidden, hidden, action_size)
+        self.critics = Perceptrons(2, state_size + action_size, hidden, hidden, 1)
 
     def act(self, states: Tensor) -> Tensor:
-        return torch.sigmoid(self.actor(states))
-
-    def values(self, states: Tensor, actions: Tensor) -> Tensor:
-        """[twin, row]"""
-        values: Tensor = self.critics(torch.cat([states, actions], dim=-1))
-        return values.squeeze(-1)
+        return torch.sigmoid(self.actor(states)[0])
 
     def smaller_value(self, states: Tensor, actions: Tensor) -> Tensor:
-        return self.values(states, actions).amin(0)
+        values: Tensor = self.critics(torch.cat([states, actions], dim=-1))
+        return values.amin(0)[:, 0]
 
 
 class TD3:
@@ -67,19 +57,15 @@ class TD3:
             torch.manual_seed(seed)
             self.networks = Networks(state_size, action_size, self.config.hidden_units)
         self.targets = copy.deepcopy(self.networks).requires_grad_(False)
-        self._actor_optimizer = torch.optim.Adam(
-            self.networks.actor.parameters(), lr=self.config.actor_rate, fused=True
-        )
-        self._critic_optimizer = torch.optim.Adam(
-            self.networks.critics.parameters(), lr=self.config.critic_rate, fused=True
-        )
+        self._actor_optimizer = Adam(self.networks.actor, self.config.actor_rate)
+        self._critic_optimizer = Adam(self.networks.critics, self.config.critic_rate)
         self._slow: list[Tensor] = list(self.targets.parameters())
         self._fast: list[Tensor] = list(self.networks.parameters())
         self.updates = 0
 
     @torch.no_grad()
     def act(self, state: Vector) -> Vector:
-        return self.networks.act(_tensor(state)).double().numpy()
+        return self.networks.act(_tensor(state)[None])[0].double().numpy()
 
     @torch.no_grad()
     def smaller_q(self, state: Vector, actions: Vector) -> Vector:
@@ -87,17 +73,17 @@ class TD3:
         states = _tensor(state).expand(len(actions), -1)
         return self.networks.smaller_value(states, _tensor(actions)).double().numpy()
 
+    @torch.inference_mode()
     def update(self, batch: Batch) -> None:
-        states, actions = _tensor(batch.states), _tensor(batch.actions)
-        target = self._target_values(batch)
-        errors = self.networks.values(states, actions) - target
-        self._descend(self._critic_optimizer, errors.square().sum() / len(target))
+        states, critics = _tensor(batch.states), self.networks.critics
+        trace = critics.trace(torch.cat([states, _tensor(batch.actions)], dim=-1))
+        # Each critic's loss is its mean squared error.
+        critics.set_gradients(trace, (trace[-1] - self._target_values(batch)[:, None]) * (2 / len(states)))
+        self._critic_optimizer.step()
         self.updates += 1
         if self.updates % self.config.policy_delay == 0:
-            value = self.networks.critics.first(torch.cat([states, self.networks.act(states)], dim=-1))
-            self._descend(self._actor_optimizer, -value.mean())
-            with torch.no_grad():
-                torch._foreach_lerp_(self._slow, self._fast, self.config.tau)
+            self._improve_actor(states)
+            torch._foreach_lerp_(self._slow, self._fast, self.config.tau)
 
     def weights(self) -> bytes:
         return safetensors.torch.save(self.networks.state_dict())
@@ -115,7 +101,6 @@ class TD3:
         self.networks.load_state_dict(tensors)
         self.targets.load_state_dict(tensors)
 
-    @torch.no_grad()
     def _target_values(self, batch: Batch) -> Tensor:
         clip = self.config.target_noise_clip
         noise = self.rng.normal(0, self.config.target_noise, batch.actions.shape).clip(-clip, clip)
@@ -124,8 +109,12 @@ class TD3:
         future = self.targets.smaller_value(next_states, next_actions)
         return _tensor(batch.rewards) + self.config.discount * future
 
-    @staticmethod
-    def _descend(optimizer: torch.optim.Optimizer, loss: Tensor) -> None:
-        optimizer.zero_grad()
-        loss.backward()
-        optimizer.step()
+    def _improve_actor(self, states: Tensor) -> None:
+        """Its loss is minus the first critic's mean value."""
+        actor, critics = self.networks.actor, self.networks.critics
+        acting = actor.trace(states)
+        actions = acting[-1].sigmoid()
+        judging = critics.trace(torch.cat([states, actions[0]], dim=-1), first_only=True)
+        slopes = critics.input_slopes(judging, torch.full_like(judging[-1], -1 / len(states)))
+        actor.set_gradients(acting, slopes[..., states.shape[1] :] * actions * (1 - actions))
+        self._actor_optimizer.step()

@@ -4,8 +4,8 @@ import torch
 
 from sparktune_rl import deepcat, twin_q
 from sparktune_rl.deepcat import DeepCAT
-from sparktune_rl.replay import RewardDrivenReplay, Transition
-from sparktune_rl.td3 import TD3, WeightsError
+from sparktune_rl.replay import Batch, RewardDrivenReplay, Transition
+from sparktune_rl.td3 import TD3, TD3Config, WeightsError
 
 torch.set_num_threads(1)
 STATES = np.array([[0.0], [1.0]])
@@ -56,6 +56,19 @@ def test_the_actor_and_the_targets_move_only_every_second_update():
     assert (agent.td3.act(STATES[0]) == start[0]).all() and agent.td3.targets.critics.weights[0].equal(start[1])
     agent.train([], 1)
     assert (agent.td3.act(STATES[0]) != start[0]).any() and not agent.td3.targets.critics.weights[0].equal(start[1])
+
+
+def test_the_written_out_gradients_are_autograds():
+    td3 = TD3(1, 3, 0, TD3Config(discount=0, critic_rate=0, actor_rate=0, policy_delay=1))
+    batch, networks = Batch.of(random_runs(50, 0)), td3.networks
+    td3.update(batch)
+    states, actions, rewards = (torch.tensor(x).float() for x in (batch.states, batch.actions, batch.rewards))
+    errors = networks.critics(torch.cat([states, actions], 1))[..., 0] - rewards
+    value = networks.critics(torch.cat([states, networks.act(states)], 1))[0]
+    for network, loss in ((networks.critics, errors.square().mean(1).sum()), (networks.actor, -value.mean())):
+        parameters = list(network.parameters())
+        expected = list(torch.autograd.grad(loss, parameters))
+        torch.testing.assert_close([p.grad for p in parameters], expected, atol=1e-7, rtol=1e-4)
 
 
 def test_weights_round_trip_and_foreign_ones_are_refused():

@@ -127,7 +127,7 @@ def test_the_search_finds_what_no_advice_names():
     def job(trial):
         return Run(400 if trial.settings.get(SPLIT) == "512m" else 600, metrics=CALM)
 
-    study, result = tune(job, budget={"steps": 12})
+    study, result = tune(job, budget={"steps": 20})
     assert result.settings == {SPLIT: "512m"}
     assert "search" in summarise(study, result).changes[0].reason
 

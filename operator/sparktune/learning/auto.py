@@ -47,8 +47,8 @@ def propose(study: Study, prior: Memory) -> Proposal | None:
     if (opening := _recall(study, prior) or (expert_step(study) if best else rescue(study))) or not best:
         return opening
     search = _Search(study, prior, best)
-    left, steps = budget.searches_left(study)[Role.STEP], study.plan.spec.budget.steps
-    return (left <= min(2, steps // 4) and search.trim()) or search.step(last=left == 1)
+    left, trims = budget.searches_left(study)[Role.STEP], min(2, study.plan.spec.budget.steps // 4)
+    return (left <= trims and search.trim()) or search.step(late=left <= max(1, trims))
 
 
 def _recall(study: Study, prior: Memory) -> Proposal | None:
@@ -110,7 +110,7 @@ class _Search:
         }
         self._in_force = self._plan.in_force({})
 
-    def step(self, last: bool = False) -> Proposal | None:
+    def step(self, late: bool) -> Proposal | None:
         """The Twin-Q walk: noise is added to the best settings, and again to those that the smaller critic favours."""
         study, rng, base = self._study, generator(self._study), self._likeliest_best()
         start, advised = base.spec.settings, advice(study, base)
@@ -119,8 +119,8 @@ class _Search:
         if not tried:
             return None
         worth = self._worth(tried, len(advised))
-        # The last step has no trim after it, so it makes no change that could ride along with another.
-        if not last:
+        # Late steps leave no room for trims, so they make no change that could ride along with another.
+        if not late:
             walkers = [tried[place] for place in np.argsort(-worth)[:_WALKERS]]
             tried += candidates.wanderings(study, start, walkers, self._relevance, rng)
             worth = self._worth(tried, len(advised))
