@@ -29,6 +29,17 @@ prometheus:
   selector: ""
   # The label that holds a node's name. Without it, nodes are matched by the address in `instance`.
   nodeLabel: node
+  # A Secret in the operator's namespace, with the key `token`, or the keys `username` and `password`.
+  credentialsSecret: ""
+  # A Secret with the key ca.crt, for a private CA.
+  caSecret: ""
+  # Sent as X-Scope-OrgID, for Mimir, Cortex or Thanos.
+  tenant: ""
+
+webhook:
+  # Lets a SparkTuningPolicy in Apply or Tune mode change the runs that have opted in. It makes and renews
+  # its own certificate, and a run that it cannot answer in time starts unchanged.
+  enabled: false
 
 # Run metrics come from each driver's REST API, on its pod's address. A job's event log is fuller, and is
 # read instead where its spark.eventLog.dir is within a location listed here.
@@ -59,6 +70,34 @@ pendingTimeout: 10m
 # Never launch a pod that fits none of today's nodes. Turn this off if your autoscaler makes larger
 # nodes on demand.
 checkNodes: true
+
+# The most trials that run at once, over all jobs. Other jobs wait their turn. 0 means no cap.
+maxRunningTrials: 20
+
+# A watch that is silent for this long is opened again. The API server speaks at least once a minute.
+watchSilence: 70s
+
+# json or text.
+logFormat: json
+
+monitoring:
+  # These two need the Prometheus operator's CRDs.
+  serviceMonitor: false
+  alertRules: false
+  # A ConfigMap that Grafana's sidecar finds by the label grafana_dashboard.
+  dashboard: false
+  # Put on all three, such as {release: kube-prometheus-stack}.
+  labels: {}
+
+networkPolicy:
+  # Closes the operator's pod to all but its metrics, health and webhook ports.
+  enabled: false
+  # NetworkPolicy peers that may read the metrics, and that may call the webhook. Empty means any.
+  metricsFrom: []
+  webhookFrom: []
+  # NetworkPolicy egress rules. With any, they must cover DNS, the API server, Prometheus, event logs and
+  # drivers' UIs. Empty leaves egress open.
+  egress: []
 
 resources:
   requests:

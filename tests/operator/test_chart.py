@@ -1,19 +1,23 @@
 """The CRDs and the chart, against a real API server."""
 
 import json
+import re
+import shutil
+import subprocess
 
 import pytest
 import yaml
 from simulation import APPLICATION
 
 from sparktune.api.job import JobSpec
+from sparktune.control.spec import read_spec
+from sparktune.controllers.config import Config
 from sparktune.errors import Refusal
-from tests.operator.conftest import job_manifest
 from tests.support import ROOT, SPARKTUNE, kubeflow_files, needs_kubeflow_files
+from tests.support.namespace import job_manifest
 from tests.support.scripted_spark import Script
-from tests.support.servers import Operator
+from tests.support.servers import CHART, Operator
 
-CHART = ROOT / "charts/sparktune"
 PAGERANK = {"hibench": {"name": "pagerank"}}
 BAD_SPECS = [
     ({"workload": {}}, "exactly one of"),
@@ -24,6 +28,9 @@ BAD_SPECS = [
     ({"budget": {"time": "3 hours"}}, "time"),
     ({"budget": {"time": "0s"}}, "longer than zero"),
     ({"budget": {"coreHours": 0}}, "coreHours"),
+    ({"budget": {"steps": 201}}, "200"),
+    ({"training": {"trials": 2001}}, "2000"),
+    ({"parameters": {f"spark.own.key{n}": {"pinned": True} for n in range(101)}}, "100"),
     ({"objective": {"minimize": "memory"}}, "minimize"),
     ({"limits": {"memory": "512m"}}, "memory"),
     ({"parameters": {"spark.sql.shuffle.partitions": {"pinned": True, "min": 3}}}, "takes no min"),
@@ -60,6 +67,70 @@ def test_the_server_defaults_a_spec_to_what_the_code_does(team):
 
 def test_every_example_is_accepted(team):
     team.kubectl("apply", "--dry-run=server", "--recursive", "-f", ROOT / "manifests")
+
+
+def test_every_example_in_the_docs_is_accepted(team, tmp_path):
+    """A block of YAML is manifests, chart values or a control file."""
+    pages = [ROOT / "README.md", *ROOT.glob("docs/*.md")]
+    blocks = [block for page in pages for block in re.findall(r"```yaml\n(.*?)```", page.read_text(), re.S)]
+    manifests = [block for block in blocks if "apiVersion:" in block]
+    assert len(manifests) >= 6
+    for block in manifests:
+        team.kubectl("apply", "--dry-run=server", "--validate=strict", "-f", "-", given=block)
+    for block in set(blocks) - set(manifests):
+        (tmp_path / "example.yaml").write_text(block)
+        if "tiers:" in block:
+            read_spec(tmp_path / "example.yaml")
+        else:
+            team.plane.kubectl.run("helm", "template", CHART, "--values", tmp_path / "example.yaml")
+
+
+@pytest.mark.skipif(not shutil.which("promtool"), reason="promtool is not on PATH")
+def test_the_optional_parts_are_off_by_default_and_valid_when_on(team, operator, tmp_path):
+    def rendered(*values):
+        text = team.plane.kubectl.run("helm", "template", "all", CHART, "-n", team.name, *values).stdout
+        return [each for each in yaml.safe_load_all(text) if each and each["kind"] != "CustomResourceDefinition"]
+
+    optional = {"MutatingWebhookConfiguration", "NetworkPolicy", "ServiceMonitor", "PrometheusRule"}
+    assert not optional & {each["kind"] for each in rendered()}
+    switches = [
+        "webhook.enabled",
+        "networkPolicy.enabled",
+        *(f"monitoring.{n}" for n in ("serviceMonitor", "alertRules", "dashboard")),
+    ]
+    values = [f"{switch}=true" for switch in switches] + [
+        "prometheus.credentialsSecret=a",
+        "prometheus.caSecret=b",
+        "prometheus.tenant=7",
+    ]
+    values += ["eventLogs.credentialsSecret=c", "eventLogs.volume.persistentVolumeClaim.claimName=d"]
+    everything = rendered("--set", ",".join(values))
+    assert optional <= {each["kind"] for each in everything}
+    built_in = [each for each in everything if "coreos" not in each["apiVersion"]]
+    team.apply({"apiVersion": "v1", "kind": "List", "items": built_in}, "--dry-run=server", "--validate=strict")
+    data = {
+        name: json.loads(text)
+        for each in everything
+        if each["kind"] == "ConfigMap"
+        for name, text in each["data"].items()
+    }
+    assert Config.parse(data["config.json"]).prometheus.tenant == "7"
+
+    [alerts] = [each["spec"] for each in everything if each["kind"] == "PrometheusRule"]
+    queries = [
+        re.sub(r"\$__\w+", "5m", target["expr"])
+        for panel in data["sparktune.json"]["panels"]
+        for target in panel["targets"]
+    ]
+    alerts["groups"].append(
+        {"name": "dashboard", "rules": [{"record": f"q{n}", "expr": q} for n, q in enumerate(queries)]}
+    )
+    (tmp_path / "alerts.yaml").write_text(yaml.safe_dump(alerts))
+    (tmp_path / "test.yaml").write_text((ROOT / "tests/operator/alerts_test.yaml").read_text())
+    for arguments in (["check", "rules", "alerts.yaml"], ["test", "rules", "test.yaml"]):
+        subprocess.run(["promtool", *arguments], cwd=tmp_path, check=True)
+    exported = re.findall(r"# TYPE (\w+)", operator.metrics())
+    assert {name.removesuffix("_bucket") for name in re.findall(r"sparktune_\w+", str(alerts))} <= set(exported)
 
 
 @needs_kubeflow_files

@@ -7,8 +7,8 @@ import yaml
 from simulation import APPLICATION
 
 from sparktune.spark.application import merge
-from tests.operator.conftest import job_manifest
 from tests.support import ROOT, SPARKTUNE, eventually, free_port
+from tests.support.namespace import job_manifest
 from tests.support.scripted_spark import Script
 
 pytestmark = pytest.mark.usefixtures("operator")

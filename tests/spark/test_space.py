@@ -2,7 +2,7 @@ from collections import Counter
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from simulation import APPLICATION, plan_for
 
@@ -18,21 +18,18 @@ ODD = merge(
 NODE = {"status": {"allocatable": {"cpu": 4, "memory": "16Gi"}}}
 PLAN = plan_for(ODD, Capacity([NODE] * 6), limits={"cores": 20, "memory": "40Gi"})
 vectors = st.lists(st.floats(0, 1), min_size=len(PLAN.space), max_size=len(PLAN.space)).map(np.array)
-seeded = settings(derandomize=True, deadline=None, database=None)
 
 
 def test_the_baseline_round_trips_even_off_the_grid():
     assert PLAN.space.decode(PLAN.space.encode({})) == {}
 
 
-@seeded
 @given(vectors)
 def test_decoded_settings_round_trip(vector):
     decoded = PLAN.space.decode(vector)
     assert PLAN.space.decode(PLAN.space.encode(decoded)) == decoded
 
 
-@seeded
 @given(vectors)
 def test_whatever_is_fitted_is_valid_and_within_the_limits_and_a_node(vector):
     app = PLAN.application(PLAN.fit(PLAN.space.numbers(PLAN.space.decode(vector)), {}), "t")

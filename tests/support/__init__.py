@@ -8,6 +8,7 @@ import pytest
 
 ROOT = Path(__file__).parents[2]
 SPARKTUNE = Path(sys.executable).with_name("sparktune")
+os.environ["PATH"] = os.pathsep.join([str(ROOT / ".tools/cluster/bin"), os.environ["PATH"]])
 KUBEFLOW = Path(os.environ["KUBEFLOW_DIR"]) if os.environ.get("KUBEFLOW_DIR") else None
 needs_kubeflow_files = pytest.mark.skipif(not KUBEFLOW, reason="KUBEFLOW_DIR is not set")
 

@@ -7,6 +7,8 @@ import time
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
+import httpx
+
 from sparktune.spark.application import Application
 from tests.support.servers import serve
 
@@ -30,10 +32,10 @@ def stamp(seconds_ago=0):
 
 
 class ScriptedSpark:
-    def __init__(self, plane, stack):
+    def __init__(self, plane, stack, follows_trials=True):
         self.http = plane.http
         self.scripts, self.launched, self.errors = {}, {}, []
-        self._logs, self._seen, self._stopped = {}, set(), False
+        self._logs, self._seen, self._stopped = {}, set(), not follows_trials
         tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         tls.load_cert_chain(plane.certificate, plane.certificate.with_suffix(".key"))
         kubelet = serve(lambda path: self._logs[tuple(path.split("/")[2:4])], tls)
@@ -58,8 +60,11 @@ class ScriptedSpark:
     def _loop(self):
         while not self._stopped:
             time.sleep(0.05)
-            listed = self.http.get(f"{APPLICATIONS}/sparkapplications?labelSelector=sparktune.dev/trial").json()
-            for app in listed["items"]:
+            try:
+                listed = self.http.get(f"{APPLICATIONS}/sparkapplications?labelSelector=sparktune.dev/trial").json()
+            except (httpx.TransportError, ValueError):
+                continue  # some tests take the API server, or the CRD, away
+            for app in listed.get("items", []):
                 namespace, uid = app["metadata"]["namespace"], app["metadata"]["uid"]
                 if uid not in self._seen and namespace in self.scripts:
                     self._seen.add(uid)
@@ -98,7 +103,11 @@ class ScriptedSpark:
         pods = f"/api/v1/namespaces/{metadata['namespace']}/pods"
         resources = {"requests": {"cpu": "1m", "memory": "1Mi"}}
         pod = {
-            "metadata": {"name": name, "labels": metadata["labels"] | {"spark-role": role}, "ownerReferences": [owner]},
+            "metadata": {
+                "name": name,
+                "labels": metadata["labels"] | {"spark-role": role, "sparkoperator.k8s.io/app-name": metadata["name"]},
+                "ownerReferences": [owner],
+            },
             "spec": {
                 "nodeName": "a",
                 "restartPolicy": "Never",

@@ -13,12 +13,20 @@ import yaml
 
 from tests.support import KUBEFLOW, ROOT, SPARKTUNE, eventually, free_port
 
+CHART = ROOT / "charts/sparktune"
+KUBEFLOW_CRDS = KUBEFLOW / "crds" if KUBEFLOW else ROOT / "tests/support/kubeflow-crds.yaml"
+
 
 class Process:
     def __init__(self, log, *command, env=None):
-        self.log = log
-        with log.open("ab") as file:
-            self._process = subprocess.Popen(list(map(str, command)), stdout=file, stderr=file, env=env)
+        self.log, self._command, self._env = log, list(map(str, command)), env
+        self.start()
+
+    def start(self):
+        with self.log.open("ab") as file:
+            self._process = subprocess.Popen(self._command, stdout=file, stderr=file, env=self._env)
+        self.pid = self._process.pid
+        return self
 
     def wait_for(self, url, **options):
         def answers():
@@ -99,8 +107,8 @@ class ControlPlane:
             advertise_client_urls=etcd,
             listen_peer_urls=peer,
         ).wait_for(f"{etcd}/health")
-        headers = {"Authorization": f"Bearer {token}"}
-        start(
+        self._headers = headers = {"Authorization": f"Bearer {token}"}
+        self.api_server = start(
             "kube-apiserver",
             bind_address="127.0.0.1",
             advertise_address="127.0.0.1",
@@ -130,13 +138,16 @@ class ControlPlane:
             controllers="garbagecollector,resourcequota,namespace,clusterrole-aggregation",
         )
 
-    def kubeconfig_for(self, user, token):
+    def start_api_server(self):
+        self.api_server.start().wait_for(f"{self.url}/readyz", headers=self._headers)
+
+    def kubeconfig_for(self, user, token, url=None):
         config = {
             "apiVersion": "v1",
             "kind": "Config",
             "current-context": "test",
             "clusters": [
-                {"name": "test", "cluster": {"server": self.url, "certificate-authority": str(self.certificate)}}
+                {"name": "test", "cluster": {"server": url or self.url, "certificate-authority": str(self.certificate)}}
             ],
             "users": [{"name": user, "user": {"token": token}}],
             "contexts": [{"name": "test", "context": {"cluster": "test", "user": user}}],
@@ -145,32 +156,52 @@ class ControlPlane:
         path.write_text(yaml.safe_dump(config))
         return path
 
+    def helm_upgrade(self, *flags):
+        """With the webhook's Service pointing at loopback, where the operator runs."""
+        release = ["sparktune", CHART, "-n", "sparktune", "--create-namespace", "--set", "webhook.enabled=true"]
+        self.kubectl.run("helm", "upgrade", "--install", *release, *flags)
+        outside = {
+            "spec": {"type": "ExternalName", "externalName": "localhost", "ipFamilies": None, "ipFamilyPolicy": None}
+        }
+        self.kubectl("patch", "service", "sparktune-webhook", "-n", "sparktune", "-p", json.dumps(outside))
+        port = [{"op": "add", "path": "/webhooks/0/clientConfig/service/port", "value": self.webhook_port}]
+        self.kubectl(
+            "patch", "mutatingwebhookconfiguration", "sparktune-webhook", "--type=json", "-p", json.dumps(port)
+        )
+
     def _install_crds(self):
-        self.kubectl("create", "-f", KUBEFLOW / "crds" if KUBEFLOW else ROOT / "tests/support/kubeflow-crds.yaml")
-        chart = ROOT / "charts/sparktune"
-        self.kubectl.run("helm", "install", "sparktune", chart, "-n", "sparktune", "--create-namespace")
+        self.kubectl("create", "-f", KUBEFLOW_CRDS)
+        self.webhook_port = free_port()
+        self.helm_upgrade()
         self.kubectl("wait", "--for=condition=Established", "crd", "--all")
 
 
 class Operator:
     """Runs under a Helm release's own service account, with the config that the release wrote."""
 
-    def __init__(self, plane, release="sparktune", **overrides):
-        token = plane.kubectl("create", "token", release, "-n", "sparktune").strip()
-        self._env = os.environ | {"KUBECONFIG": str(plane.kubeconfig_for(release, token))}
+    def __init__(self, plane, release="sparktune", url=None, command=(SPARKTUNE,), **overrides):
+        self._plane, self._release, self._url, self._command = plane, release, url, command
+        self._name = f"{release}-{secrets.token_hex(3)}"
+        self._env = os.environ | {"KUBECONFIG": str(self.new_token())}
         config = json.loads(plane.kubectl.get("configmap", release, "-n", "sparktune")["data"]["config.json"])
         self.config = config | {"bindAddress": "127.0.0.1", "healthPort": free_port(), "metricsPort": free_port()}
-        self._path, self.log = plane.folder / f"{release}.json", plane.folder / f"{release}.log"
-        self._path.write_text(json.dumps(self.config | overrides))
-        self.start()
+        if "webhook" in config:
+            self.config["webhook"]["port"] = plane.webhook_port
+        self._path, self.log = plane.folder / f"{self._name}.json", plane.folder / f"{self._name}.log"
+        self.start(**overrides)
 
-    def start(self):
-        command = [SPARKTUNE, "operator", "--config", self._path]
-        self._process = Process(self.log, *command, env=self._env)
-        self._process.wait_for(f"http://127.0.0.1:{self.config['healthPort']}/healthz")
+    def new_token(self):
+        self.token = self._plane.kubectl("create", "token", self._release, "-n", "sparktune", "--duration=3h").strip()
+        return self._plane.kubeconfig_for(self._name, self.token, self._url)
+
+    def start(self, **overrides):
+        self.config |= overrides
+        self._path.write_text(json.dumps(self.config))
+        self.process = Process(self.log, *self._command, "operator", "--config", self._path, env=self._env)
+        self.process.wait_for(f"http://127.0.0.1:{self.config['healthPort']}/healthz")
 
     def kill(self):
-        self._process.kill()
+        self.process.kill()
 
     def metrics(self):
         return httpx.get(f"http://127.0.0.1:{self.config['metricsPort']}/metrics").text
@@ -194,6 +225,14 @@ def start_prometheus(folder, stack, history=""):
         {"targets": [f"127.0.0.1:{exporter.server_port}"], "labels": {"__metrics_path__": f"/{node}", "instance": node}}
         for node in LOADS
     ]
+    url = scraping(folder, stack, targets)
+    query = f"{url}/api/v1/query?query=node_load15"
+    eventually(lambda: len(httpx.get(query).json()["data"]["result"]) == len(LOADS), "the first scrapes")
+    return url
+
+
+def scraping(folder, stack, targets):
+    """The address of a new Prometheus."""
     config = {
         "global": {"scrape_interval": "500ms"},
         "scrape_configs": [{"job_name": "node", "honor_labels": True, "static_configs": targets}],
@@ -208,6 +247,4 @@ def start_prometheus(folder, stack, history=""):
     process = Process(folder / "prometheus.log", "prometheus", *flags)
     stack.callback(process.kill)
     process.wait_for(f"http://{address}/-/ready")
-    query = f"http://{address}/api/v1/query?query=node_load15"
-    eventually(lambda: len(httpx.get(query).json()["data"]["result"]) == len(LOADS), "the first scrapes")
     return f"http://{address}"

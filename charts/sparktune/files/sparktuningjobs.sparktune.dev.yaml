@@ -1058,6 +1058,7 @@ spec:
                   type: string
                 type: array
               conditions:
+                description: Ready, Reconciling and Stalled; LoadKnown, MetricsKnown and ModelUsable.
                 items:
                   properties:
                     type:

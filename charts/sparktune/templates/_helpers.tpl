@@ -15,7 +15,15 @@ helm.sh/chart: {{ .Chart.Name }}-{{ .Chart.Version }}
 {{- end }}
 
 {{- define "sparktune.config" -}}
-{{- $config := pick .Values "namespaces" "prometheus" "prices" "hibench" "pendingTimeout" -}}
+{{- $config := pick .Values "namespaces" "prices" "hibench" "pendingTimeout" "maxRunningTrials" "watchSilence" "logFormat" -}}
+{{- $prometheus := set (pick .Values.prometheus "url" "selector" "nodeLabel") "tenant" (toString .Values.prometheus.tenant) -}}
+{{- if .Values.prometheus.credentialsSecret }}{{ $_ := set $prometheus "credentialsFolder" "/etc/prometheus/credentials" }}{{ end -}}
+{{- if .Values.prometheus.caSecret }}{{ $_ := set $prometheus "caFile" "/etc/prometheus/ca/ca.crt" }}{{ end -}}
+{{- $_ := set $config "prometheus" $prometheus -}}
+{{- if .Values.webhook.enabled -}}
+{{- $name := printf "%s-webhook" (include "sparktune.name" .) -}}
+{{- $_ := set $config "webhook" (dict "name" $name "namespace" .Release.Namespace "host" (printf "%s.%s.svc" $name .Release.Namespace)) -}}
+{{- end -}}
 {{- $_ := set $config "eventLogs" (pick .Values.eventLogs "locations") -}}
 {{- set $config "checkNodes" (and .Values.checkNodes (empty .Values.namespaces)) | toPrettyJson -}}
 {{- end }}
@@ -23,14 +31,17 @@ helm.sh/chart: {{ .Chart.Name }}-{{ .Chart.Version }}
 {{/* What the operator may do in a namespace that it serves. */}}
 {{- define "sparktune.rules" -}}
 - apiGroups: [sparktune.dev]
-  resources: [sparktuningjobs]
+  resources: [sparktuningjobs, sparktuningpolicies]
   verbs: [get, list, watch]
 - apiGroups: [sparktune.dev]
-  resources: [sparktuningjobs/status]
+  resources: [sparktuningjobs/status, sparktuningpolicies/status]
   verbs: [patch]
 - apiGroups: [sparktune.dev]
   resources: [sparktuningtrials]
-  verbs: [list, watch, create]
+  verbs: [get, list, watch, create]
+- apiGroups: [sparktune.dev]
+  resources: [sparktuninghistories]
+  verbs: [get, list, watch, create, update]
 - apiGroups: [sparktune.dev]
   resources: [sparktuningtrials/status]
   verbs: [update]

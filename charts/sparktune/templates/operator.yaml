@@ -1,3 +1,4 @@
+{{- $secrets := dict "credentials" .Values.prometheus.credentialsSecret "ca" .Values.prometheus.caSecret -}}
 apiVersion: v1
 kind: ConfigMap
 metadata:
@@ -15,7 +16,7 @@ metadata:
   namespace: {{ .Release.Namespace }}
   labels: {{- include "sparktune.labels" . | nindent 4 }}
 spec:
-  # There is no leader election, so the old pod must stop before the new one starts.
+  # A second operator would repeat no run, but it would have a cap and webhook decisions of its own.
   replicas: 1
   strategy:
     type: Recreate
@@ -57,6 +58,9 @@ spec:
           ports:
             - {name: metrics, containerPort: 8080}
             - {name: health, containerPort: 8081}
+            {{- if .Values.webhook.enabled }}
+            - {name: webhook, containerPort: 9443}
+            {{- end }}
           startupProbe:
             httpGet: {path: /healthz, port: health}
             periodSeconds: 2
@@ -78,10 +82,22 @@ spec:
           volumeMounts:
             - {name: config, mountPath: /etc/sparktune, readOnly: true}
             - {name: tmp, mountPath: /tmp}
+            {{- range $name, $secret := $secrets }}
+            {{- if $secret }}
+            - {name: prometheus-{{ $name }}, mountPath: /etc/prometheus/{{ $name }}, readOnly: true}
+            {{- end }}
+            {{- end }}
             {{- if .Values.eventLogs.volume }}
             - {name: event-logs, mountPath: {{ .Values.eventLogs.mountPath | quote }}, readOnly: true}
             {{- end }}
       volumes:
+        {{- range $name, $secret := $secrets }}
+        {{- if $secret }}
+        - name: prometheus-{{ $name }}
+          # Tuning goes on without Prometheus, so a missing Secret does not keep the operator from starting.
+          secret: {secretName: {{ $secret | quote }}, optional: true}
+        {{- end }}
+        {{- end }}
         {{- with .Values.eventLogs.volume }}
         - {{ merge (dict "name" "event-logs") . | toJson }}
         {{- end }}

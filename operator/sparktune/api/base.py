@@ -1,7 +1,7 @@
 """What all resources share."""
 
 import difflib
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 from pydantic.alias_generators import to_camel
@@ -17,7 +17,14 @@ FORMAT_VERSION = 1
 JOB_LABEL = f"{GROUP}/job"
 JOB_UID_LABEL = f"{GROUP}/job-uid"
 TRIAL_LABEL = f"{GROUP}/trial"
+POLICY_LABEL = f"{GROUP}/policy"
+POLICY_UID_LABEL = f"{GROUP}/policy-uid"
+OPT_IN_LABEL = f"{GROUP}/tune"
 MANAGED_BY = {"app.kubernetes.io/managed-by": "sparktune"}
+
+
+def plural(kind: str) -> str:
+    return f"{kind.lower()[:-1]}ies" if kind.endswith("y") else f"{kind.lower()}s"
 
 
 class Model(BaseModel):
@@ -49,15 +56,22 @@ class UserModel(Model):
                 raise ValueError(f"unknown field {name}; {hint}")
         return {name: value for name, value in given.items() if value is not None}
 
+    @classmethod
+    def parse(cls, given: object, root: tuple[str, ...] = ("spec",)) -> Self:
+        try:
+            return cls.model_validate(given)
+        except ValidationError as error:
+            raise refusal_of(error, *root) from None
+
 
 def rules(*pairs: tuple[str, str]) -> dict[str, Any]:
     """CEL rules for the CRD, each with its message."""
     return {"x-kubernetes-validations": [{"rule": rule, "message": message} for rule, message in pairs]}
 
 
-def refusal_of(error: ValidationError) -> Refusal:
+def refusal_of(error: ValidationError, *root: str) -> Refusal:
     problems = [
-        f"{'.'.join(map(str, ('spec', *item['loc'])))}: {item['msg'].removeprefix('Value error, ')}"
+        f"{'.'.join(map(str, (*root, *item['loc']) or ['the file']))}: {item['msg'].removeprefix('Value error, ')}"
         for item in error.errors()
     ]
     return Refusal("InvalidSpec", "; ".join(problems))

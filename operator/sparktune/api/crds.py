@@ -2,22 +2,26 @@
 
 from typing import Any
 
-from sparktune.api.base import GROUP, VERSION, Model, rules
+from sparktune.api.base import GROUP, VERSION, Model, plural, rules
+from sparktune.api.history import HistorySpec
 from sparktune.api.job import FROZEN_ONCE_STARTED, JobSpec
 from sparktune.api.model import ModelSpec
+from sparktune.api.policy import PolicySpec, PolicyStatus
 from sparktune.api.status import JobStatus
 from sparktune.api.trial import TrialSpec, TrialStatus
 from sparktune.spark.catalogue import CATALOGUE, Setting
 
 Json = dict[str, Any]
 
+_MESSAGE = {"Message": '.status.conditions[?(@.type=="Ready")].message'}
+
 
 def definitions() -> list[Json]:
-    return [_job(), _trial(), _model()]
+    return [_job(), _trial(), _model(), _policy(), _history()]
 
 
-def _job() -> Json:
-    spec = _schema(JobSpec, defaults=True)
+def _with_parameters(model: type[Model]) -> Json:
+    spec = _schema(model, defaults=True)
     spec["properties"]["parameters"] = {
         "description": spec["properties"]["parameters"]["description"],
         "type": "object",
@@ -27,6 +31,10 @@ def _job() -> Json:
         # Other keys reach the operator, which accepts them or names the nearest right one.
         "x-kubernetes-preserve-unknown-fields": True,
     }
+    return spec
+
+
+def _job() -> Json:
     started = "has(oldSelf.status) && has(oldSelf.status.trials) && oldSelf.status.trials > 0"
     frozen = [
         (
@@ -44,9 +52,10 @@ def _job() -> Json:
         "Saving": ".status.saving",
         "Verdict": ".status.verdict",
     }
-    wide = {"Message": '.status.conditions[?(@.type=="Ready")].message'}
-    parts = {"spec": spec, "status": _schema(JobStatus)}
-    return _definition("SparkTuningJob", "stj", "One tuning of one Spark job.", parts, columns, wide, rules(*frozen))
+    parts = {"spec": _with_parameters(JobSpec), "status": _schema(JobStatus)}
+    return _definition(
+        "SparkTuningJob", "stj", "One tuning of one Spark job.", parts, columns, _MESSAGE, rules(*frozen)
+    )
 
 
 def _trial() -> Json:
@@ -69,6 +78,27 @@ def _model() -> Json:
     return _definition("SparkTuningModel", "stm", about, parts, {"Runs": ".spec.runs"}, {})
 
 
+def _policy() -> Json:
+    columns = {
+        "Mode": ".spec.mode",
+        "Jobs": ".status.jobs",
+        "Runs": ".status.runs",
+        "Saved": ".status.saved",
+        "Saving": ".status.saving",
+        "Ready": '.status.conditions[?(@.type=="Ready")].status',
+    }
+    parts = {"spec": _with_parameters(PolicySpec), "status": _schema(PolicyStatus)}
+    about = "Tuning of recurring production runs, in place."
+    return _definition("SparkTuningPolicy", "stp", about, parts, columns, _MESSAGE)
+
+
+def _history() -> Json:
+    columns = {"Job": ".spec.job", "State": ".spec.state", "Runs": ".spec.finished", "Saving": ".spec.saving"}
+    about = "What a SparkTuningPolicy knows of one recurring job. Written by sparktune."
+    parts = {"spec": _schema(HistorySpec)}
+    return _definition("SparkTuningHistory", "sth", about, parts, columns, {"Message": ".spec.message"})
+
+
 def _definition(
     kind: str,
     short_name: str,
@@ -78,7 +108,6 @@ def _definition(
     wide: dict[str, str],
     root_rules: Json | None = None,
 ) -> Json:
-    plural = f"{kind.lower()}s"
     printed: list[Json] = [{"name": name, "type": "string", "jsonPath": path} for name, path in columns.items()]
     printed.append({"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"})
     printed += [{"name": name, "type": "string", "jsonPath": path, "priority": 1} for name, path in wide.items()]
@@ -92,11 +121,11 @@ def _definition(
         **({"subresources": {"status": {}}} if "status" in parts else {}),
         "schema": {"openAPIV3Schema": root | (root_rules or {})},
     }
-    names = {"kind": kind, "plural": plural, "singular": kind.lower(), "shortNames": [short_name]}
+    names = {"kind": kind, "plural": plural(kind), "singular": kind.lower(), "shortNames": [short_name]}
     return {
         "apiVersion": "apiextensions.k8s.io/v1",
         "kind": "CustomResourceDefinition",
-        "metadata": {"name": f"{plural}.{GROUP}", "annotations": {"helm.sh/resource-policy": "keep"}},
+        "metadata": {"name": f"{plural(kind)}.{GROUP}", "annotations": {"helm.sh/resource-policy": "keep"}},
         "spec": {
             "group": GROUP,
             "names": names | {"categories": ["sparktune"]},

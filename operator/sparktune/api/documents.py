@@ -2,6 +2,7 @@
 
 import re
 import sys
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,9 @@ from sparktune.spark import application
 from sparktune.spark.application import Json, dig
 
 JOB_KIND = "SparkTuningJob"
+LARGEST_FILE_BYTES = 2 * 2**20
+_MOST_VALUES = 200_000
+_DEEPEST = 64
 # Helm, Jinja and Airflow, or a placeholder where a value should start.
 _PLACEHOLDER = re.compile(rb"^[^#\n]*?(\{\{|\{%|: *\{[A-Z_]+\})", re.MULTILINE)
 
@@ -31,14 +35,33 @@ class _Loader(yaml.SafeLoader):
 def read_documents(path: Path) -> list[Json]:
     """Every object in a file, or in standard input if it is `-`. A List gives its items."""
     try:
-        content = sys.stdin.buffer.read() if str(path) == "-" else path.read_bytes()
+        with nullcontext(sys.stdin.buffer) if str(path) == "-" else path.open("rb") as file:
+            if len(content := file.read(LARGEST_FILE_BYTES + 1)) > LARGEST_FILE_BYTES:
+                raise Refusal("TooLarge", f"{path} is over the limit of {LARGEST_FILE_BYTES // 2**20} MiB")
         loaded = list(yaml.load_all(content, _Loader))
     except OSError as error:
         raise Refusal("Unreadable", f"cannot read {path}: {error.strerror}") from None
     except yaml.YAMLError as error:
         raise _syntax_refusal(path, content, error) from None
+    except RecursionError:
+        raise Refusal("TooLarge", f"{path} is nested too deeply") from None
+    if not _within_limits(loaded):
+        raise Refusal("TooLarge", f"{path} holds over {_MOST_VALUES} values, or is nested too deeply, with its aliases")
     objects = [document for document in loaded if isinstance(document, dict)]
     return [item for each in objects for item in (each.get("items") or [] if "items" in each else [each])]
+
+
+def _within_limits(loaded: object) -> bool:
+    """A few lines of aliases can stand for billions of values, or for themselves."""
+    level, count = [loaded], 0
+    for _ in range(_DEEPEST):
+        containers = [
+            each.values() if isinstance(each, dict) else each for each in level if isinstance(each, dict | list)
+        ]
+        if (count := count + sum(map(len, containers))) > _MOST_VALUES:
+            return False
+        level = [item for container in containers for item in container]
+    return not level
 
 
 def _syntax_refusal(path: Path, content: bytes, error: yaml.YAMLError) -> Refusal:

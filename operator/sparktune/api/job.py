@@ -2,9 +2,9 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import ConfigDict, Field, ValidationError, field_validator, model_validator
+from pydantic import ConfigDict, Field, field_validator, model_validator
 
-from sparktune.api.base import Duration, Name, Scalar, UserModel, refusal_of, rules
+from sparktune.api.base import Duration, Name, Scalar, UserModel, rules
 from sparktune.spark import units
 
 NOT_SAFE_MESSAGE = (
@@ -115,6 +115,9 @@ class ParameterSpec(UserModel):
         return self
 
 
+Parameters = Annotated[dict[str, ParameterSpec], Field(max_length=100)]
+
+
 class Training(UserModel):
     trials: int = Field(0, ge=0, le=2000)
     """Exploratory runs before the online steps. TD3 is trained on them."""
@@ -143,7 +146,7 @@ class JobSpec(UserModel):
     """What better means."""
     limits: Limits = Field(default_factory=Limits)
     """The most that one trial may request. Defaults to the baseline's requests; built-in workloads have their own."""
-    parameters: Annotated[dict[str, ParameterSpec], Field(max_length=100)] = Field(default_factory=dict)
+    parameters: Parameters = Field(default_factory=dict)
     """Narrows, adds or pins Spark settings, by key."""
     training: Training = Field(default_factory=Training)
     """The offline stage."""
@@ -161,13 +164,6 @@ class JobSpec(UserModel):
     """Where the result goes."""
     suspend: bool = False
     """Stops running trials and the budget's clock."""
-
-    @classmethod
-    def parse(cls, spec: object) -> "JobSpec":
-        try:
-            return cls.model_validate(spec)
-        except ValidationError as error:
-            raise refusal_of(error) from None
 
 
 FROZEN_ONCE_STARTED = ("workload", "objective", "parameters", "strategy", "seed", "model")

@@ -2,7 +2,7 @@
 
 from datetime import datetime
 from enum import StrEnum
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import Field
 
@@ -33,6 +33,11 @@ class Condition(Model):
     message: str
     observed_generation: int
     last_transition_time: datetime
+
+
+Conditions = Annotated[
+    list[Condition], Field(json_schema_extra={"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["type"]})
+]
 
 
 class Figures(Model):
@@ -111,7 +116,5 @@ class JobStatus(Model):
     """The result, once it is written."""
     notes: list[str] = Field(default_factory=list)
     """Settings that are left alone, and why."""
-    conditions: list[Condition] = Field(
-        default_factory=list,
-        json_schema_extra={"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["type"]},
-    )
+    conditions: Conditions = Field(default_factory=list)
+    """Ready, Reconciling and Stalled; LoadKnown, MetricsKnown and ModelUsable."""

@@ -2,12 +2,14 @@
 
 from datetime import datetime
 from enum import StrEnum
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import ConfigDict, Field
 
 from sparktune.api.base import Model, rules
 from sparktune.api.metrics import RunMetrics
+
+_ENOUGH_SEEN = 0.6
 
 
 class Role(StrEnum):
@@ -176,6 +178,17 @@ class TrialStatus(Model):
     executors: list[PodRecord] | None = None
     """Kept only while it runs."""
 
+    @property
+    def telling_metrics(self) -> RunMetrics | None:
+        """Its metrics, unless they miss so much of the run that what they lack may yet have happened."""
+        if self.metrics and self.metrics.source == "Rest" and self.metrics.asked_at < _ENOUGH_SEEN * self.run_seconds:
+            return None
+        return self.metrics
+
+    def facts(self) -> dict[str, Any]:
+        """Without the clocks: they change at every look and follow from the pods, so they are not worth a write."""
+        return self.model_dump(exclude={"run_seconds", "wall_seconds", "core_hours", "gib_hours"})
+
     def ended(self, cause: Cause | None, message: str | None = None) -> "TrialStatus":
         outcome = cause.outcome if cause else Outcome.SUCCEEDED
         return self.model_copy(update={"outcome": outcome, "cause": cause, "message": message})
@@ -186,6 +199,10 @@ class Trial(Model):
     uid: str
     spec: TrialSpec
     status: TrialStatus = Field(default_factory=TrialStatus)
+
+    @classmethod
+    def of(cls, body: dict[str, Any]) -> "Trial":
+        return cls.model_validate({**body["metadata"], "spec": body["spec"], "status": body.get("status", {})})
 
     def with_status(self, status: TrialStatus) -> "Trial":
         return self.model_copy(update={"status": status})

@@ -9,7 +9,8 @@ import yaml
 
 from sparktune.api.status import Verdict
 from sparktune.cli.connection import connected
-from sparktune.controllers.cluster import APPLICATIONS, CONFIG_MAP, JOB, Cluster
+from sparktune.cli.tuning import read_job
+from sparktune.controllers.cluster import APPLICATIONS, CONFIG_MAP, Cluster
 from sparktune.controllers.output import JOB_ANNOTATION
 from sparktune.errors import Refusal
 from sparktune.spark.application import Json, dig, merge
@@ -23,9 +24,7 @@ def run_apply(name: str, namespace: str | None, context: str | None, yes: bool, 
 
 
 def _apply(cluster: Cluster, namespace: str, name: str, yes: bool, dry_run: bool, as_json: bool) -> Json:
-    job = cluster.get(JOB, namespace, name)
-    if job is None:
-        raise Refusal("NotFound", f"there is no SparkTuningJob {name} in {namespace}")
+    job = read_job(cluster, namespace, name).body
     status = job.get("status", {})
     if not (verdict := status.get("verdict")):
         raise Refusal("NoResult", f"{name} has no result: its phase is {status.get('phase', 'Pending')}")

@@ -103,6 +103,65 @@ def apply(
         run_apply(name, namespace, context, yes, dry_run, as_json)
 
 
+@app.command()
+def watch(
+    name: Annotated[str, typer.Argument(help="A SparkTuningJob.")],
+    namespace: Namespace = None,
+    context: Context = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show a job's trials as they run, until it ends. Ctrl-C leaves the job running."""
+    from sparktune.cli.watch import run_watch
+
+    with _refusals(as_json):
+        raise typer.Exit(run_watch(name, namespace, context, as_json))
+
+
+@app.command()
+def report(
+    name: Annotated[str, typer.Argument(help="A SparkTuningJob or, with --local, the --output folder of `tune`.")],
+    output: Annotated[Path | None, typer.Option("--output", "-o", show_default="<name>-report.html")] = None,
+    local: Annotated[bool, typer.Option("--local", help="Report on a local tuning.")] = False,
+    namespace: Namespace = None,
+    context: Context = None,
+    as_json: AsJson = False,
+) -> None:
+    """Write one self-contained HTML page on a tuning."""
+    from sparktune.cli.report import run_report
+
+    with _refusals(as_json):
+        run_report(name, local, namespace, context, output, as_json)
+
+
+@app.command()
+def doctor(
+    namespace: Namespace = None,
+    context: Context = None,
+    service_account: Annotated[
+        str | None, typer.Option(help="The driver's.", show_default="the chart's hibench.serviceAccount")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Check that a namespace is ready for tuning, and name the remedy where it is not. It changes nothing."""
+    from sparktune.cli.doctor import run_doctor
+
+    with _refusals(as_json):
+        raise typer.Exit(run_doctor(namespace, context, service_account, as_json))
+
+
+@app.command()
+def control(
+    file: Annotated[Path, typer.Argument(help="A YAML file.", show_default=False)],
+    periods: Annotated[int | None, typer.Option(min=0, help="Stop after this many.", show_default="never")] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object a period.")] = False,
+) -> None:
+    """Hold a live server's service level, by rewriting its config and reloading it. Runs beside the server."""
+    from sparktune.cli.control import run_control
+
+    with _refusals(as_json):
+        run_control(file, periods, as_json)
+
+
 @model.command("export")
 def export_model(
     name: Annotated[str, typer.Argument(help="A SparkTuningModel.")] = "default",
@@ -159,4 +218,5 @@ def operator(
     from sparktune.controllers.config import Config
     from sparktune.controllers.handlers import run_operator
 
-    run_operator(Config.model_validate_json(config.read_bytes()) if config else Config())
+    with _refusals(as_json=False):
+        run_operator(Config.parse(json.loads(config.read_bytes()) if config else {}, root=()))

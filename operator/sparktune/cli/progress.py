@@ -1,9 +1,10 @@
-"""The table of trials that `tune` shows on standard error."""
+"""The table of trials that `tune` and `watch` show on standard error."""
 
 from rich.console import Console
 from rich.live import Live
 from rich.table import Table
 
+from sparktune.api.status import JobStatus
 from sparktune.api.trial import Trial
 from sparktune.spark import units
 
@@ -16,7 +17,8 @@ class Progress:
     def __init__(self) -> None:
         self._console = Console(stderr=True, markup=False, highlight=False, emoji=False)
         self._live = Live(console=self._console, auto_refresh=False, transient=True, redirect_stdout=False)
-        self._printed = 0
+        self._printed: set[str] = set()
+        self._said = ""
 
     def __enter__(self) -> "Progress":
         self._console.print(_table([], header=True))
@@ -28,12 +30,27 @@ class Progress:
         self._live.stop()
 
     def show(self, trials: list[Trial]) -> None:
-        finished = [trial for trial in trials if trial.status.outcome]
-        if finished[self._printed :]:
-            self._console.print(_table(finished[self._printed :]))
-            self._printed = len(finished)
+        waiting = [trial for trial in trials if trial.uid not in self._printed]
+        if finished := [trial for trial in waiting if trial.status.outcome]:
+            self._console.print(_table(finished))
+            self._printed |= {trial.uid for trial in finished}
         if self._live.is_started:
-            self._live.update(_table(trials[self._printed :]), refresh=True)
+            self._live.update(_table([trial for trial in waiting if not trial.status.outcome]), refresh=True)
+
+    def say(self, text: str) -> None:
+        """Once, however often it is repeated."""
+        if text != self._said:
+            self._console.print(text, style="dim")
+            self._said = text
+
+
+def outcome_text(status: JobStatus, message: str) -> str:
+    lines = ["", f"{status.verdict or 'Failed'}: {message}"]
+    if status.speedup and status.baseline and status.best:
+        lines.append(f"{status.baseline.duration} to {status.best.duration}, {status.speedup}.")
+    for change in status.changes:
+        lines += [f"  {change.key} {change.after}", f"    {change.reason}"]
+    return "\n".join(lines)
 
 
 def _table(trials: list[Trial], header: bool = False) -> Table:

@@ -12,12 +12,13 @@ from pathlib import Path
 import psutil
 import typer
 
+from sparktune import files
 from sparktune.api.documents import find_job, read_documents
 from sparktune.api.job import FROZEN_ONCE_STARTED, NOT_SAFE_MESSAGE, JobSpec
 from sparktune.api.trial import Cause, Role, Trial, TrialSpec, TrialStatus
 from sparktune.cli import local_store
 from sparktune.cli.plan import own_source
-from sparktune.cli.progress import Progress
+from sparktune.cli.progress import Progress, outcome_text
 from sparktune.errors import Refusal
 from sparktune.learning.agent import final_weights
 from sparktune.learning.experience import runs_of
@@ -57,8 +58,11 @@ def run_tune(file: Path, output: Path | None, models: Path, as_json: bool) -> in
             tuning.abandon_run(Cause.SUSPENDED)
             typer.echo("Stopped. Run the same command to resume.", err=True)
             return _INTERRUPTED_EXIT_CODE
-    report = _report(tuning.study, result, folder)
-    typer.echo(json.dumps(report) if as_json else _summary(report))
+    if as_json:
+        typer.echo(json.dumps(_report(tuning.study, result, folder)))
+    else:
+        typer.echo(outcome_text(summarise(tuning.study, result), result.message))
+        typer.echo(f"{'Results and logs' if result.verdict else 'Logs'} are in {folder}.")
     return 0 if result.verdict else 1
 
 
@@ -90,7 +94,7 @@ def _local_plan(spec: JobSpec, documents: list[Json], home: Path) -> Plan:
 
 class _Tuning:
     def __init__(self, name: str, plan: Plan, home: Path, folder: Path, model: Path) -> None:
-        self._plan, self._home, self._folder, self._model = plan, home, folder, model
+        self._name, self._plan, self._home, self._folder, self._model = name, plan, home, folder, model
         self._state = local_store.read_state(folder, _fingerprint(plan, home))
         self._stem = name_stem(name, self._state.uid)
         self._prior = local_store.read_model(model).prior_for(Study(plan, self._state.trials))
@@ -112,8 +116,15 @@ class _Tuning:
                 self._run_trial(action.model_copy(update={"load": load}), progress)
         assert isinstance(action, Result), "nothing is running, so there is nothing to wait for"
         if action.verdict:
-            for file_name, text in result_files(self._plan, action).items():
-                local_store.write_atomically(self._folder / file_name, text)
+            for file_name, text in result_files(self._plan, action.settings).items():
+                files.write_atomically(self._folder / file_name, text)
+        self._state.summary = local_store.Summary(
+            name=self._name,
+            objective=self._plan.spec.objective.minimize,
+            message=action.message,
+            status=summarise(self.study, action),
+        )
+        self._save()
         weights = final_weights(self.study, self._prior, self._state.uid)
         local_store.add_to_model(self._model, runs_of(self.study), weights)
         return action
@@ -128,6 +139,7 @@ class _Tuning:
         trials = self._state.trials
         trial = Trial(name=f"{self._stem}-{spec.number}", uid=str(uuid.uuid4()), spec=spec)
         trials.append(trial)
+        self._state.summary = None
         self._save()
 
         def supervise(status: TrialStatus) -> tuple[Cause, str] | None:
@@ -171,16 +183,7 @@ def _report(study: Study, result: Result, folder: Path) -> Json:
         "reason": result.reason,
         "message": result.message,
         "speedup": speedup,
-        "conf": result_conf(study.plan, result),
+        "conf": result_conf(study.plan, result.settings),
         "trials": [{"name": trial.name} | trial.spec.document() | trial.status.document() for trial in study.trials],
         "output": str(folder),
     }
-
-
-def _summary(report: Json) -> str:
-    lines = ["", f"{report['verdict'] or 'Failed'}: {report['message']}"]
-    if report["verdict"] == "Improved":
-        lines.append(f"{report['baseline']['duration']} to {report['best']['duration']}, {report['speedup']:.2f}x.")
-    for change in report["changes"]:
-        lines += [f"  {change['key']} {change['after']}", f"    {change['reason']}"]
-    return "\n".join([*lines, f"{'Results and logs' if report['verdict'] else 'Logs'} are in {report['output']}."])

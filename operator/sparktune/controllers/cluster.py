@@ -22,17 +22,23 @@ class Kind:
 
     @property
     def plural(self) -> str:
-        return f"{self.name.lower()}s"
+        return base.plural(self.name)
 
 
 JOB = Kind(base.API_VERSION, "SparkTuningJob")
 TRIAL = Kind(base.API_VERSION, "SparkTuningTrial")
 MODEL = Kind(base.API_VERSION, "SparkTuningModel")
+POLICY = Kind(base.API_VERSION, "SparkTuningPolicy")
+HISTORY = Kind(base.API_VERSION, "SparkTuningHistory")
 APPLICATIONS = {name: Kind(application.API_VERSION, name) for name in application.KINDS}
 APPLICATION = APPLICATIONS["SparkApplication"]
 CONFIG_MAP, SECRET, POD, EVENT, NODE, QUOTA, LIMIT_RANGE = (
     Kind("v1", name) for name in ("ConfigMap", "Secret", "Pod", "Event", "Node", "ResourceQuota", "LimitRange")
 )
+
+
+class Conflict(Exception):
+    """What a pass went by has changed, so it must read again."""
 
 
 class ApiError(Exception):
@@ -46,7 +52,11 @@ class ApiError(Exception):
 
 class Cluster:
     def __init__(self, context: str | None = None) -> None:
-        configuration = kubernetes.client.Configuration()
+        self._context = context
+        self._log_in()
+
+    def _log_in(self) -> None:
+        context, configuration = self._context, kubernetes.client.Configuration()
         try:
             kubernetes.config.load_kube_config(context=context, client_configuration=configuration)
         except kubernetes.config.ConfigException:
@@ -63,7 +73,7 @@ class Cluster:
         items: list[Json] = json.loads(self._request("GET", _path(kind, namespace), None, query))["items"]
         return items
 
-    def create(self, kind: Kind, namespace: str, body: Json, **query: str) -> Json | None:
+    def create(self, kind: Kind, namespace: str | None, body: Json, **query: str) -> Json | None:
         """None if it exists already."""
         manifest = {"apiVersion": kind.api_version, "kind": kind.name, **body}
         return self._unless(409, "POST", _path(kind, namespace), manifest, **query)
@@ -76,7 +86,7 @@ class Cluster:
     def patch(
         self,
         kind: Kind,
-        namespace: str,
+        namespace: str | None,
         name: str,
         patch: Json | list[Json],
         subresource: str = "",
@@ -93,6 +103,10 @@ class Cluster:
 
     def log(self, namespace: str, pod: str, **query: str) -> str:
         return self._request("GET", _path(POD, namespace, pod, "log"), None, query).decode(errors="replace")
+
+    def proxy(self, kind: Kind, namespace: str, name: str, path: str) -> bytes:
+        """A GET from a pod or a service, through the API server. `name` may end in a colon and a port."""
+        return self._request("GET", f"{_path(kind, namespace)}/{quote(name, safe=':')}/proxy/{path}", None, {})
 
     def _unless(self, status: int, method: str, path: str, body: Json | None = None, **query: str) -> Json | None:
         try:
@@ -116,6 +130,8 @@ class Cluster:
         )
         response = self._client.call_api(*request, _request_timeout=_TIMEOUT_SECONDS)
         data: bytes = response.read()
+        if response.status == 401:
+            self._log_in()  # the token may have been rotated, and the caller's next try will have the new one
         if response.status >= 400:
             is_status = "json" in (response.getheader("Content-Type") or "")
             message = json.loads(data).get("message", "") if is_status else data.decode(errors="replace")

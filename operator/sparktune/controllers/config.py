@@ -1,17 +1,14 @@
 """The operator's own settings. They come from the chart, never from a resource."""
 
+from typing import Literal
+
 from pydantic import Field
 
 from sparktune.api.base import Duration, UserModel
+from sparktune.runners.prometheus import PrometheusConfig
 from sparktune.spark import units
 from sparktune.study.plan import Prices
 from sparktune.workloads.builtin import SparkImage
-
-
-class PrometheusConfig(UserModel):
-    url: str = ""
-    selector: str = ""
-    node_label: str = "node"
 
 
 class PricesConfig(UserModel):
@@ -29,6 +26,15 @@ class EventLogsConfig(UserModel):
     locations: list[str] = Field(default_factory=list)
 
 
+class WebhookConfig(UserModel):
+    name: str
+    """Of the MutatingWebhookConfiguration, and of the Secret that keeps the certificate."""
+    namespace: str
+    host: str
+    port: int = 9443
+    certificate_life: Duration = "2160h"
+
+
 class Config(UserModel):
     namespaces: list[str] = Field(default_factory=list)
     """Empty means all."""
@@ -38,6 +44,10 @@ class Config(UserModel):
     event_logs: EventLogsConfig = Field(default_factory=EventLogsConfig)
     pending_timeout: Duration = "10m"
     check_nodes: bool = True
+    max_running_trials: int = Field(20, ge=0)
+    webhook: WebhookConfig | None = None
+    watch_silence: Duration = "70s"
+    log_format: Literal["json", "text"] = "json"
     bind_address: str = "0.0.0.0"
     health_port: int = 8081
     metrics_port: int = 8080

@@ -1,25 +1,53 @@
-"""kopf's part: it watches, and wakes the job concerned. It stores nothing and adds no finalizer."""
+"""kopf's part: it watches, and hands each event on. It stores nothing and adds no finalizer."""
 
+import asyncio
+import itertools
 import logging
+from functools import partial
 from typing import Any
 
 import kopf
 import prometheus_client
+from pythonjsonlogger.json import JsonFormatter
 
-from sparktune.api import base
-from sparktune.controllers.cluster import APPLICATION, JOB, POD, TRIAL, Cluster
+from sparktune.controllers import webhook
+from sparktune.controllers.certificate import Certificate
+from sparktune.controllers.cluster import APPLICATION, HISTORY, JOB, POD, POLICY, TRIAL, Cluster
 from sparktune.controllers.config import Config
-from sparktune.controllers.queue import Key, WorkQueue
-from sparktune.controllers.reconcile import Reconciler
+from sparktune.controllers.decisions import Decisions
+from sparktune.controllers.dispatch import Dispatch
+from sparktune.controllers.queue import WorkQueue
+from sparktune.controllers.services import Services
+from sparktune.spark import units
 
 
 def run_operator(config: Config) -> None:
-    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(name)s %(message)s")
+    _set_up_logging(config)
+    prometheus_client.start_http_server(config.metrics_port, config.bind_address)
+    asyncio.run(_operate(config))
+
+
+def _set_up_logging(config: Config) -> None:
+    handler, fields = logging.StreamHandler(), "%(asctime)s %(levelname)s %(name)s %(message)s"
+    names = {"asctime": "time", "levelname": "level", "name": "logger"}
+    as_text = logging.Formatter(f"{fields} %(namespace)s %(object)s", defaults={"namespace": "", "object": ""})
+    handler.setFormatter(JsonFormatter(fields, rename_fields=names) if config.log_format == "json" else as_text)
+    logging.basicConfig(level=logging.INFO, handlers=[handler])
+    logging.captureWarnings(True)
     for chatty in ("httpx", "aiohttp.access", "kopf.objects", "kopf.activities.probe"):
         logging.getLogger(chatty).setLevel(logging.WARNING)
-    prometheus_client.start_http_server(config.metrics_port, config.bind_address)
-    kopf.run(
-        registry=_registry(Reconciler(Cluster(), config)),
+
+
+async def _operate(config: Config) -> None:
+    queue, decisions = WorkQueue(), Decisions()
+    services = Services(Cluster(), config, queue.wake)
+    if config.webhook:
+        certificate = Certificate(services.cluster, config.webhook)
+        webhook.serve(decisions, config.bind_address, config.webhook.port, certificate.tls)
+        certificate.keep()
+    services.keep_checking_prometheus()
+    await kopf.operator(
+        registry=_registry(Dispatch(services, decisions), queue, services),
         settings=_settings(config),
         standalone=True,
         clusterwide=not config.namespaces,
@@ -35,49 +63,39 @@ def _settings(config: Config) -> kopf.OperatorSettings:
     settings.watching.server_timeout = 300
     settings.watching.client_timeout = 330
     settings.watching.connect_timeout = 20
-    for kind in (APPLICATION, POD):
-        settings.watching.label_selectors[kind.api_version, kind.plural] = base.JOB_UID_LABEL
+    settings.watching.inactivity_timeout = units.duration_seconds(config.watch_silence)
+    # Ten minutes: a restart would not bring the API server back, and would leave trials unwatched for longer.
+    settings.networking.error_backoffs = [0.2, 0.5, 1, 1, 2, 2, *itertools.repeat(3, 200)]
+    settings.watching.label_selectors[POD.api_version, POD.plural] = "spark-role"
     return settings
 
 
-def _registry(reconciler: Reconciler) -> kopf.OperatorRegistry:
+def _registry(dispatch: Dispatch, queue: WorkQueue, services: Services) -> kopf.OperatorRegistry:
     registry = kopf.OperatorRegistry()
-    queue = WorkQueue(reconciler.reconcile)
-    jobs: dict[str, Key] = {}
+    takers = {JOB: dispatch.job, POLICY: dispatch.policy, HISTORY: dispatch.history}
+    takers |= {kind: partial(dispatch.child, kind) for kind in (TRIAL, APPLICATION, POD)}
+
+    async def changed(event: kopf.RawEvent, param: Any = None, **_: Any) -> None:
+        takers[param](dict(event["object"]), event["type"] == "DELETED")
+
+    for kind in takers:
+        kopf.on.event(kind.api_version, kind.plural, id=kind.plural, param=kind, registry=registry)(changed)
 
     @kopf.on.login(registry=registry)
     def login(**arguments: Any) -> kopf.ConnectionInfo | None:
         return kopf.login_via_client(**arguments)
 
-    @kopf.on.event(JOB.api_version, JOB.plural, registry=registry)
-    async def job_changed(type: str | None, body: kopf.Body, **_: Any) -> None:
-        uid = body["metadata"]["uid"]
-        if type == "DELETED":
-            jobs.pop(uid, None)
-            reconciler.pods.forget(uid, but=set())
-        else:
-            jobs[uid] = body["metadata"]["namespace"], body["metadata"]["name"]
-            queue.wake(jobs[uid])
-
-    @kopf.on.event(TRIAL.api_version, TRIAL.plural, registry=registry)
-    @kopf.on.event(APPLICATION.api_version, APPLICATION.plural, registry=registry)
-    async def child_changed(labels: kopf.Labels, **_: Any) -> None:
-        if key := jobs.get(labels.get(base.JOB_UID_LABEL, "")):
-            queue.wake(key)
-
-    @kopf.on.event(POD.api_version, POD.plural, registry=registry)
-    async def pod_changed(type: str | None, body: kopf.Body, labels: kopf.Labels, **_: Any) -> None:
-        if key := jobs.get(labels.get(base.JOB_UID_LABEL, "")):
-            reconciler.pods.note(dict(body), gone=type == "DELETED")
-            queue.wake(key)
-
-    @kopf.on.probe(id="activeJobs", registry=registry, errors=kopf.ErrorsMode.PERMANENT)
+    @kopf.on.probe(id="followed", registry=registry, errors=kopf.ErrorsMode.PERMANENT)
     async def live(**_: Any) -> int:
         return queue.check_live()
+
+    @kopf.on.probe(id="prometheus", registry=registry)
+    async def prometheus(**_: Any) -> str:
+        return services.prometheus_state
 
     @kopf.on.cleanup(registry=registry)
     async def stop(**_: Any) -> None:
         await queue.close()
-        reconciler.learner.close()
+        services.learner.close()
 
     return registry

@@ -1,25 +1,26 @@
-"""Learning, in a process of its own so that the operator stays live, and the models that it learns from."""
+"""Learning, in a process of its own so that the operator stays live. No pass waits for it."""
 
 import multiprocessing
 import os
 import threading
 from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import Future, ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
-from contextlib import suppress
-from typing import ParamSpec, TypeVar
+from functools import lru_cache
+from typing import Any, TypeVar
 
 from sparktune.api.model import Weights
 from sparktune.api.trial import NodeLoad
-from sparktune.controllers import models
-from sparktune.controllers.job import Job
-from sparktune.errors import Refusal
-from sparktune.learning.experience import Memory, runs_of
+from sparktune.learning.experience import Memory
+from sparktune.recurring.care import Brief
 from sparktune.study.exploration import Proposal
 from sparktune.study.history import Study
 
-P = ParamSpec("P")
 T = TypeVar("T")
+
+
+class Thinking(Exception):
+    """The learner has been asked. Whoever asked is woken once it has answered, and asks again."""
 
 
 class Learner:
@@ -27,16 +28,19 @@ class Learner:
         self._lock = threading.Lock()
         self._pool: ProcessPoolExecutor | None = None
 
-    def propose(self, job: Job, study: Study, load: NodeLoad | None) -> Proposal | None:
-        return self._call(_propose, study, prior(job, study), load)
+    def submit(self, function: Callable[..., T], *arguments: object) -> Future[T]:
+        with self._lock:
+            pool = self._pool = self._pool or ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _start)
+        try:
+            return pool.submit(function, *arguments)
+        except BrokenProcessPool:
+            self.close()
+            raise
 
-    def remember(self, job: Job, study: Study) -> None:
-        if not runs_of(study):
-            return
-        weights = self._call(_final_weights, study, prior(job, study), job.uid)
-        # A damaged model is left for its owner to restore, and `prior` has set the condition.
-        with suppress(Refusal):
-            models.add(job.cluster, job.namespace, job.spec.model, runs_of(study), weights)
+    def warm_up(self) -> None:
+        """It takes seconds to start, which a baseline's run can hide."""
+        if not self._pool:
+            self.submit(int)
 
     def close(self) -> None:
         with self._lock:
@@ -44,50 +48,57 @@ class Learner:
         if pool:
             pool.shutdown(cancel_futures=True)
 
-    def _call(self, function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
-        with self._lock:
-            pool = self._pool = self._pool or ProcessPoolExecutor(
-                1, multiprocessing.get_context("spawn"), _end_with_parent
-            )
-        try:
-            return pool.submit(function, *args, **kwargs).result()
-        except BrokenProcessPool:
-            self.close()
-            raise
+
+class Question:
+    """One asker's latest question to the learner."""
+
+    def __init__(self, learner: Learner, wake: Callable[[], object]) -> None:
+        self._learner, self._wake = learner, wake
+        self._asked: tuple[object, Future[Any]] | None = None
+
+    def answer(self, key: object, function: Callable[..., T], arguments: Callable[[], tuple[object, ...]]) -> T:
+        """`key` stands for all that the answer depends on. Raises Thinking until there is one."""
+        if not self._asked or self._asked[0] != (function, key):
+            self._asked = (function, key), self._learner.submit(function, *arguments())
+            self._asked[1].add_done_callback(lambda _: self._wake())
+        future: Future[T] = self._asked[1]
+        if not future.done():
+            raise Thinking
+        if future.exception():
+            self._asked = None
+        return future.result()
 
 
-def prior(job: Job, study: Study) -> Memory:
-    """A model that cannot be read costs the job its head start, and nothing more."""
-    try:
-        memory = (models.read(job.cluster, job.namespace, job.spec.model) or Memory()).prior_for(study)
-    except Refusal as refusal:
-        job.set_condition("ModelUsable", False, refusal.reason, f"Tuning without {job.spec.model}: {refusal}")
-        return Memory()
-    job.set_condition(
-        "ModelUsable", True, "ModelRead", f"{job.spec.model} has {len(memory.runs)} runs of other tunings"
-    )
-    return memory
-
-
-def _end_with_parent() -> None:
-    """Otherwise an operator that is killed leaves its learner behind."""
-
-    def wait() -> None:
+def _start() -> None:
+    def end_with_parent() -> None:
+        """Otherwise an operator that is killed leaves its learner behind."""
         if parent := multiprocessing.parent_process():
             parent.join()
             os._exit(0)
 
-    threading.Thread(target=wait, daemon=True).start()
+    threading.Thread(target=end_with_parent, daemon=True).start()
+    import sparktune.learning.strategies  # noqa: F401
 
 
-# These two import late, so that only the learner's process loads torch.
-def _propose(study: Study, memory: Memory, load: NodeLoad | None) -> Proposal | None:
-    from sparktune.learning.strategies import propose
-
-    return propose(study, memory, load)
+@lru_cache(maxsize=16)
+def _memory(model: str) -> Memory:
+    return Memory.parse(model)
 
 
-def _final_weights(study: Study, memory: Memory, job_uid: str) -> Weights | None:
-    from sparktune.learning.agent import final_weights
+# These import late, so that only the learner's process loads torch. `model` is a model's spec in JSON.
+def propose(study: Study, model: str, load: NodeLoad | None) -> Proposal | None:
+    from sparktune.learning import strategies
 
-    return final_weights(study, memory, job_uid)
+    return strategies.propose(study, _memory(model).prior_for(study), load)
+
+
+def propose_carefully(brief: Brief, model: str) -> Proposal | None:
+    from sparktune.learning import careful
+
+    return careful.propose(brief, _memory(model).prior_for(brief.study))
+
+
+def final_weights(study: Study, model: str, job_uid: str) -> Weights | None:
+    from sparktune.learning import agent
+
+    return agent.final_weights(study, _memory(model).prior_for(study), job_uid)

@@ -1,9 +1,30 @@
 """The operator's own metrics."""
 
-from prometheus_client import Counter, Histogram
+from prometheus_client import Counter, Gauge, Histogram
 
 TRIALS = Counter("sparktune_trials", "Finished trials.", ["namespace", "role", "outcome"])
 CORE_HOURS = Counter("sparktune_trial_core_hours", "Requested core-hours that finished trials spent.", ["namespace"])
 JOBS = Counter("sparktune_jobs_finished", "Finished tunings, by verdict or Failed.", ["namespace", "result"])
-RECONCILE_SECONDS = Histogram("sparktune_reconcile_seconds", "Time taken by one pass over one job.")
+RECONCILE_SECONDS = Histogram("sparktune_reconcile_seconds", "Time taken by one pass over one job or policy.")
 RECONCILE_ERRORS = Counter("sparktune_reconcile_errors", "Passes that ended in an error and will be retried.")
+NODE_LOAD_KNOWN = Gauge("sparktune_node_load_known", "Whether Prometheus gives node load.")
+ADMISSION_SECONDS = Histogram("sparktune_admission_seconds", "Time that the webhook took to answer.")
+_OF_POLICY = [
+    Gauge(f"sparktune_policy_{name}", about, ["namespace", "policy"])
+    for name, about in {
+        "jobs": "Recurring jobs that a policy has seen.",
+        "runs": "Their finished runs.",
+        "saved_cost": "An estimate of the cost that it has saved, at the chart's prices.",
+        "late_jobs": "Jobs that miss its deadline at their limits.",
+    }.items()
+]
+
+
+def show_policy(namespace: str, name: str, *figures: float) -> None:
+    for gauge, figure in zip(_OF_POLICY, figures, strict=True):
+        gauge.labels(namespace, name).set(figure)
+
+
+def forget_policy(namespace: str, name: str) -> None:
+    for gauge in _OF_POLICY:
+        gauge.remove(namespace, name)

@@ -1,8 +1,18 @@
 """SparkTuningModels in the cluster."""
 
+import json
+import threading
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+
 from sparktune.api.model import ModelSpec, Run, Weights
 from sparktune.controllers.cluster import MODEL, Cluster
+from sparktune.controllers.resource import Resource
+from sparktune.errors import Refusal
 from sparktune.learning.experience import Memory
+
+_KEPT_SECONDS = 600
 
 
 def read(cluster: Cluster, namespace: str, name: str) -> Memory | None:
@@ -21,3 +31,46 @@ def add(cluster: Cluster, namespace: str, name: str, runs: list[Run], weights: W
             return spec
         if not body and cluster.create(MODEL, namespace, {"metadata": {"name": name}, "spec": spec.document()}):
             return spec
+
+
+@dataclass(frozen=True)
+class _Snapshot:
+    read_at: float
+    spec: str
+    refusal: Refusal | None
+
+
+class Priors:
+    """The models that the learner goes by. Jobs share a snapshot, since each new one means training the critics."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
+        self._snapshots: dict[tuple[str, str], _Snapshot] = {}
+        self._writers: dict[tuple[str, str], threading.Lock] = {}
+
+    def of(self, owner: Resource, name: str, fresh: bool = False) -> str:
+        """The model's spec in JSON. One that cannot be read costs its user a head start, and nothing more."""
+        key, oldest = (owner.namespace, name), time.monotonic() - _KEPT_SECONDS
+        snapshot = self._snapshots.get(key)
+        if fresh or not snapshot or snapshot.read_at < oldest:
+            kept = {other: each for other, each in self._snapshots.items() if each.read_at >= oldest}
+            self._snapshots = kept | {key: (snapshot := self._read(*key))}
+        if refusal := snapshot.refusal:
+            owner.set_condition("ModelUsable", False, refusal.reason, f"Tuning without {name}: {refusal}")
+        else:
+            owner.set_condition("ModelUsable", True, "ModelRead", f"Tuning with the experience of {name}.")
+        return snapshot.spec
+
+    def add(self, owner: Resource, name: str, runs: list[Run], weights: Weights | None = None) -> None:
+        """A damaged model is left for its owner to restore."""
+        with self._writers.setdefault((owner.namespace, name), threading.Lock()), suppress(Refusal):
+            add(self._cluster, owner.namespace, name, runs, weights)
+
+    def _read(self, namespace: str, name: str) -> _Snapshot:
+        body = self._cluster.get(MODEL, namespace, name)
+        spec = json.dumps(body["spec"] if body else {})
+        try:
+            Memory.parse(spec)
+        except Refusal as refusal:
+            return _Snapshot(time.monotonic(), "{}", refusal)
+        return _Snapshot(time.monotonic(), spec, None)

@@ -45,12 +45,12 @@ def check_unclaimed(job: Job) -> None:
 def publish(job: Job, plan: Plan, result: Result) -> str:
     name, existing = config_map_name(job.body), check_free(job)
     metadata: Json = existing["metadata"] if existing else {"name": name}
-    metadata["labels"] = metadata.get("labels", {}) | MANAGED_BY | {JOB_LABEL: job.labels[JOB_LABEL]}
+    metadata["labels"] = metadata.get("labels", {}) | MANAGED_BY | {JOB_LABEL: job.name_label}
     metadata["annotations"] = metadata.get("annotations", {}) | {
         JOB_ANNOTATION: job.name,
         VERDICT_ANNOTATION: str(result.verdict),
     }
-    body = {"metadata": metadata, "data": result_files(plan, result)}
+    body = {"metadata": metadata, "data": result_files(plan, result.settings)}
     written = job.cluster.replace(CONFIG_MAP, body) if existing else job.cluster.create(CONFIG_MAP, job.namespace, body)
     return name if written else publish(job, plan, result)
 

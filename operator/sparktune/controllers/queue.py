@@ -1,4 +1,4 @@
-"""Runs passes on threads: never two at once for one job, and never one job's in another's way."""
+"""Runs passes on threads: never two at once for one object, and never one object's in another's way."""
 
 import asyncio
 import logging
@@ -6,11 +6,11 @@ import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from typing import Protocol
 
 from sparktune.controllers import metrics
-
-Key = tuple[str, str]
-"""A job's namespace and name."""
+from sparktune.controllers.cluster import Conflict
+from sparktune.controllers.mirror import Mirror
 
 log = logging.getLogger(__name__)
 _THREADS = 16
@@ -18,26 +18,33 @@ _LONGEST_BACKOFF_SECONDS = 10
 _STUCK_SECONDS = 900
 
 
-class WorkQueue:
-    def __init__(self, reconcile: Callable[[str, str], float | None]) -> None:
-        self._reconcile = reconcile
-        self._threads = ThreadPoolExecutor(_THREADS, "reconcile")
-        self._wakes: dict[Key, asyncio.Event] = {}
-        self._tasks: set[asyncio.Task[None]] = set()
-        self._busy_since: dict[Key, float] = {}
+class Follower(Protocol):
+    name: str
+    mirror: Mirror
 
-    def wake(self, key: Key) -> None:
-        if key not in self._wakes:
-            self._wakes[key] = asyncio.Event()
-            task = asyncio.create_task(self._follow(key))
-            self._tasks.add(task)
-            task.add_done_callback(self._tasks.discard)
-        self._wakes[key].set()
+    def reconcile(self) -> float | None:
+        """Returns how soon to look again, or None to wait for a change."""
+
+
+Wake = Callable[[Follower], object]
+"""May be called from any thread."""
+
+
+class WorkQueue:
+    def __init__(self) -> None:
+        self._loop = asyncio.get_running_loop()
+        self._threads = ThreadPoolExecutor(_THREADS, "reconcile")
+        self._wakes: dict[Follower, asyncio.Event] = {}
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._busy_since: dict[Follower, float] = {}
+
+    def wake(self, follower: Follower) -> None:
+        self._loop.call_soon_threadsafe(self._wake, follower)
 
     def check_live(self) -> int:
-        """How many jobs are being followed. Raises if a pass has hung."""
-        if any(time.monotonic() - since > _STUCK_SECONDS for since in self._busy_since.values()):
-            raise TimeoutError("a pass over a job has hung")
+        """How many objects are being followed. Raises if a pass has hung."""
+        if any(time.monotonic() - since > _STUCK_SECONDS for since in list(self._busy_since.values())):
+            raise TimeoutError("a pass has hung")
         return len(self._wakes)
 
     async def close(self) -> None:
@@ -45,24 +52,41 @@ class WorkQueue:
             task.cancel()
         await asyncio.to_thread(self._threads.shutdown, cancel_futures=True)
 
-    async def _follow(self, key: Key) -> None:
-        wake, failures = self._wakes[key], 0
+    def _wake(self, follower: Follower) -> None:
+        if follower not in self._wakes:
+            self._wakes[follower] = asyncio.Event()
+            task = asyncio.create_task(self._follow(follower))
+            self._tasks.add(task)
+            task.add_done_callback(self._tasks.discard)
+        self._wakes[follower].set()
+
+    async def _follow(self, follower: Follower) -> None:
+        wake, failures = self._wakes[follower], 0
         while True:
             wake.clear()
-            self._busy_since[key] = time.monotonic()
             try:
-                with metrics.RECONCILE_SECONDS.time():
-                    delay = await asyncio.get_running_loop().run_in_executor(self._threads, self._reconcile, *key)
+                delay = await self._loop.run_in_executor(self._threads, self._pass, follower)
                 failures = 0
-            except Exception:
-                log.exception("%s/%s will be retried", *key)
-                metrics.RECONCILE_ERRORS.inc()
+            except Exception as error:
+                follower.mirror.expire()
+                if not isinstance(error, Conflict):
+                    about = {"namespace": follower.mirror.namespace, "object": follower.name}
+                    log.exception("the pass will be retried", extra=about)
+                    metrics.RECONCILE_ERRORS.inc()
                 failures += 1
-                delay = min(_LONGEST_BACKOFF_SECONDS, 0.25 * 2 ** min(failures, 8))
-            finally:
-                del self._busy_since[key]
+                # Events do not cut this short, or a server that asks for less traffic would get none of it.
+                await asyncio.sleep(min(_LONGEST_BACKOFF_SECONDS, 0.1 * 2 ** min(failures, 8)))
+                continue
             if delay is None and not wake.is_set():
-                del self._wakes[key]
+                del self._wakes[follower]
                 return
             with suppress(TimeoutError):
                 await asyncio.wait_for(wake.wait(), delay)
+
+    def _pass(self, follower: Follower) -> float | None:
+        self._busy_since[follower] = time.monotonic()
+        try:
+            with metrics.RECONCILE_SECONDS.time():
+                return follower.reconcile()
+        finally:
+            del self._busy_since[follower]

@@ -26,7 +26,7 @@ from sparktune_rl.replay import Vector
 
 _SEARCH = "twin-q"
 _MOST_OWN_RUNS = 80
-_CACHED_SOURCES = 32
+_CACHED_SOURCES = 128
 _ADVICE_GAIN = 0.05
 """What advice is expected to gain, in log time, beyond what the models see in it."""
 _A_CHANGE = 0.008
@@ -46,7 +46,7 @@ def propose(study: Study, prior: Memory) -> Proposal | None:
     best = study.incumbent
     if (opening := _recall(study, prior) or (expert_step(study) if best else rescue(study))) or not best:
         return opening
-    search = _Search(study, prior, best)
+    search = Search(study, prior, best)
     left, trims = budget.searches_left(study)[Role.STEP], min(2, study.plan.spec.budget.steps // 4)
     return (left <= trims and search.trim()) or search.step(late=left <= max(1, trims))
 
@@ -82,7 +82,7 @@ def _sources(runs: list[Run], seed: int) -> Sources | None:
     return _cache[key]
 
 
-class _Search:
+class Search:
     def __init__(self, study: Study, prior: Memory, best: Trial) -> None:
         self._study, self._best, self._plan = study, best, study.plan
         own = runs_of(study)
@@ -100,8 +100,8 @@ class _Search:
         # While every run is late, only speed counts, and a run that is less late is progress.
         self._hurrying = bool(self._late.all())
         self._runs = list(map(observed, own))
-        self._relevance = relevance(best)
-        self._advisor = Advisor(situation_of(own[0]), _sources(experience, self._plan.spec.seed), self._relevance)
+        self.relevance = relevance(best)
+        self._advisor = Advisor(situation_of(own[0]), _sources(experience, self._plan.spec.seed), self.relevance)
         self._advised = {
             (key, trial.spec.settings.get(key))
             for trial in study.searched
@@ -112,18 +112,18 @@ class _Search:
 
     def step(self, late: bool) -> Proposal | None:
         """The Twin-Q walk: noise is added to the best settings, and again to those that the smaller critic favours."""
-        study, rng, base = self._study, generator(self._study), self._likeliest_best()
+        study, rng, base = self._study, generator(self._study), self.likeliest_best()
         start, advised = base.spec.settings, advice(study, base)
-        near = candidates.single_changes(study, start, self._relevance)
+        near = candidates.single_changes(study, start, self.relevance)
         tried = [proposal.settings for proposal in advised] + near
         if not tried:
             return None
-        worth = self._worth(tried, len(advised))
+        worth = self.worth(tried, len(advised))
         # Late steps leave no room for trims, so they make no change that could ride along with another.
         if not late:
             walkers = [tried[place] for place in np.argsort(-worth)[:_WALKERS]]
-            tried += candidates.wanderings(study, start, walkers, self._relevance, rng)
-            worth = self._worth(tried, len(advised))
+            tried += candidates.wanderings(study, start, walkers, self.relevance, rng)
+            worth = self.worth(tried, len(advised))
         if (place := int(worth.argmax())) < len(advised):
             return advised[place]
         changed = [key for key, value in tried[place].items() if start.get(key) != value]
@@ -154,7 +154,7 @@ class _Search:
             dropped = dropped[: len(dropped) // 2]
         return None
 
-    def _likeliest_best(self) -> Trial:
+    def likeliest_best(self) -> Trial:
         """Gains too small for one run to show can then add up, and one lucky run does not lead the search."""
         fit = measured if self._hurrying else self._study.eligible
         usable = list(filter(fit, self._finished)) or [self._best]
@@ -165,12 +165,12 @@ class _Search:
         """A change that an engineer would make needs no excuse."""
         return np.array([_A_CHANGE * len(settings.items() - self._advised) for settings in tried])
 
-    def _outlook(self, tried: list[Settings]) -> Outlook:
+    def outlook(self, tried: list[Settings]) -> Outlook:
         threads = self._plan.baseline.local_threads and self._plan.baseline.slots
         return self._advisor.outlook(self._runs, [measures(self._in_force | each, threads) for each in tried])
 
-    def _worth(self, tried: list[Settings], advised: int) -> Vector:
-        outlook, first = self._outlook(tried), self._finished[0].status.seconds or 1
+    def worth(self, tried: list[Settings], advised: int) -> Vector:
+        outlook, first = self.outlook(tried), self._finished[0].status.seconds or 1
         everything = [trial.spec.settings for trial in self._finished] + tried
         surcharges = self._log_prices(everything) + self._burdens(everything)
         surcharges[outlook.runs : outlook.runs + advised] -= _ADVICE_GAIN
@@ -179,7 +179,7 @@ class _Search:
         return outlook.worth(surcharges, math.log(self._study.allowed_seconds / first) - _TIME_MARGIN, self._late)
 
     def _log_objectives(self, tried: list[Settings]) -> Vector:
-        return self._outlook(tried).expected + self._log_prices(tried)
+        return self.outlook(tried).expected + self._log_prices(tried)
 
     def _log_prices(self, tried: list[Settings]) -> Vector:
         prices = np.log(list(map(self._plan.price_ratio, tried)))

@@ -1,6 +1,7 @@
 """Settings near the best known, for `auto` to choose among. All may be launched, and none has been."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -12,16 +13,28 @@ from sparktune.study.history import Study
 from sparktune.study.relevance import IDLE
 
 _WANDERINGS = 64
-_FACTORS = (0.25, 0.5, 2, 4)
+
+
+@dataclass(frozen=True)
+class Stride:
+    """How far one setting moves."""
+
+    factors: tuple[float, ...]
+    size_factors: tuple[float, ...]
+    linear_shares: tuple[float, ...]
+    """Of its range."""
+
+
 # No one step takes more than half of a pod's size, or of their number.
-_SIZE_FACTORS = (0.5, 0.75, 2)
-_LINEAR_SHARES = (0, 0.25, 0.75, 1)
+_SEARCHING = Stride((0.25, 0.5, 2, 4), (0.5, 0.75, 2), (0, 0.25, 0.75, 1))
 
 
-def single_changes(study: Study, start: Settings, relevance: Mapping[str, float]) -> list[Settings]:
+def single_changes(
+    study: Study, start: Settings, relevance: Mapping[str, float], stride: Stride = _SEARCHING
+) -> list[Settings]:
     """Each setting that can matter moved alone, or put back to the baseline's value."""
     now = study.plan.space.numbers(start)
-    moved = [now | {p.key: number} for p in _mattering(study, relevance) for number in _nearby(p, now[p.key])]
+    moved = [now | {p.key: number} for p in _mattering(study, relevance) for number in _nearby(p, now[p.key], stride)]
     restored = [now | {key: study.plan.space.parameters[key].baseline} for key in start]
     return _distinct(study, moved + restored)
 
@@ -42,7 +55,7 @@ def wanderings(
         now = space.numbers(start)
         for chosen in rng.choice(len(parameters), (_WANDERINGS // len(starts), 2), p=odds / odds.sum()):
             picked = [parameters[place] for place in chosen[: rng.integers(1, 3)]]
-            drawn.append(now | {p.key: float(rng.choice(list(_nearby(p, anchor[p.key])))) for p in picked})
+            drawn.append(now | {p.key: float(rng.choice(list(_nearby(p, anchor[p.key], _SEARCHING)))) for p in picked})
     return _distinct(study, drawn)
 
 
@@ -52,14 +65,14 @@ def _mattering(study: Study, relevance: Mapping[str, float]) -> list[Parameter]:
     return [p for key, p in study.plan.space.parameters.items() if relevance.get(key, 1) > IDLE or key in named]
 
 
-def _nearby(parameter: Parameter, number: float) -> Iterator[float]:
+def _nearby(parameter: Parameter, number: float, stride: Stride) -> Iterator[float]:
     setting = parameter.setting
     if not setting.numeric:
         yield from range(len(setting.choices))
     elif setting.scale == "linear" or number <= 0:
-        yield from map(parameter.decode, _LINEAR_SHARES)
+        yield from map(parameter.decode, stride.linear_shares)
     else:
-        yield from (number * factor for factor in (_SIZE_FACTORS if parameter.key in SIZING else _FACTORS))
+        yield from (number * factor for factor in (stride.size_factors if parameter.key in SIZING else stride.factors))
 
 
 def _distinct(study: Study, drawn: Iterable[Numbers]) -> list[Settings]:

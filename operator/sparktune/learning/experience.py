@@ -2,6 +2,8 @@
 
 import base64
 import gzip
+import io
+import json
 import zlib
 from collections import Counter
 from dataclasses import dataclass, field
@@ -22,6 +24,7 @@ from sparktune.study.relevance import profile
 MOST_RUNS = 2000
 # With the weights, and both in base64, this keeps a model well under an object's 1 MiB.
 _MOST_PACKED_BYTES = 300_000
+MOST_UNPACKED_BYTES = 32 * 2**20
 _RUNS = TypeAdapter(list[Run])
 
 
@@ -36,15 +39,24 @@ class Memory:
             spec = ModelSpec.model_validate(stored)
             if spec.format_version > FORMAT_VERSION:
                 raise Refusal("ModelTooNew", f"the model has format {spec.format_version}: upgrade sparktune")
-            packed = base64.b64decode(spec.experience) if spec.experience else None
-            return cls(_RUNS.validate_json(gzip.decompress(packed)) if packed else [], spec.weights)
+            with gzip.open(io.BytesIO(base64.b64decode(spec.experience or ""))) as packed:
+                if len(text := packed.read(MOST_UNPACKED_BYTES + 1)) > MOST_UNPACKED_BYTES:
+                    raise Refusal("ModelTooLarge", f"the model unpacks to over {MOST_UNPACKED_BYTES // 2**20} MiB")
+            return cls(_RUNS.validate_json(text) if text else [], spec.weights)
         except (ValueError, OSError, EOFError, zlib.error):
-            raise Refusal("ModelDamaged", "the model's experience cannot be read: restore or delete it") from None
+            raise _damaged() from None
+
+    @classmethod
+    def parse(cls, text: str | bytes) -> "Memory":
+        try:
+            return cls.read(json.loads(text))
+        except ValueError:
+            raise _damaged() from None
 
     def stored(self) -> ModelSpec:
         runs = _capped(self.runs, MOST_RUNS)
         while (
-            len(packed := gzip.compress(_RUNS.dump_json(runs, by_alias=True, exclude_none=True), mtime=0))
+            len(packed := gzip.compress(_RUNS.dump_json(runs, by_alias=True, exclude_none=True), 6, mtime=0))
             > _MOST_PACKED_BYTES
         ):
             runs = _capped(runs, len(runs) * 9 // 10)
@@ -65,6 +77,10 @@ class Memory:
 
     def summary(self) -> Prior:
         return Prior(runs=len(self.runs), weights=self.weights is not None)
+
+
+def _damaged() -> Refusal:
+    return Refusal("ModelDamaged", "the model's experience cannot be read: restore or delete it")
 
 
 @cache

@@ -3,25 +3,21 @@
 import math
 import re
 import statistics
+import time
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any
-
-import httpx
 
 from sparktune.api.trial import NodeLoad, PodRecord
+from sparktune.runners.promql import Endpoint, NoAnswer, PromQL
 
-Sample = tuple[dict[str, str], float]
-
-_TIMEOUT_SECONDS = 5
+_LOAD_KEPT_SECONDS = 5
 # cAdvisor misses up to a minute at the end of a pod's life, which would swamp a shorter run's figure.
 _SHORTEST_ATTRIBUTABLE_SECONDS = 300
 
 
-class LoadUnknown(Exception):
-    def __init__(self, reason: str, message: str) -> None:
-        super().__init__(message)
-        self.reason = reason
+class PrometheusConfig(Endpoint):
+    selector: str = ""
+    node_label: str = "node"
 
 
 @dataclass(frozen=True)
@@ -31,13 +27,20 @@ class CpuShares:
 
 
 class Prometheus:
-    def __init__(self, url: str | None, selector: str = "", node_label: str = "node") -> None:
-        self._client = httpx.Client(base_url=url, timeout=_TIMEOUT_SECONDS) if url else None
-        self._selector = selector
-        self._node_label = node_label
+    def __init__(self, config: PrometheusConfig) -> None:
+        self._query = PromQL(config).query
+        self._selector = config.selector
+        self._node_label = config.node_label
+        self._load: tuple[float, NodeLoad | None] = (-math.inf, None)
 
     def load(self) -> NodeLoad:
         """Load averages a core, so that one model fits any cluster."""
+        read_at, load = self._load
+        if not load or time.monotonic() - read_at > _LOAD_KEPT_SECONDS:
+            self._load = time.monotonic(), (load := self._current_load())
+        return load
+
+    def _current_load(self) -> NodeLoad:
         per_node = [
             [
                 value
@@ -48,7 +51,7 @@ class Prometheus:
             for minutes in (1, 5, 15)
         ]
         if not all(per_node):
-            raise LoadUnknown("NoNodeMetrics", "Prometheus has no node_load1: is node-exporter scraped?")
+            raise NoAnswer("NoNodeMetrics", "Prometheus has no node_load1: is node-exporter scraped?")
         mean, most = ([round(summary(values), 3) for values in per_node] for summary in (statistics.fmean, max))
         return NodeLoad(mean=mean, max=most)
 
@@ -65,7 +68,7 @@ class Prometheus:
             )
         )
         if not cores:
-            raise LoadUnknown("NoNodeMetrics", "Prometheus has no CPU figures for the trial's nodes")
+            raise NoAnswer("NoNodeMetrics", "Prometheus has no CPU figures for the trial's nodes")
         busy = min(1.0, max(0.0, 1 - idle / cores))
         own = (
             self._own_core_seconds(namespace, pods, seconds, end) if seconds >= _SHORTEST_ATTRIBUTABLE_SECONDS else None
@@ -95,16 +98,3 @@ class Prometheus:
     @property
     def _cores(self) -> str:
         return f"count by (instance) (count by (instance, cpu) ({self._idle}))"
-
-    def _query(self, query: str, at: datetime | None = None) -> list[Sample]:
-        if not self._client:
-            raise LoadUnknown("PrometheusNotConfigured", "Set the chart's prometheus.url to tune with node load")
-        form: dict[str, Any] = {"query": query} | ({"time": at.timestamp()} if at else {})
-        try:
-            reply = self._client.post("api/v1/query", data=form).raise_for_status().json()
-            samples = [(row["metric"], float(row["value"][1])) for row in reply["data"]["result"]]
-        except httpx.HTTPStatusError as error:
-            raise LoadUnknown("PrometheusUnavailable", f"Prometheus answered {error.response.status_code}") from None
-        except (httpx.HTTPError, ValueError, LookupError, TypeError) as error:
-            raise LoadUnknown("PrometheusUnavailable", f"Prometheus gave no answer ({type(error).__name__})") from None
-        return [(labels, value) for labels, value in samples if math.isfinite(value) and value >= 0]

@@ -49,6 +49,11 @@ class Room:
     quotas: list[_Quota] = field(default_factory=list)
     limit_rules: list[Json] = field(default_factory=list)
 
+    @property
+    def bounds(self) -> object:
+        """All that `objection` goes by. What a quota has in use is left out."""
+        return self.nodes, [(quota.name, quota.hard) for quota in self.quotas], self.limit_rules
+
     def objection(self, size: Footprint) -> str | None:
         """Why an application of this size could never run here, if so."""
         for role, (pod, _) in size.pods.items():
@@ -127,7 +132,7 @@ def _placement(app: Application, role: str, name: str) -> list[Any]:
     return [value for place in places if (value := dig(place, name))]
 
 
-def _matches(requirement: Json, labels: dict[str, str]) -> bool:
+def matches(requirement: Json, labels: dict[str, str]) -> bool:
     value, listed = labels.get(requirement["key"]), requirement.get("values") or []
     outcomes = {"In": value in listed, "NotIn": value not in listed}
     outcomes |= {"Exists": value is not None, "DoesNotExist": value is None}
@@ -151,7 +156,7 @@ def _admits(node: Json, app: Application, role: str) -> bool:
         return False
     for affinity in _placement(app, role, "affinity"):
         terms = dig(affinity, "nodeAffinity", "requiredDuringSchedulingIgnoredDuringExecution", "nodeSelectorTerms")
-        if terms and not any(all(_matches(r, labels) for r in term.get("matchExpressions", [])) for term in terms):
+        if terms and not any(all(matches(r, labels) for r in term.get("matchExpressions", [])) for term in terms):
             return False
     tolerations: list[Json] = [t for listed in _placement(app, role, "tolerations") for t in listed]
     taints = [taint for taint in dig(node, "spec", "taints") or [] if taint["effect"] != "PreferNoSchedule"]
@@ -164,4 +169,4 @@ def _covers(quota: Json, app: Application) -> bool:
     scopes = {"NotTerminating": "", "NotBestEffort": ""} | ({"PriorityClass": str(classes[0])} if classes else {})
     listed = [{"scopeName": name, "operator": "Exists"} for name in dig(quota, "spec", "scopes") or []]
     listed += dig(quota, "spec", "scopeSelector", "matchExpressions") or []
-    return all(_matches({"key": scope["scopeName"], **scope}, scopes) for scope in listed)
+    return all(matches({"key": scope["scopeName"], **scope}, scopes) for scope in listed)

@@ -94,8 +94,7 @@ def container_requests(container: Json) -> Resources:
     return Resources.of(limits | requests)
 
 
-def _container_mib(app: Application, role: str) -> int:
-    heap = app.read(f"spark.{role}.memory", units.size_mib, 1024)
+def overhead_mib(app: Application, role: str) -> int:
     factor_key = f"spark.{role}.memoryOverheadFactor"
     read_factor = CATALOGUE[factor_key].read
     shared_factor = app.read("spark.kubernetes.memoryOverheadFactor", read_factor, 0.1 if app.on_jvm else 0.4)
@@ -103,8 +102,16 @@ def _container_mib(app: Application, role: str) -> int:
     if not str(app.spec.get("sparkVersion")).startswith("3"):
         floor = app.read(f"spark.{role}.minMemoryOverhead", units.size_mib, floor)
     factor = app.read(factor_key, read_factor, shared_factor)
-    by_factor = max(math.floor(factor * heap), floor)
-    total = heap + app.read(f"spark.{role}.memoryOverhead", units.size_mib, by_factor)
+    by_factor = max(math.floor(factor * heap_mib(app, role)), floor)
+    return app.read(f"spark.{role}.memoryOverhead", units.size_mib, by_factor)
+
+
+def heap_mib(app: Application, role: str) -> int:
+    return app.read(f"spark.{role}.memory", units.size_mib, 1024)
+
+
+def _container_mib(app: Application, role: str) -> int:
+    total = heap_mib(app, role) + overhead_mib(app, role)
     if role == "executor":
         if app.flag("spark.memory.offHeap.enabled"):
             total += app.read("spark.memory.offHeap.size", lambda text: units.size_bytes(text, "b"), 0) // units.MIB

@@ -1,5 +1,6 @@
 """The application being tuned, as it was when it was read, and the trials cloned from it."""
 
+import json
 import re
 from dataclasses import dataclass, field
 from typing import Any
@@ -8,6 +9,7 @@ from sparktune.errors import Refusal
 from sparktune.spark import units
 from sparktune.spark.application import API_VERSION, ROLES, WHOLE_NUMBER_FIELDS, Application, Json, dig, merge
 
+LARGEST_SPEC_BYTES = 256 * 1024
 # What deployment tools use to claim an object, and what Kubeflow and Kueue put on one particular run.
 _NOT_INHERITED = re.compile(
     r"([\w.-]+\.)?(argoproj\.io|fluxcd\.io|helm\.sh|kapp\.k14s\.io|kubectl\.kubernetes\.io|sparktune\.dev)/.*"
@@ -43,6 +45,8 @@ class Source:
         spec = dig(manifest, "spec", "template") if kind == "ScheduledSparkApplication" else manifest.get("spec")
         if not isinstance(spec, dict):
             raise Refusal("InvalidApplication", f"the {kind} has no application spec")
+        if len(json.dumps(spec, default=str)) > LARGEST_SPEC_BYTES:
+            raise Refusal("TooLarge", f"the application's spec is over the limit of {LARGEST_SPEC_BYTES // 1024} KiB")
         labels, annotations = (_inherited(dig(manifest, "metadata", name)) for name in ("labels", "annotations"))
         # Merging drops the nulls that YAML's empty fields and Kubeflow's webhook leave.
         return cls(_with_schema_types(merge({}, spec)), kind, labels, annotations)

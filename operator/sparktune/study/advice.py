@@ -17,7 +17,6 @@ from sparktune.spark.edits import with_settings
 from sparktune.study import diagnosis
 from sparktune.study.exploration import Move, Numbers, Proposal, proposal_of, scaled
 from sparktune.study.history import NOISE, Study, says_nothing
-from sparktune.study.relevance import telling_metrics
 
 EXPERT = "diagnosis"
 _SHRINKS = {
@@ -33,7 +32,7 @@ _SHORT_JOB_SECONDS = 60
 def expert_step(study: Study) -> Proposal | None:
     """Everything that the best run's metrics call for, at once. It is made one time."""
     best = study.incumbent
-    if not best or not (metrics := telling_metrics(best)) or any(t.spec.origin == EXPERT for t in study.searched):
+    if not best or not (metrics := best.status.telling_metrics) or any(t.spec.origin == EXPERT for t in study.searched):
         return None
     return proposal_of(study, best, EXPERT, diagnosis.first_step(study, best, metrics))
 
@@ -41,7 +40,7 @@ def expert_step(study: Study) -> Proposal | None:
 def advice(study: Study, best: Trial) -> list[Proposal]:
     now = study.plan.space.numbers(best.spec.settings)
     saving = study.plan.minimizes_cost and (best.status.seconds or 0) <= study.allowed_seconds
-    metrics = telling_metrics(best)
+    metrics = best.status.telling_metrics
     moves = diagnosis.findings(study, best, metrics) if metrics else list(_rules_of_thumb(study, best, now, not saving))
     if any(now.get(key, 1) > 1 for key in EXECUTORS):
         merged = scaled(now, 2, EXECUTOR_CORES, EXECUTOR_MEMORY, "spark.executor.memoryOverhead")

@@ -39,7 +39,7 @@ class Confirmation:
 
 def confirmations(study: Study) -> list[Confirmation]:
     numbers = {trial.spec.candidate for trial in study.trials}
-    return [confirm(study, trial) for trial in study.searched if trial.spec.number in numbers]
+    return [confirm(study, trial) for trial in study.searched if trial.spec.number in numbers and trial.spec.settings]
 
 
 def confirm(study: Study, candidate: Trial) -> Confirmation:

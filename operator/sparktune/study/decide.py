@@ -31,9 +31,9 @@ def next_action(study: Study, propose: Proposer) -> Action:
         all_training = all(trial.spec.role == Role.TRAINING for trial in study.running)
         has_slot = all_training and len(study.running) < study.plan.spec.parallelism
         return (has_slot and _search(study, None)) or Wait()
-    confirming = [t.spec.candidate for t in study.under_this_budget if t.spec.role == Role.CONFIRMATION]
-    if confirming:
-        return _confirm(study, next(t for t in study.searched if t.spec.number == confirming[0]))
+    confirming = {t.spec.candidate for t in study.under_this_budget if t.spec.role == Role.CONFIRMATION}
+    if candidate := next((t for t in study.searched if t.spec.number in confirming), None):
+        return _confirm(study, candidate) if candidate.spec.settings else conclude(study, "its trials were deleted")
     if action := _baseline(study):
         return action
     if not (broken := _keeps_failing(study)) and (trial := _search(study, propose)):
@@ -108,7 +108,7 @@ def _worth_repeating(study: Study) -> Trial | None:
     if budget.retries_left(study) <= budget.RETRIES // 2:
         return None
     repeated = {trial.spec.repeats for trial in study.trials}
-    lost = (t for t in study.searched if says_nothing(t) and t.spec.number not in repeated)
+    lost = (t for t in study.searched if says_nothing(t) and t.spec.settings and t.spec.number not in repeated)
     return next((t for t in lost if not study.plan.objection(t.spec.settings)), None)
 
 

@@ -10,16 +10,7 @@ from sparktune.spark.effects import EFFECTS, HEAP_A_SLOT, SLOTS, TOTAL_HEAP
 IDLE = 0.1
 """The relevance of a setting that the job gave nothing to act on."""
 MUCH_GC = 0.08
-_ENOUGH_SEEN = 0.6
 _LEAST_SHUFFLE_MIB = 1
-
-
-def telling_metrics(trial: Trial | None) -> RunMetrics | None:
-    """Its metrics, unless they miss so much of the run that what they lack may yet have happened."""
-    metrics = trial.status.metrics if trial else None
-    if trial and metrics and metrics.source == "Rest":
-        return metrics if metrics.asked_at >= _ENOUGH_SEEN * trial.status.run_seconds else None
-    return metrics
 
 
 def working_share(metrics: RunMetrics, seconds: float) -> float:
@@ -29,7 +20,7 @@ def working_share(metrics: RunMetrics, seconds: float) -> float:
 
 def relevance(trial: Trial | None) -> dict[str, float]:
     """By setting or derived measure, where 1 is as usual."""
-    if not trial or not (metrics := telling_metrics(trial)):
+    if not trial or not (metrics := trial.status.telling_metrics):
         return {}
     pressed = metrics.spill_mib > 0 or metrics.gc_share > MUCH_GC
     done = {
@@ -49,7 +40,7 @@ def relevance(trial: Trial | None) -> dict[str, float]:
 
 def profile(trial: Trial) -> list[float] | None:
     """Jobs whose profiles are 1 apart are about as alike as any two."""
-    if not (metrics := telling_metrics(trial)):
+    if not (metrics := trial.status.telling_metrics):
         return None
     seconds = max(metrics.task_seconds, 0.1)
     figures = [

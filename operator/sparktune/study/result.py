@@ -102,15 +102,15 @@ def _not_rescued(study: Study) -> Result:
     return failure("OutOfMemory", f"{tried}. Raise spec.budget to go on.")
 
 
-def _published(plan: Plan, result: Result) -> Settings:
+def published(plan: Plan, settings: Settings) -> Settings:
     """A bound that the trials put on an unbounded job is part of what was measured."""
-    bounded = plan.baseline.dynamic and MAX_EXECUTORS not in plan.original.conf and result.settings
-    return ({MAX_EXECUTORS: plan.baseline.conf[MAX_EXECUTORS]} if bounded else {}) | result.settings
+    bounded = plan.baseline.dynamic and MAX_EXECUTORS not in plan.original.conf and settings
+    return ({MAX_EXECUTORS: plan.baseline.conf[MAX_EXECUTORS]} if bounded else {}) | settings
 
 
-def result_conf(plan: Plan, result: Result) -> Settings:
-    if result.settings:
-        return complete(plan.original, _published(plan, result))
+def result_conf(plan: Plan, settings: Settings) -> Settings:
+    if settings:
+        return complete(plan.original, published(plan, settings))
     # Defaults that Spark works out for itself stay unwritten, so that they keep following the job.
     return {
         key: parameter.setting.write(parameter.baseline)
@@ -119,9 +119,9 @@ def result_conf(plan: Plan, result: Result) -> Settings:
     }
 
 
-def result_files(plan: Plan, result: Result) -> dict[str, str]:
-    conf = result_conf(plan, result)
-    patch = plan.source.result_patch(settings_patch(plan.original, _published(plan, result)))
+def result_files(plan: Plan, settings: Settings) -> dict[str, str]:
+    conf = result_conf(plan, settings)
+    patch = plan.source.result_patch(settings_patch(plan.original, published(plan, settings)))
     return {
         "spark-defaults.conf": properties_text(conf),
         "conf.json": json.dumps(conf, indent=2, sort_keys=True) + "\n",

@@ -1,0 +1,1 @@
+"""Real Apache httpd and PHP-FPM on loopback, and users for them."""

@@ -1,0 +1,225 @@
+"""Real Apache httpd, PHP-FPM and Prometheus under three loads: Debian's defaults, Q-learning and `sparktune control`.
+
+It needs Debian's apache2 and php-fpm, and takes about ten minutes. The last line is JSON.
+"""
+
+import argparse
+import asyncio
+import copy
+import itertools
+import json
+import random
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).parents[1]))
+import psutil
+from live_servers.site import Site
+from live_servers.users import REGISTRY, TIMEOUT_SECONDS, Demand, Users
+from peers.q_learning import QLearning
+from prometheus_client import start_http_server
+
+from sparktune.control.meter import Meter
+from sparktune.control.servers import Servers
+from sparktune.runners.promql import NoAnswer
+from tests.support import SPARKTUNE
+from tests.support.servers import scraping
+
+PERIOD, STAGE_PERIODS, WARM_UP = 5, 9, 15
+SECONDS = 3 * STAGE_PERIODS * PERIOD
+GOALS = ("effectiveThroughput", "meanResponseTime")
+SAMPLES = 10
+STILL_PERIODS = 3
+
+# A quarter of the paper's users, with its think time. Times are from the end of the warm-up.
+STEADY = Demand(500, 7, 60)
+BURSTS = [(20, 32), (55, 70), (92, 102), (118, 130)]
+STAGES = [Demand(350, 7, 40), Demand(500, 7, 80), Demand(650, 7, 120)]
+LOADS = {
+    "stationary": lambda at: STEADY,
+    "bursty": lambda at: Demand(500, 3.5, 60) if any(start <= at < end for start, end in BURSTS) else STEADY,
+    "step-change": lambda at: STAGES[min(2, max(0, int(3 * at // SECONDS)))],
+}
+
+
+@dataclass
+class Cell:
+    tuner: str
+    goal: str = GOALS[0]
+    several: bool = True
+    values: list = field(default_factory=list)
+    """After each period."""
+    requests: list = field(default_factory=list)
+
+    @property
+    def key(self):
+        return self.tuner, self.goal, self.several
+
+
+class Bench:
+    def __init__(self, folder, stack):
+        server, _ = start_http_server(0, "127.0.0.1", REGISTRY)
+        stack.callback(server.shutdown)
+        self._folder, self._names = folder, map("site{}".format, itertools.count())
+        self._prometheus = scraping(folder, stack, [{"targets": [f"127.0.0.1:{server.server_port}"]}])
+
+    def site(self, stack, cell):
+        name = next(self._names)
+        changes = {
+            "prometheus": {"url": self._prometheus},
+            "labels": {"site": name},
+            "period": PERIOD,
+            "goal": cell.goal,
+        }
+        site = Site(self._folder / name, stack, **changes)
+        return site, site.save() if cell.several else site.tune_only_workers()
+
+    def run(self, cells, load, seconds, drive):
+        """Side by side, each on servers of its own. `drive(cell, site, spec, start)` runs on a thread."""
+
+        async def together(sites):
+            start, tasks = time.monotonic() + WARM_UP, []
+            for cell, (site, spec) in zip(cells, sites, strict=True):
+                users = Users(site.folder.name, site.port, load, max(each.users for each in STAGES), start)
+                cell.requests = users.requests
+                tasks += [
+                    users.run(seconds),
+                    asyncio.get_running_loop().run_in_executor(pool, drive, cell, site, spec, start),
+                ]
+            await asyncio.gather(*tasks)
+
+        with ExitStack() as stack, ThreadPoolExecutor(len(cells)) as pool:
+            sites = [self.site(stack, cell) for cell in cells]
+            psutil.cpu_percent()
+            asyncio.run(together(sites))
+            print(f"The machine was {psutil.cpu_percent():.0f}% busy.", file=sys.stderr)
+            return sites[0][1]
+
+
+def wait_until(moment):
+    time.sleep(max(0, moment - time.monotonic()))
+
+
+def measure_for_pretraining(bench, together):
+    """Random settings under the stationary load, each read in its second period. Gives them by goal and scope."""
+    samples, specs = {key: [] for key in itertools.product(GOALS, (True, False))}, {}
+
+    def drive(cell, site, spec, start):
+        rng, servers, meter = random.Random(site.folder.name), Servers(spec.tiers, site.folder), Meter(spec)
+        specs[cell.several] = spec
+        wait_until(start - PERIOD)
+        for share in rng.sample(range(SAMPLES), SAMPLES):
+            values = {
+                tier.name: tier.in_order(
+                    {
+                        name: each.value(rng.random() if cell.several else share / (SAMPLES - 1))
+                        for name, each in tier.parameters.items()
+                    }
+                )
+                for tier in spec.tiers
+            }
+            servers.apply(values)
+            time.sleep(2 * PERIOD)
+            with suppress(NoAnswer):
+                reading = meter.read()
+                samples[GOALS[0], cell.several].append((values, reading.error))
+                samples[GOALS[1], cell.several].append((values, max(0, 1 - spec.bounds.soft / reading.mean_seconds)))
+
+    cells = [Cell("samples", several=number > 0) for number in range(9)]
+    for first in range(0, len(cells), together):
+        bench.run(cells[first : first + together], LOADS["stationary"], 2 * PERIOD * SAMPLES, drive)
+    return {key: QLearning(specs[key[1]], measured) for key, measured in samples.items()}
+
+
+def driver(pretrained):
+    def drive(cell, site, spec, start):
+        wait_until(start - PERIOD)
+        if cell.tuner == "controller":
+            command = [SPARKTUNE, "control", site.file, "--json", "--periods", str(SECONDS // PERIOD)]
+            lines = subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout.splitlines()
+            cell.values = [json.loads(line)["values"] for line in lines]
+        elif cell.tuner == "q-learning":
+            agent, meter = copy.deepcopy(pretrained[cell.goal, cell.several]), Meter(spec)
+            servers, values = Servers(spec.tiers, site.folder), None
+            for _ in range(SECONDS // PERIOD):
+                time.sleep(PERIOD)
+                with suppress(NoAnswer):
+                    servers.apply(values := agent.step(meter.read().error))
+                cell.values.append(values)
+
+    return drive
+
+
+def periods_to_settle(values, stages):
+    """For each stage of the load, the period after which the values stand still for a while. Never counts as all."""
+    length, counts = len(values) // stages, []
+    for first in range(0, stages * length, length):
+        own = values[first : first + length]
+        still = (
+            n + 1 for n in range(length - STILL_PERIODS) if own[n : n + STILL_PERIODS + 1].count(own[n]) > STILL_PERIODS
+        )
+        counts.append(next(still, length))
+    return counts
+
+
+def figures(cell, load, bounds):
+    times = [seconds for at, seconds in cell.requests if at >= 0]
+    effective = sum(map(bounds.utility, times))
+    return {
+        "relative": effective / len(times),
+        "absolute": effective / SECONDS,
+        "mean": statistics.fmean(times),
+        "timeouts": times.count(TIMEOUT_SECONDS) / len(times),
+        "settle": periods_to_settle(cell.values, 3 if load == "step-change" else 1) if cell.values else [],
+    }
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--together", type=int, default=9, help="how many of the nine setups run side by side")
+    together, results = parser.parse_args().together, {}
+    with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
+        Path(folder).chmod(0o755)  # the servers' workers drop root
+        bench = Bench(Path(folder), stack)
+        drive = driver(measure_for_pretraining(bench, together))
+        for load, demand in LOADS.items():
+            tuned = itertools.product(("q-learning", "controller"), GOALS, (False, True))
+            cells = [Cell("default"), *itertools.starmap(Cell, tuned)]
+            for first in range(0, len(cells), together):
+                spec = bench.run(cells[first : first + together], demand, SECONDS, drive)
+            for cell in cells:
+                found = results[load, *cell.key] = figures(cell, load, spec.bounds.as_bounds())
+                setup = "" if cell.tuner == "default" else f"{cell.goal}, {'five' if cell.several else 'one'}"
+                print(
+                    f"{load:12}{cell.tuner:11}{setup:26}{found['relative']:6.1%} {found['absolute']:6.1f}/s  "
+                    f"mean {found['mean']:.2f} s  timeouts {found['timeouts']:5.1%}  settles {found['settle']}",
+                    *cell.values[-1:],
+                    flush=True,
+                )
+
+    def headline(tuner, figure):
+        return [results[load, tuner, GOALS[0], True][figure] for load in LOADS]
+
+    def over(peer, figure):
+        return [
+            ours / theirs for ours, theirs in zip(headline("controller", figure), headline(peer, figure), strict=True)
+        ]
+
+    summary = {}
+    for name, peer in (("default", "default"), ("q_learning", "q-learning")):
+        summary[f"over_{name}"] = statistics.geometric_mean(over(peer, "relative"))
+        summary[f"least_absolute_over_{name}"] = min(over(peer, "absolute"))
+    for name, tuner in (("periods_to_settle", "controller"), ("q_learning_periods_to_settle", "q-learning")):
+        summary[name] = statistics.fmean(itertools.chain(*headline(tuner, "settle")))
+    print(json.dumps({name: round(figure, 2) for name, figure in summary.items()}))
+
+
+if __name__ == "__main__":
+    main()

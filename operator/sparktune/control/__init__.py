@@ -1,0 +1,1 @@
+"""Holds a live server's service level. It needs neither torch nor Kubernetes."""

@@ -1,0 +1,33 @@
+"""A recurring job's ConfigMap: advice that is marked as unproven, or the settings that Tune has confirmed."""
+
+from dataclasses import replace
+
+from sparktune.api.history import Finding
+from sparktune.controllers.cluster import CONFIG_MAP, Conflict
+from sparktune.controllers.output import VERDICT_ANNOTATION
+from sparktune.controllers.policy import Policy
+from sparktune.errors import Refusal
+from sparktune.recurring.identity import SCHEDULE
+from sparktune.study.plan import Plan
+from sparktune.study.result import result_files
+
+
+def publish(policy: Policy, name: str, plan: Plan, finding: Finding, proven: bool) -> None:
+    if plan.spec.workload.application_ref:
+        plan = replace(plan, source=replace(plan.source, kind=SCHEDULE))
+    heading = "Confirmed on this job's own runs." if proven else "UNPROVEN: no run has tried these settings."
+    reasons = [f"{key}={value}: {finding.reasons.get(key, '')}" for key, value in finding.settings.items()]
+    text = "\n".join([heading, *reasons] if reasons else ["There is nothing to change so far."])
+    body = {
+        "metadata": policy.owned_metadata(name),
+        "data": result_files(plan, finding.settings) | {"why.txt": f"{text}\n"},
+    }
+    body["metadata"]["annotations"] = {VERDICT_ANNOTATION: "Improved" if proven else "Unproven"}
+    if policy.cluster.create(CONFIG_MAP, policy.namespace, body):
+        return
+    existing = policy.cluster.get(CONFIG_MAP, policy.namespace, name)
+    if existing and not policy.owns(existing):
+        raise Refusal("OutputTaken", f"ConfigMap {name} belongs to someone else")
+    kept = {key: existing["metadata"][key] for key in ("namespace", "resourceVersion")} if existing else None
+    if not (kept and policy.cluster.replace(CONFIG_MAP, body | {"metadata": body["metadata"] | kept})):
+        raise Conflict

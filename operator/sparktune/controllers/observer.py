@@ -1,0 +1,109 @@
+"""One look at one running SparkApplication, be it a trial or a production run. It changes nothing."""
+
+import math
+from contextlib import suppress
+
+from sparktune.api.trial import PodRecord, TrialStatus
+from sparktune.controllers.cluster import APPLICATION, EVENT, POD, ApiError
+from sparktune.controllers.mirror import Mirror
+from sparktune.controllers.resource import now
+from sparktune.controllers.services import Services
+from sparktune.runners import driver_api, event_log, kubeflow
+from sparktune.runners.tally import MetricsUnknown
+from sparktune.spark.application import Application, Json, dig
+
+POLL_SECONDS = 3.0
+_LONGEST_QUIET_SECONDS = 30.0
+_LOG_QUERY = {"tailLines": "20000", "limitBytes": str(16 * 2**20)}
+# Shares of the run so far. Each question costs the driver time, and one that a firewall drops costs ours.
+_GAP_AFTER_ANSWER = 0.03
+_GAP_AFTER_SILENCE = 0.15
+
+
+class Observer:
+    def __init__(self, services: Services, mirror: Mirror) -> None:
+        self._cluster, self._config, self._mirror = services.cluster, services.config, mirror
+        self._ask_at: dict[str, float] = {}
+
+    def refresh(self, name: str) -> Json | None:
+        """The run's application, and then its pods, from the API server."""
+        application = self._cluster.get(APPLICATION, self._mirror.namespace, name)
+        selector = f"{self._mirror.run_label}={name}"
+        listed = {
+            p["metadata"]["uid"]: p for p in self._cluster.search(POD, self._mirror.namespace, labelSelector=selector)
+        }
+        for pod in self._pods(name):
+            if pod["metadata"]["uid"] not in listed:
+                self._mirror.drop(POD, pod)
+        for pod in listed.values():
+            self._mirror.note(POD, pod)
+        return application
+
+    def may_have_ended(self, name: str, application: Json | None) -> bool:
+        state = dig(application, "status", "applicationState", "state")
+        driver_ended = any(pod.ended_at for pod in self._mirror.pods_seen(name, "driver"))
+        return application is None or driver_ended or state in ("COMPLETED", "FAILED")
+
+    def look(
+        self, name: str, before: TrialStatus, app: Application, application: Json | None, own_timer: bool = False
+    ) -> TrialStatus:
+        namespace, since = self._mirror.namespace, before.launched_at or now()
+
+        def seen(role: str) -> list[PodRecord]:
+            """An earlier run may have had the same name."""
+            return [pod for pod in self._mirror.pods_seen(name, role) if pod.created_at >= since]
+
+        driver = next(iter(seen("driver")), before.driver)
+
+        def log() -> str:
+            container = app.containers("driver")[0].get("name", "spark-kubernetes-driver")
+            try:
+                return self._cluster.log(namespace, driver.name, container=container, **_LOG_QUERY) if driver else ""
+            except ApiError as error:
+                # The kubelet's own failures come as 500, and those do not pass.
+                if error.status in (429, 502, 503, 504):
+                    raise
+                return ""
+
+        def warnings() -> list[str]:
+            selector = f"involvedObject.name={driver and driver.name},type=Warning"
+            return [
+                event.get("message", "") for event in self._cluster.search(EVENT, namespace, fieldSelector=selector)
+            ]
+
+        sighting = kubeflow.Sighting(application, driver, seen("executor"), log, warnings)
+        return kubeflow.observe(before, sighting, app, own_timer, now(), self._config.pending_seconds)
+
+    def with_metrics(self, name: str, status: TrialStatus, app: Application, application: Json | None) -> TrialStatus:
+        """With the best metrics to be had now: the driver's while it runs, and the event log's once it has ended."""
+        status = status.model_copy()
+        if not status.outcome:
+            self._ask_driver(name, status, app)
+        elif folder := event_log.listed_folder(app, self._config.event_logs.locations):
+            try:
+                status.metrics = event_log.read(folder, dig(application, "status", "sparkApplicationId") or "")
+            except MetricsUnknown as unknown:
+                status.event_log_error = str(unknown)
+        return status
+
+    def quiet_seconds(self, name: str, status: TrialStatus) -> float:
+        """How long the run needs no look, unless a watch has news of it."""
+        until_asked = self._ask_at.get(name, math.inf) - status.run_seconds
+        return max(POLL_SECONDS, min(until_asked, _LONGEST_QUIET_SECONDS, self._config.pending_seconds / 4))
+
+    def forget(self, but: set[str]) -> None:
+        self._mirror.forget_pods(but)
+        self._ask_at = {name: seconds for name, seconds in self._ask_at.items() if name in but}
+
+    def _pods(self, name: str) -> list[Json]:
+        return [pod for pod in self._mirror.all(POD) if pod["metadata"]["labels"].get(self._mirror.run_label) == name]
+
+    def _ask_driver(self, name: str, status: TrialStatus, app: Application) -> None:
+        pod = self._mirror.get(POD, status.driver.name) if status.driver else None
+        if not (url := pod and driver_api.address(pod, app)) or status.run_seconds < self._ask_at.get(name, 0):
+            return
+        gap = _GAP_AFTER_SILENCE
+        with suppress(MetricsUnknown):
+            status.metrics = driver_api.read(url).model_copy(update={"asked_at": status.run_seconds})
+            gap = _GAP_AFTER_ANSWER
+        self._ask_at[name] = status.run_seconds * (1 + gap) + 2

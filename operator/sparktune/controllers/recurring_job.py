@@ -1,0 +1,305 @@
+"""One job of a policy: its runs are read, the next one's settings are decided and dry-run, and all is stored."""
+
+import math
+import time
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+
+from pydantic import ValidationError
+
+from sparktune.api.base import FORMAT_VERSION
+from sparktune.api.history import Choice, Decision, Finding, HistorySpec, ProductionRun
+from sparktune.api.policy import Mode
+from sparktune.controllers import advice, learner, production_runs
+from sparktune.controllers.cluster import HISTORY, Conflict
+from sparktune.controllers.observer import Observer
+from sparktune.controllers.policy import Policy
+from sparktune.controllers.results import Confirmed
+from sparktune.controllers.services import Services
+from sparktune.errors import Refusal
+from sparktune.learning.experience import runs_of
+from sparktune.recurring import course, identity, injection
+from sparktune.recurring.care import Brief, brief_of, plan_for
+from sparktune.recurring.review import references
+from sparktune.recurring.states import describe
+from sparktune.spark.application import Application, Json, dig
+from sparktune.spark.edits import with_settings
+from sparktune.spark.source import Source
+from sparktune.study.exploration import Proposal
+from sparktune.study.plan import Plan, digest, name_stem
+
+_SAVED_EVERY_SECONDS = 60
+_MOST_STORED_EXECUTORS = 1000
+_ADVISED_EVERY_RUNS = 10
+_RETRY_SECONDS = 30.0
+
+
+@dataclass(frozen=True)
+class _Own:
+    """The user's application. It may hold secrets, so it is read from a run and never stored."""
+
+    source: Source
+    fingerprint: str
+    schedule: str | None
+    advice_only: str | None = None
+
+
+class RecurringJob:
+    def __init__(self, name: str, services: Services, observer: Observer, wake: Callable[[], object]) -> None:
+        self.history = HistorySpec(job=name)
+        self.reload_first = False
+        self._name, self._services, self._observer = name, services, observer
+        self._question = learner.Question(services.learner, wake)
+        self._body: Json | None = None
+        self._unreadable: str | None = None
+        self._own: _Own | None = None
+        self._newest: tuple[str, int] | None = None
+        self._plan: tuple[object, Plan] | None = None
+        self._decided_for: object = None
+        self._admitted: set[str] = set()
+        self._advised_for: object = None
+        self._shared = 0
+        self._saved: tuple[float, object] = (-math.inf, None)
+
+    def load(self, body: Json | None) -> None:
+        versions = {dig(each, "metadata", "resourceVersion") for each in (body, self._body)}
+        if len(versions) == 1 and not self.reload_first:
+            return
+        self._body, self._unreadable, self.reload_first = body, None, False
+        self._decided_for = self._plan = None
+        self.history = HistorySpec(job=self._name)
+        try:
+            if body and body["spec"].get("formatVersion", 0) > FORMAT_VERSION:
+                self._unreadable = "A later release wrote its history: upgrade sparktune."
+            elif body:
+                self.history = HistorySpec.model_validate(body["spec"])
+        except ValidationError:
+            self._unreadable = "Its SparkTuningHistory cannot be read: restore or delete it."
+        if self._unreadable:
+            self.history.state, self.history.message = "Stalled", self._unreadable
+        self._saved = time.monotonic(), _facts(self.history) if body else None
+
+    def advance(
+        self, policy: Policy, applications: list[Json], departed: Collection[str], result: Confirmed | None
+    ) -> float:
+        """Returns how soon to look again."""
+        if self.reload_first:
+            self.load(policy.cluster.get(HISTORY, policy.namespace, self._stem(policy)))
+        if self._unreadable:
+            return math.inf
+        history, delay = self.history, math.inf
+        applications = sorted(
+            applications, key=lambda each: (production_runs.created_at(each), each["metadata"]["name"])
+        )
+        try:
+            self._read_own(applications, result)
+            for application in production_runs.unrecorded(history, applications):
+                course.begin(history, production_runs.new_run(history, application))
+        except Refusal as refusal:
+            history.state, history.message, history.decision = "Stalled", f"{refusal}.", None
+            self._save(policy)
+            return math.inf
+        by_uid = {each["metadata"]["uid"]: each for each in applications}
+        for run in [run for run in history.runs if not run.status.outcome]:
+            run.status = production_runs.look(self._observer, self._services.prices, run, by_uid.get(run.uid), departed)
+            if run.status.outcome:
+                self._end(policy, run)
+            else:
+                delay = min(delay, self._observer.quiet_seconds(run.name, run.status))
+        try:
+            self._decide(policy, result)
+        except learner.Thinking:
+            history.state, history.message = "Choosing", "It is working out what to try next."
+        except Refusal as refusal:
+            history.state, history.message, history.decision = "Stalled", f"{refusal}.", None
+            self._plan, delay = None, min(delay, _RETRY_SECONDS)
+        self._save(policy)
+        return delay
+
+    def _stem(self, policy: Policy) -> str:
+        return name_stem(f"{policy.name[:15]}-{self._name}".lower(), f"{policy.uid}/{self._name}")
+
+    def _read_own(self, applications: list[Json], result: Confirmed | None) -> None:
+        if applications:
+            newest = applications[-1]
+            if self._newest != (version := (newest["metadata"]["uid"], newest["metadata"]["generation"])):
+                source, _ = injection.as_submitted(newest)
+                own = _Own(source, _fingerprint(source), identity.schedule_of(newest), identity.why_advice_only(newest))
+                # An older run may outlast a newer one, and says nothing of what the user has now.
+                is_new = not any(run.uid == version[0] and run.generation == version[1] for run in self.history.runs)
+                if is_new or own.fingerprint == self.history.progress.fingerprint:
+                    self._own = own
+                self._newest = version
+        elif result and not self._own and self.history.progress.fingerprint in ("", _fingerprint(result.source)):
+            self._own = _Own(result.source, _fingerprint(result.source), result.schedule)
+            course.adopt(self.history, self._own.fingerprint)
+
+    def _planned(self, policy: Policy) -> Plan | None:
+        """None while no run of the user's present settings has been seen since the operator started."""
+        own = self._own
+        if not own or own.fingerprint != self.history.progress.fingerprint:
+            return None
+        key = policy.generation, self._newest, own.fingerprint
+        if not self._plan or self._plan[0] != key:
+            capacity = self._services.capacity(policy.namespace)
+            self._plan = key, plan_for(policy.spec, own.source, own.schedule, self._services.prices, capacity)
+        course.follow_policy(self.history, policy.spec, self._plan[1])
+        return self._plan[1]
+
+    def _end(self, policy: Policy, run: ProductionRun) -> None:
+        good = self.history.progress.good.settings
+        try:
+            plan = self._planned(policy)
+        except Refusal:
+            plan = None
+        course.end(self.history, policy.spec, plan, run)
+        now_good = self.history.progress.good
+        if run.settings and (run.failed or self.history.progress.back_to or (good and not now_good.settings)):
+            how = f"ended {run.status.cause or run.status.memory_loss}" if run.failed else "was slow"
+            if run.failed or not course.holds_deadline(policy.spec):
+                policy.event("SteppedBack", f"{run.name} {how}: {self._name} goes back to good settings.", warning=True)
+        elif now_good.settings != good and not course.holds_deadline(policy.spec):
+            ratios = f"{now_good.cost_ratio:.0%} of the cost and {now_good.time_ratio:.0%} of the time"
+            policy.event("Promoted", f"{self._name} has confirmed settings, at {ratios} of its own.")
+
+    def _decide(self, policy: Policy, result: Confirmed | None) -> None:
+        history, spec = self.history, policy.spec
+        basis = history.seen, history.finished, policy.generation, self._own and self._own.fingerprint, result
+        if self._decided_for == basis:
+            return
+        if not (plan := self._planned(policy)) or not self._own:
+            self._keep_safe()
+            return
+        advice_only = self._own.advice_only or (None if self._services.config.webhook else "the webhook is off")
+        if spec.mode == Mode.RECOMMEND or advice_only:
+            history.decision, history.state = None, "Advising"
+            because = f"It gets advice only, since {advice_only}. " if spec.mode != Mode.RECOMMEND else ""
+            history.message = because + self._advise(policy, plan)
+        else:
+            obstacle = self._apply(policy, plan, result) if spec.mode == Mode.APPLY else None
+            self._choose(policy, plan)
+            history.state, history.message = ("Waiting", obstacle) if obstacle else describe(history, spec)
+            self._show_good(policy, plan)
+        self._decided_for = basis
+
+    def _keep_safe(self) -> None:
+        """With no application at hand nothing new can be dry-run, but a decision can still be taken back."""
+        history = self.history
+        last = history.runs[-1] if history.runs else None
+        if history.decision and last and last.settings and last.status.outcome and not last.timed:
+            history.decision = None
+
+    def _apply(self, policy: Policy, plan: Plan, result: Confirmed | None) -> str | None:
+        """Says what stands in the way, if anything."""
+        limited = policy.spec.limits.cores or policy.spec.limits.memory
+        if result is None:
+            obstacle = "No SparkTuningJob has a confirmed result for it."
+        elif _fingerprint(result.source) != self.history.progress.fingerprint:
+            obstacle = f"Its settings or image have changed since SparkTuningJob {result.job} tuned it."
+        elif limited and (objection := plan.objection(result.finding.settings)):
+            obstacle = f"The result of {result.job} is not applied: {objection}."
+        elif result.finding.settings in self.history.progress.withdrawn:
+            obstacle = f"The result of {result.job} was withdrawn, after runs with it failed or were slow."
+        else:
+            obstacle = None
+        course.apply_result(self.history, result.finding if result and not obstacle else None)
+        return obstacle
+
+    def _choose(self, policy: Policy, plan: Plan) -> None:
+        history, meanwhile = self.history, course.fallback(self.history)
+        history.decision = None
+        self._check(policy, plan, meanwhile)
+        history.decision = Decision(
+            fingerprint=history.progress.fingerprint,
+            policy_key=history.progress.policy_key,
+            next=meanwhile,
+            meanwhile=meanwhile,
+        )
+        while True:
+            choice = course.next_choice(history, policy.spec, plan, lambda brief: self._propose(policy, brief))
+            try:
+                self._check(policy, plan, choice)
+                break
+            except Refusal:
+                # A cluster that refuses every run says nothing against this step.
+                self._dry_run(policy, plan, Choice())
+                course.refuse(history, choice.settings)
+        history.decision = history.decision.model_copy(update={"next": choice})
+
+    def _check(self, policy: Policy, plan: Plan, choice: Choice) -> None:
+        key = digest([self.history.progress.fingerprint, choice.settings, self._newest])
+        if choice.settings and key not in self._admitted:
+            self._dry_run(policy, plan, choice)
+            self._admitted = {key, *list(self._admitted)[:3]}
+
+    def _dry_run(self, policy: Policy, plan: Plan, choice: Choice) -> None:
+        source = plan.source
+        metadata = {"name": f"{self._stem(policy)}-check", "labels": source.labels, "annotations": source.annotations}
+        manifest = {"metadata": metadata, "spec": with_settings(plan.original, choice.settings).spec}
+        self._services.check_accepted(policy.namespace, manifest, plan.redact)
+
+    def _propose(self, policy: Policy, brief: Brief) -> Proposal | None:
+        key = self.history.finished, policy.generation, len(brief.study.trials), self.history.progress.fingerprint
+        return self._question.answer(
+            key, learner.propose_carefully, lambda: (brief, self._services.priors.of(policy, policy.spec.model))
+        )
+
+    def _advise(self, policy: Policy, plan: Plan) -> str:
+        history, known = self.history, references(self.history)
+        if not known:
+            return "It waits for a run to finish."
+        # Early runs each add to what is known of its memory.
+        basis = (
+            min(len(known), 3),
+            history.finished // _ADVISED_EVERY_RUNS,
+            policy.generation,
+            history.progress.fingerprint,
+        )
+        if self._advised_for != basis:
+            proposal = self._propose(policy, brief_of(plan, history.progress, known, bold=True))
+            finding = course.proposed(history, plan, proposal) or Finding()
+            advice.publish(policy, self._stem(policy), plan, finding, proven=False)
+            self._advised_for = basis
+        return f"Unproven advice is in ConfigMap {self._stem(policy)}."
+
+    def _show_good(self, policy: Policy, plan: Plan) -> None:
+        """For the user, who may want to make them their own, and for the model."""
+        history, good = self.history, self.history.progress.good
+        if policy.spec.mode != Mode.TUNE or course.holds_deadline(policy.spec):
+            return
+        if self._advised_for != (basis := ("good", good.settings, history.progress.fingerprint)):
+            advice.publish(policy, self._stem(policy), plan, good, bool(good.settings))
+            self._advised_for = basis
+        steps, known = history.progress.steps, references(history)
+        if history.progress.resting and known and steps != self._shared:
+            runs = runs_of(brief_of(plan, history.progress, known).study)
+            self._services.priors.add(policy, policy.spec.model, runs)
+            self._shared = steps
+
+    def _save(self, policy: Policy) -> None:
+        """A driver's metrics change at every look, so they alone are stored only now and then."""
+        facts, (saved_at, saved_facts) = _facts(self.history), self._saved
+        running = [run for run in self.history.runs if not run.status.outcome]
+        if facts == saved_facts and not (running and time.monotonic() - saved_at > _SAVED_EVERY_SECONDS):
+            return
+        spec = self.history.document()
+        if sum(len(run.status.executors or []) for run in running) > _MOST_STORED_EXECUTORS:
+            for run in spec["runs"]:
+                run["status"].pop("executors", None)  # those that live are listed again after a restart
+        if self._body:
+            written = policy.cluster.replace(HISTORY, self._body | {"spec": spec})
+        else:
+            body = {"metadata": policy.owned_metadata(self._stem(policy)), "spec": spec}
+            written = policy.cluster.create(HISTORY, policy.namespace, body)
+        if written is None:
+            raise Conflict
+        self._body, self._saved = written, (time.monotonic(), facts)
+
+
+def _fingerprint(source: Source) -> str:
+    return identity.fingerprint(Application(source.spec))
+
+
+def _facts(history: HistorySpec) -> object:
+    runs = [run.status.facts() | {"metrics": None} for run in history.runs if not run.status.outcome]
+    return history.model_dump(exclude={"runs"}), runs

@@ -1,0 +1,86 @@
+"""What all jobs and policies share."""
+
+import math
+import threading
+import time
+from collections.abc import Iterator
+
+from sparktune.api.base import JOB_UID_LABEL
+from sparktune.controllers import metrics
+from sparktune.controllers.cluster import APPLICATION, LIMIT_RANGE, NODE, QUOTA, ApiError, Cluster
+from sparktune.controllers.config import Config
+from sparktune.controllers.learner import Learner
+from sparktune.controllers.models import Priors
+from sparktune.controllers.queue import Wake
+from sparktune.controllers.slots import Slots
+from sparktune.errors import Refusal
+from sparktune.runners.prometheus import Prometheus
+from sparktune.runners.promql import NoAnswer
+from sparktune.spark.application import Json, dig
+from sparktune.spark.capacity import Capacity
+from sparktune.spark.redaction import Redactor
+from sparktune.study.plan import Prices
+
+_NODES_KEPT_SECONDS = 30
+_PROMETHEUS_CHECKED_SECONDS = 30
+
+
+class Services:
+    def __init__(self, cluster: Cluster, config: Config, wake: Wake) -> None:
+        self.cluster, self.config, self.wake = cluster, config, wake
+        self.prices = Prices(config.prices.core_hour, config.prices.gib_hour)
+        self.prometheus = Prometheus(config.prometheus)
+        self.prometheus_state = "NotAskedYet: the operator has just started"
+        self.learner = Learner()
+        self.priors = Priors(cluster)
+        self.slots = Slots(config.max_running_trials, self._jobs_of_running_trials)
+        self._nodes: tuple[float, list[Json]] = (-math.inf, [])
+
+    def keep_checking_prometheus(self) -> None:
+        """For the alert rule and for `doctor`, which cannot see Prometheus as the operator does."""
+
+        def check() -> None:
+            while True:
+                try:
+                    self.prometheus.load()
+                    self.prometheus_state = "ok"
+                except NoAnswer as unknown:
+                    self.prometheus_state = f"{unknown.reason}: {unknown}"
+                metrics.NODE_LOAD_KNOWN.set(self.prometheus_state == "ok")
+                time.sleep(_PROMETHEUS_CHECKED_SECONDS)
+
+        threading.Thread(target=check, name="prometheus", daemon=True).start()
+
+    def capacity(self, namespace: str) -> Capacity:
+        if self.config.check_nodes and time.monotonic() - self._nodes[0] > _NODES_KEPT_SECONDS:
+            self._nodes = time.monotonic(), self.cluster.search(NODE, resourceVersion="0")
+        return Capacity(self._nodes[1], *(self.cluster.search(kind, namespace) for kind in (QUOTA, LIMIT_RANGE)))
+
+    def applications(self, namespace: str | None, selector: str) -> list[Json]:
+        """None at all while Kubeflow's CRD is missing."""
+        try:
+            return self.cluster.search(APPLICATION, namespace, labelSelector=selector)
+        except ApiError as error:
+            if error.status == 404:
+                return []
+            raise
+
+    def check_accepted(self, namespace: str, application: Json, redact: Redactor) -> None:
+        """Asks the API server and its webhooks, so that a refusal costs no run."""
+        try:
+            self.cluster.create(APPLICATION, namespace, application, dryRun="All", fieldValidation="Strict")
+        except ApiError as error:
+            if error.status == 404:
+                raise Refusal(
+                    "SparkOperatorMissing",
+                    "the cluster has no SparkApplication CRD: install Kubeflow's Spark operator",
+                ) from None
+            if error.status in (400, 403, 422) or "failed calling webhook" in error.message:
+                raise Refusal("ApplicationRefused", f"the cluster refuses the run: {redact(error.message)}") from None
+            raise
+
+    def _jobs_of_running_trials(self) -> Iterator[str]:
+        for namespace in self.config.namespaces or [""]:
+            for app in self.applications(namespace, JOB_UID_LABEL):
+                if dig(app, "status", "applicationState", "state") not in ("COMPLETED", "FAILED"):
+                    yield app["metadata"]["labels"][JOB_UID_LABEL]

@@ -1,0 +1,58 @@
+"""Files that must never be half written, or written by two processes."""
+
+import fcntl
+import json
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TypeVar
+
+from pydantic import BaseModel
+
+from sparktune.errors import Refusal
+
+M = TypeVar("M", bound=BaseModel)
+
+
+def write_atomically(path: Path, content: str | bytes) -> None:
+    """Through a symbolic link, and with the mode that the file had."""
+    path = path.resolve()
+    partial = path.with_name(f".{path.name}.partial")
+    with partial.open("wb") as file:
+        if path.exists():
+            shutil.copymode(path, partial)
+        file.write(content.encode() if isinstance(content, str) else content)
+        file.flush()
+        os.fsync(file.fileno())
+    partial.replace(path)
+
+
+def read_stored(path: Path, model: type[M], newest_format: int, remedy: str) -> M:
+    """The version is read first, since a later format may not fit today's model."""
+    try:
+        stored = json.loads(path.read_bytes())
+        if stored.get("formatVersion", 0) > newest_format:
+            raise Refusal("StateTooNew", f"a later release wrote {path}: upgrade sparktune")
+        return model.model_validate(stored)
+    except OSError as error:
+        raise Refusal("Unreadable", f"cannot read {path}: {error.strerror}") from None
+    except (ValueError, AttributeError, TypeError):
+        raise Refusal("StateDamaged", f"{path} cannot be read: {remedy}") from None
+
+
+@contextmanager
+def locked(path: Path, wait: bool, if_taken: str) -> Iterator[None]:
+    try:
+        # Drivers' logs go in such folders, and they may quote secrets.
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        lock = path.open("w")
+    except OSError as error:
+        raise Refusal("Unwritable", f"cannot write to {path.parent}: {error.strerror}") from None
+    with lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+        except BlockingIOError:
+            raise Refusal("AlreadyRunning", if_taken) from None
+        yield

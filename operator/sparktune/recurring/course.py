@@ -1,0 +1,160 @@
+"""A recurring job's course: runs begin and end, and the next one's settings follow. The operator and the
+simulations in benchmarks/ both drive this. Its functions edit the history that they are given.
+"""
+
+from collections.abc import Callable
+from datetime import datetime
+
+from sparktune.api.history import Choice, Finding, HistorySpec, ProductionRun, Progress, Purpose
+from sparktune.api.policy import Mode, PolicySpec
+from sparktune.api.trial import Outcome
+from sparktune.recurring import deadline
+from sparktune.recurring.care import Brief, brief_of, keeps_memory, need_after, with_overhead
+from sparktune.recurring.review import Review, fresh_runs, references, start_over
+from sparktune.spark.catalogue import Settings
+from sparktune.study.exploration import Proposal
+from sparktune.study.plan import Plan, digest
+
+Proposer = Callable[[Brief], Proposal | None]
+
+KEPT_RUNS = 30
+_FEWEST_REFERENCES = 3
+_STALEST_REFERENCE = 5
+
+
+def policy_key(policy: PolicySpec) -> str:
+    return digest(policy.document())
+
+
+def holds_deadline(policy: PolicySpec) -> bool:
+    return policy.mode == Mode.TUNE and policy.objective.deadline is not None
+
+
+def adopt(history: HistorySpec, fingerprint: str) -> None:
+    """When the user edits their settings or image, it starts again from theirs."""
+    if history.progress.fingerprint != fingerprint:
+        history.progress, history.decision = Progress(fingerprint=fingerprint), None
+
+
+def begin(history: HistorySpec, run: ProductionRun) -> None:
+    adopt(history, run.fingerprint)
+    history.runs.append(run)
+    history.seen += 1
+    finished = [each for each in history.runs if each.status.outcome]
+    for old in finished[: max(0, len(history.runs) - KEPT_RUNS)]:
+        history.runs.remove(old)
+        launches: list[datetime] = list(filter(None, [history.forgotten_until, old.status.launched_at]))
+        history.forgotten_until = max(launches, default=None)
+
+
+def end(history: HistorySpec, policy: PolicySpec, plan: Plan | None, run: ProductionRun) -> None:
+    """`run` is in the history, and has its outcome and cost. With no plan, it is only counted."""
+    _measure_work(run)
+    history.finished += 1
+    history.cost += run.status.cost or 0
+    if plan and run.fingerprint == history.progress.fingerprint:
+        history.progress.need = need_after(history.progress.need, run, plan.baseline)
+        if holds_deadline(policy):
+            history.saved += deadline.saved(history, plan, run)
+            deadline.hold(history, plan, run)
+        else:
+            review = Review(history, plan, run)
+            history.saved += review.saved
+            review.judge()
+    history.saving = saving_text(history.saved, history.cost)
+
+
+def saving_text(saved: float, cost: float) -> str:
+    return f"{round(100 * saved / (saved + cost))}%" if saved + cost > 0 else "0%"
+
+
+def follow_policy(history: HistorySpec, policy: PolicySpec, plan: Plan) -> None:
+    """After an edit of the policy, good settings that it still allows are proved again."""
+    progress, key = history.progress, policy_key(policy)
+    if progress.policy_key != key:
+        good, pinned = progress.good, {name for name, wish in policy.parameters.items() if wish.pinned}
+        in_range = plan.space.settings(plan.space.numbers(good.settings)).items() <= good.settings.items()
+        allowed = in_range and not pinned & good.settings.keys() and not plan.objection(good.settings)
+        was_held = good.origin == "deadline"
+        progress.policy_key = key
+        if (
+            holds_deadline(policy)
+            and was_held
+            and not plan.objection(good.settings)
+            and not pinned & good.settings.keys()
+        ):
+            return  # going back to the user's own size would miss the deadline
+        start_over(
+            history, prove_again=allowed and policy.mode == Mode.TUNE and not (was_held or holds_deadline(policy))
+        )
+
+
+def fallback(history: HistorySpec) -> Choice:
+    """For a run that takes no step."""
+    good = history.progress.good
+    if not good.settings or history.progress.back_to == "Own":
+        return Choice()
+    return _choice(Purpose.DEADLINE if good.origin == "deadline" else Purpose.PROVEN, good)
+
+
+def apply_result(history: HistorySpec, result: Finding | None) -> None:
+    progress = history.progress
+    if result is None or result.settings in progress.withdrawn:
+        progress.good = Finding()
+    elif result.settings != progress.good.settings:
+        progress.good = result.model_copy(update={"since": history.seen})
+
+
+def next_choice(history: HistorySpec, policy: PolicySpec, plan: Plan, propose: Proposer) -> Choice:
+    progress, known = history.progress, references(history)
+    under_way = any(run.purpose.unproven and not run.status.outcome for run in history.runs)
+    enough = len(known) >= (2 if progress.good.settings else _FEWEST_REFERENCES)
+    if policy.mode != Mode.TUNE or holds_deadline(policy) or progress.back_to or under_way or not enough:
+        return fallback(history)
+    if candidate := progress.candidate:
+        fresh, between = fresh_runs(history)
+        if not keeps_memory(plan.baseline, progress.need, candidate.settings):
+            progress.candidate = None
+        elif between or not fresh:
+            return _choice(Purpose.CONFIRMATION, candidate)
+        return fallback(history)
+    if progress.resting or history.seen - known[-1].number > _STALEST_REFERENCE:
+        return fallback(history)
+    if not (progress.step and keeps_memory(plan.baseline, progress.need, progress.step.settings)):
+        progress.step = proposed(history, plan, propose(brief_of(plan, progress, known)))
+    progress.resting = progress.step is None
+    return _choice(Purpose.STEP, progress.step) if progress.step else fallback(history)
+
+
+def proposed(history: HistorySpec, plan: Plan, proposal: Proposal | None) -> Finding | None:
+    """With a reason for each setting, also for those that it keeps from earlier steps."""
+    if proposal is None:
+        return None
+    settings = with_overhead(plan.baseline, proposal.settings)
+    earlier = {
+        key: why
+        for finding in [*history.progress.tried, history.progress.good]
+        for key, why in finding.reasons.items()
+        if settings.get(key) == finding.settings.get(key)
+    }
+    kept = dict.fromkeys(settings.keys() - proposal.settings.keys(), "It stays what it was with the larger heap.")
+    return Finding(settings=settings, reasons=earlier | proposal.reasons | kept, origin=proposal.origin)
+
+
+def refuse(history: HistorySpec, settings: Settings) -> None:
+    """The cluster would not admit a run with these settings."""
+    progress = history.progress
+    progress.tried.append(Finding(settings=settings, outcome=Outcome.UNSCHEDULABLE))
+    progress.step = progress.candidate = None
+    progress.steps, progress.fruitless = progress.steps + 1, progress.fruitless + 1
+    progress.resting |= len([each for each in progress.tried if each.outcome == Outcome.UNSCHEDULABLE]) >= 5
+
+
+def _choice(purpose: Purpose, finding: Finding) -> Choice:
+    return Choice(purpose=purpose, settings=finding.settings, reasons=finding.reasons)
+
+
+def _measure_work(run: ProductionRun) -> None:
+    """Shuffled bytes and task time follow the settings, so only the input can stand for the work."""
+    if not run.work and (metrics := run.status.telling_metrics) and metrics.input_mib >= 1:
+        run.work, run.work_kind = metrics.input_mib, "Input"

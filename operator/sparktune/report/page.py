@@ -1,0 +1,66 @@
+"""The page's figures and words."""
+
+import math
+from dataclasses import dataclass
+from importlib import resources
+
+import jinja2
+
+from sparktune.api.status import JobStatus, Verdict
+from sparktune.api.trial import Trial
+from sparktune.report import charts
+from sparktune.spark import units
+
+SIGNATURE = '<meta name="generator" content="sparktune report">'
+
+
+@dataclass(frozen=True)
+class Tuning:
+    name: str
+    place: str
+    objective: str
+    message: str
+    status: JobStatus
+    trials: list[Trial]
+
+
+def render(tuning: Tuning) -> str:
+    environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
+    environment.filters |= {"duration": units.duration_text, "figure": charts.figure}
+    template = resources.files(__package__).joinpath("page.html").read_text(encoding="utf-8")
+    run_seconds = sum(trial.status.run_seconds for trial in tuning.trials)
+    return environment.from_string(template).render(
+        tuning=tuning,
+        status=tuning.status,
+        headline=_headline(tuning),
+        run_seconds=run_seconds,
+        payback=_payback(tuning.status, run_seconds),
+        convergence=charts.convergence(tuning.trials, tuning.objective, tuning.status),
+        trade_off=charts.time_against_cost(tuning.trials, tuning.status),
+    )
+
+
+def _headline(tuning: Tuning) -> str:
+    status = tuning.status
+    if status.verdict == Verdict.IMPROVED and status.gain:
+        how = "cheaper" if tuning.objective == "cost" else "less time"
+        return f"{status.gain.percent:.0f}% {how}, confirmed on fresh runs"
+    headlines: dict[Verdict | None, str] = {
+        Verdict.RESCUED: "It ran out of memory, and now it completes",
+        Verdict.NO_IMPROVEMENT: "No gain was confirmed: keep the present settings",
+        Verdict.UNCONFIRMED: "No verdict: the proof was not finished",
+    }
+    return headlines.get(status.verdict, "The tuning failed" if status.phase == "Failed" else "The tuning is not over")
+
+
+def _payback(status: JobStatus, run_seconds: float) -> tuple[str, str] | None:
+    """A figure and what it means. Only a confirmed result has one."""
+    if status.verdict != Verdict.IMPROVED or not (status.baseline and status.best):
+        return None
+    if (saved := status.baseline.cost - status.best.cost) > 0:
+        return f"{math.ceil(status.spent.cost / saved)} runs", f"Each saves {charts.figure(saved)}"
+    time_back = math.ceil(run_seconds / max(status.baseline.seconds - status.best.seconds, 1e-9))
+    return (
+        "Never, in money",
+        f"Each run costs {charts.figure(-saved)} more. The time spent is won back in {time_back} runs",
+    )

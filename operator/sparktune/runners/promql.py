@@ -1,0 +1,93 @@
+"""Queries Prometheus as people run it: behind a path, a private CA, a token or a password, or for one tenant."""
+
+import math
+import ssl
+import time
+from collections.abc import Generator
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+import httpx
+from pydantic import Field
+
+from sparktune.api.base import UserModel
+
+Sample = tuple[dict[str, str], float]
+
+_TIMEOUT_SECONDS = 5
+_LEFT_ALONE_SECONDS = 30
+
+
+class Endpoint(UserModel):
+    url: str = Field("", pattern=r"^(https?://[^@\s]+)?$")
+    credentials_folder: Path | None = None
+    """Holds a file `token`, or the files `username` and `password`, as a mounted Secret does."""
+    ca_file: Path | None = None
+    tenant: str = ""
+    """Sent as X-Scope-OrgID."""
+
+
+class NoAnswer(Exception):
+    def __init__(self, reason: str, message: str) -> None:
+        super().__init__(message)
+        self.reason = reason
+
+
+class _Credentials(httpx.Auth):
+    """Read for each request, since a mounted Secret changes under a running process."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+
+    def auth_flow(self, request: httpx.Request) -> Generator[httpx.Request, httpx.Response, None]:
+        if (self._folder / "token").exists():
+            request.headers["Authorization"] = f"Bearer {self._read('token')}"
+            yield request
+        else:
+            yield from httpx.BasicAuth(self._read("username"), self._read("password")).auth_flow(request)
+
+    def _read(self, name: str) -> str:
+        return (self._folder / name).read_text(encoding="utf-8-sig").strip("\r\n")
+
+
+class PromQL:
+    def __init__(self, endpoint: Endpoint) -> None:
+        self._endpoint = endpoint
+        self._client: httpx.Client | None = None
+        self._silent_until = 0.0
+
+    def query(self, query: str, at: datetime | None = None) -> list[Sample]:
+        """Leaves out values that are negative or not finite."""
+        if not self._endpoint.url:
+            raise NoAnswer("PrometheusNotConfigured", "Set the chart's prometheus.url to tune with node load")
+        if time.monotonic() < self._silent_until:
+            raise NoAnswer("PrometheusUnavailable", "Prometheus gave no answer in time")
+        form: dict[str, Any] = {"query": query} | ({"time": at.timestamp()} if at else {})
+        try:
+            reply = self._connected().post("api/v1/query", data=form).raise_for_status().json()
+            samples = [(dict(row["metric"]), float(row["value"][1])) for row in reply["data"]["result"]]
+        except httpx.HTTPStatusError as error:
+            raise NoAnswer("PrometheusUnavailable", f"Prometheus answered {error.response.status_code}") from None
+        except httpx.TimeoutException:
+            # Otherwise every caller would wait as long.
+            self._silent_until = time.monotonic() + _LEFT_ALONE_SECONDS
+            raise NoAnswer("PrometheusUnavailable", "Prometheus gave no answer in time") from None
+        except OSError as error:
+            raise NoAnswer("PrometheusUnavailable", f"A CA or credentials file cannot be used: {error}") from None
+        except (httpx.HTTPError, ValueError, LookupError, TypeError) as error:
+            self._client = None  # the CA may have been replaced
+            cause = "its certificate is not trusted" if "CERTIFICATE_VERIFY" in str(error) else type(error).__name__
+            raise NoAnswer("PrometheusUnavailable", f"Prometheus gave no answer ({cause})") from None
+        return [(labels, value) for labels, value in samples if math.isfinite(value) and value >= 0]
+
+    def _connected(self) -> httpx.Client:
+        endpoint = self._endpoint
+        client = self._client = self._client or httpx.Client(
+            base_url=endpoint.url,
+            timeout=_TIMEOUT_SECONDS,
+            verify=ssl.create_default_context(cafile=endpoint.ca_file),
+            auth=_Credentials(endpoint.credentials_folder) if endpoint.credentials_folder else None,
+            headers={"X-Scope-OrgID": endpoint.tenant} if endpoint.tenant else None,
+        )
+        return client
