@@ -14,7 +14,7 @@ RUN python3 -c "import tomllib; print(*tomllib.load(open('pyproject.toml', 'rb')
 # Drivers for the stores that hold event logs: any of s3fs, gcsfs and adlfs.
 ARG STORES="s3fs"
 RUN [ -z "${STORES}" ] || /opt/sparktune/bin/pip install ${STORES}
-COPY README.md ./
+COPY README.md LICENSE ./
 COPY rl rl
 COPY operator operator
 RUN /opt/sparktune/bin/pip install --no-deps .

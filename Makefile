@@ -31,7 +31,7 @@ format: .venv/.installed
 	$(BIN)/ruff check --fix --quiet --exit-zero .
 	$(BIN)/ruff format .
 
-generate: .venv/.installed ## Rewrite crds/ and the settings table
+generate: .venv/.installed ## Rewrite crds/ and the generated docs
 	$(BIN)/python hack/generate.py
 
 bench: .venv/.installed $(JAVA) ## Install what benchmarks/ needs

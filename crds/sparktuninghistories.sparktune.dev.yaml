@@ -704,6 +704,8 @@ spec:
                             type: array
                           output:
                             type: number
+                          retried:
+                            type: boolean
                         required:
                         - inputs
                         - positions
@@ -720,6 +722,8 @@ spec:
                             type: array
                           output:
                             type: number
+                          retried:
+                            type: boolean
                         required:
                         - inputs
                         - positions

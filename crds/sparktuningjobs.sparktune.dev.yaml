@@ -842,7 +842,8 @@ spec:
                     type: integer
                   time:
                     default: 24h
-                    description: A hard cap on the whole tuning. It counts queueing, but not time spent suspended or finished.
+                    description: A hard cap on the whole tuning. It counts a trial's queueing, but not time spent suspended
+                      or finished.
                     maxLength: 32
                     pattern: ^([0-9]{1,6}(\.[0-9]+)?[hms])+$
                     type: string
@@ -903,6 +904,7 @@ spec:
             properties:
               observedGeneration:
                 type: integer
+                description: The generation of the spec that this describes.
               phase:
                 enum:
                 - Pending
@@ -913,6 +915,7 @@ spec:
                 - Succeeded
                 - Failed
                 type: string
+                description: How far it has come.
               verdict:
                 enum:
                 - Improved
@@ -920,6 +923,7 @@ spec:
                 - NoImprovement
                 - Unconfirmed
                 type: string
+                description: Present once it has succeeded.
               steps:
                 type: string
                 description: Online steps made, out of the budget's.
@@ -952,6 +956,7 @@ spec:
                 - seconds
                 - cost
                 type: object
+                description: The job's own settings.
               best:
                 properties:
                   trial:
@@ -1002,6 +1007,7 @@ spec:
                 - highPercent
                 - pairs
                 type: object
+                description: What the confirmation measured.
               changes:
                 description: What a confirmed result changes, and why.
                 items:
@@ -1036,6 +1042,7 @@ spec:
                   cost:
                     type: number
                 type: object
+                description: What the tuning has used.
               prior:
                 properties:
                   runs:

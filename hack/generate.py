@@ -1,5 +1,6 @@
 """Writes the files that are generated from the code. With --check, fails if any is stale."""
 
+import json
 import sys
 from pathlib import Path
 
@@ -45,8 +46,39 @@ def settings_page() -> str:
     return "\n".join(lines) + "\n"
 
 
+def field_rows(schema: dict, path: str) -> list[str]:
+    rows = []
+    for name, field in schema.get("properties", {}).items():
+        kind = " \\| ".join(f"`{value}`" for value in field.get("enum", [])) or field.get("type", "number or string")
+        default = "required" if name in schema.get("required", []) else field.get("default", "")
+        default = default if default in ("", "required") else "" if default in ({}, []) else f"`{json.dumps(default)}`"
+        about = " ".join(field.get("description", "").split()).replace("<", "&lt;")
+        rows.append(f"| `{path}{name}` | {kind} | {default} | {about} |")
+        if name not in ("parameters", "conditions", "executors"):
+            rows += field_rows(field.get("items", field), f"{path}{name}{'[]' * ('items' in field)}.")
+    return rows
+
+
+def reference_page() -> str:
+    lines = [
+        "# Field reference",
+        "",
+        f"<!-- {NOTICE} -->",
+        "",
+        "The keys of `parameters` are in [settings](settings.md).",
+    ]
+    for crd in definitions():
+        schema, kind = crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"], crd["spec"]["names"]["kind"]
+        lines += ["", f"## {kind}", "", schema["description"]]
+        # A history's fields are the operator's own notes.
+        for part in ("spec", "status") if kind != "SparkTuningHistory" else ():
+            if rows := field_rows(schema["properties"].get(part, {}), ""):
+                lines += ["", f"| `{part}` | Type | Default | Meaning |", "|---|---|---|---|", *rows]
+    return "\n".join(lines) + "\n"
+
+
 def generated() -> dict[Path, str]:
-    files = {ROOT / "docs" / "settings.md": settings_page()}
+    files = {ROOT / "docs" / "settings.md": settings_page(), ROOT / "docs" / "reference.md": reference_page()}
     for crd in definitions():
         text = f"# {NOTICE}\n{yaml.dump(crd, Dumper=Dumper, sort_keys=False, width=120)}"
         # The chart needs its own copy: Helm reads nothing outside a chart's folder.

@@ -54,6 +54,7 @@ class Period:
     inputs: list[float]
     positions: list[float]
     output: float = 0
+    retried: bool = False
 
 
 @dataclass
@@ -75,6 +76,7 @@ _CHANGE_WIDTH = 0.5
 _WIDTH_SHARE = 0.6
 """Of a rule's own error, so that it has faded out where the error changes sign."""
 _WEIGHT_RANGE = (0.3, 3)
+_WEAK_SLOPE = 0.2
 _LONGEST_REST = 30
 """Periods after which a rest short of the target is questioned."""
 
@@ -95,6 +97,9 @@ class FuzzyController:
         worse = self._learn(last, now) if last else False
         if (resting := self._resting_positions(now)) is not None:
             return resting
+        if worse and last and self.config.learns_direction and not last.retried:
+            # The move is taken back, and another made from there. Only once: it may be the load that got worse.
+            now = state.last = Period([last.inputs[0], now.inputs[1]], last.positions, retried=True)
         self._construct(now.inputs)
         now.output = sum(rule.weight * _firing(rule, now.inputs) for rule in state.rules)
         shares = [load / max(loads) for load in loads] if any(loads) else None
@@ -102,7 +107,7 @@ class FuzzyController:
             now.output * (shares[knob.tier] if shares else 1) * knob.scale * direction
             for knob, direction in zip(self.knobs, self._directions(now, worse), strict=True)
         ]
-        return [min(1, max(0, position + move)) for position, move in zip(positions, moves, strict=True)]
+        return [min(1, max(0, position + move)) for position, move in zip(now.positions, moves, strict=True)]
 
     def _resting_positions(self, now: Period) -> list[float] | None:
         """It rests within the threshold, and at the best positions seen once moving has stopped helping."""
@@ -135,12 +140,13 @@ class FuzzyController:
             for place, (position, direction) in enumerate(zip(now.positions, directions, strict=True))
             if (position < 1 if direction * now.output > 0 else position > 0)
         ]
-        if not free:
-            # Every parameter is at an end, so the way on can only be back. They take turns.
-            turned = state.periods % len(directions)
+        # One that stands at an end for no strong reason is tried the other way. So is any, if all stand there.
+        stuck = [place for place in range(len(directions)) if place not in free]
+        doubted = [place for place in stuck if not free or (worse and abs(state.slopes[place]) < _WEAK_SLOPE)]
+        if doubted:
+            free = [turned := doubted[state.periods % len(doubted)]]
             state.slopes[turned] *= -1
             directions[turned] *= -1
-            free = [turned]
         # Parameters that always move together can never be told apart.
         moving = [free[state.periods % len(free)]] if worse else free
         return [direction * (place in moving) for place, direction in enumerate(directions)]

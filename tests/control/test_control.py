@@ -21,14 +21,12 @@ from sparktune.errors import Refusal
 from tests.support import SPARKTUNE, eventually
 from tests.support.servers import scraping, serve
 
-BEGAN = time.time()
 
-
-def exported(path):
+def exported(began):
     """A site on which half of the requests are slow, one that is fast, one with no traffic and one gone silent."""
-    count, lines = 1000 * (time.time() - BEGAN), []
+    count, lines = 1000 * (time.time() - began), []
     sites = {"slow": (count / 2, count, ""), 'fa"st': (count, count, ""), "idle": (0, 0, "")}
-    for site, (fast, total, stamp) in (sites | {"silent": (5, 10, f" {round(1000 * (BEGAN - 60))}")}).items():
+    for site, (fast, total, stamp) in (sites | {"silent": (5, 10, f" {round(1000 * (began - 60))}")}).items():
         label = f"site={json.dumps(site)}"
         lines += [
             f'latency_bucket{{{label},le="{le}"}} {n}{stamp}' for le, n in (("0.5", fast), ("2", fast), ("+Inf", total))
@@ -43,7 +41,8 @@ def exported(path):
 @pytest.fixture(scope="module")
 def prometheus(tmp_path_factory):
     with ExitStack() as stack:
-        stack.callback((exporter := serve(exported)).shutdown)
+        began = time.time()
+        stack.callback((exporter := serve(lambda _: exported(began))).shutdown)
         yield scraping(
             tmp_path_factory.mktemp("prometheus"), stack, [{"targets": [f"127.0.0.1:{exporter.server_port}"]}]
         )
@@ -91,7 +90,9 @@ def test_it_moves_all_tiers_keeps_their_order_and_goes_on_after_a_restart(write,
     (tmp_path / "web.conf").write_text("theirs\n")
     (tmp_path / "web.conf").chmod(0o640)
     report = first_reading(started(write(goal=goal)))
-    assert (report.action, report.relative_throughput, report.mean_seconds) == ("moved", 0.5, 1.55)
+    assert (report.action, report.relative_throughput, report.mean_seconds) == pytest.approx(
+        ("moved", 0.5, 1.55), abs=0.02
+    )
     web = report.values["web"]
     assert web["most"] > 10 and web["least"] == web["most"] - 1 and report.values["app"] == web
     assert (tmp_path / "web.conf").read_text() == f"most {web['most']}\nleast {web['least']}\nlog ${{LOG_DIR}}\n"

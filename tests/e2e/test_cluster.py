@@ -2,16 +2,19 @@
 
 import json
 import os
+import statistics
 
 import pytest
 import yaml
 
+from sparktune.spark.application import dig, merge
 from tests.support import ROOT, SPARKTUNE, eventually
 from tests.support.servers import Kubectl
 
 pytestmark = pytest.mark.e2e
 kubectl = Kubectl()
 NAMESPACE = os.environ.get("E2E_NAMESPACE", "default")
+APPLICATIONS = "sparkapplications.sparkoperator.k8s.io"
 MODEL = "e2e"
 LONGEST_SECONDS = 2400
 
@@ -20,7 +23,14 @@ LONGEST_SECONDS = 2400
 def values():
     """Installs the chart, and gives the values in force."""
     release = ["sparktune", "-n", "sparktune"]
-    flags = ["--create-namespace", "--wait", "--values", os.environ.get("E2E_VALUES", os.devnull)]
+    flags = [
+        "--create-namespace",
+        "--wait",
+        "--set",
+        "webhook.enabled=true",
+        "--values",
+        os.environ.get("E2E_VALUES", os.devnull),
+    ]
     print(kubectl.run("helm", "upgrade", "--install", *release, ROOT / "charts/sparktune", *flags).stdout)
     return json.loads(kubectl.run("helm", "get", "values", *release, "--all", "-o", "json").stdout)
 
@@ -109,13 +119,17 @@ def test_training_leaves_a_model_that_the_next_job_starts_from(create):
     assert "td3" in [trial["spec"]["origin"] for trial in trials]
 
 
-def create_own_job(create, values, path):
+def own_job(values, path):
     code, application, job = example(f"own-job/{path}")
     application["spec"]["template"] |= {key: values["hibench"][key] for key in ("image", "sparkVersion")}
     application["spec"]["template"]["driver"]["serviceAccount"] = values["hibench"]["serviceAccount"]
-    for manifest in (code, application, job):
+    return code, application, job
+
+
+def create_own_job(create, values, path):
+    for manifest in own_job(values, path):
         create(manifest)
-    return job["metadata"]["name"]
+    return manifest["metadata"]["name"]
 
 
 def test_an_oversized_job_comes_out_cheaper_within_its_deadline(create, values):
@@ -132,3 +146,86 @@ def test_a_job_that_dies_of_memory_is_rescued(create, values):
     status, trials = finish(create_own_job(create, values, "out-of-memory.yaml"))
     assert status["verdict"] == "Rescued"
     assert {trial["status"]["outcome"] for trial in trials if not trial["spec"]["settings"]} == {"OutOfMemory"}
+
+
+def history_when(holds):
+    def probe():
+        histories = [each["spec"] for each in get("sparktuninghistories")["items"]]
+        return next(filter(holds, histories), None)
+
+    return eventually(probe, "the history", LONGEST_SECONDS, pause=2)
+
+
+def show(history):
+    for run in history["runs"]:
+        print(run["number"], run["purpose"], *map(run["status"].get, ("outcome", "seconds", "cost")), run["settings"])
+    print(kubectl("get", "-n", NAMESPACE, "sparktuningpolicies,sparktuninghistories", "-o", "wide"))
+
+
+def test_a_schedule_gets_cheaper_over_its_own_runs_which_start_without_the_operator(create, values):
+    (code, schedule, _), [policy] = own_job(values, "oversized.yaml"), example("recurring/policy.yaml")
+    schedule["metadata"]["labels"] = policy["spec"]["selector"]["matchLabels"]
+    schedule["spec"] |= {"schedule": "@every 5s", "suspend": False}
+    for manifest in (code, policy, schedule):
+        create(manifest)
+    history = history_when(lambda history: history["progress"]["good"]["settings"])
+    show(history)
+    good = history["progress"]["good"]["settings"]
+    own, tuned = (
+        statistics.median(
+            run["status"]["cost"] for run in history["runs"] if run["settings"] == each and "cost" in run["status"]
+        )
+        for each in ({}, good)
+    )
+    assert tuned < 0.9 * own
+
+    def runs():
+        return {run["metadata"]["name"]: run for run in get(APPLICATIONS, "-l", "team=data")["items"]}
+
+    def completed_since(before):
+        new = (run for name, run in runs().items() if name not in before)
+        return next((run for run in new if dig(run, "status", "applicationState", "state") == "COMPLETED"), None)
+
+    operator = ["-n", "sparktune", "deployment/sparktune"]
+    kubectl("scale", *operator, "--replicas=0")
+    try:
+        kubectl("wait", "-n", "sparktune", "--for=delete", "pods", "--all", "--timeout=2m")
+        before = runs()
+        unattended = eventually(lambda: completed_since(before), "a run", LONGEST_SECONDS, pause=2)
+    finally:
+        kubectl("scale", *operator, "--replicas=1")
+    print("With the operator down:", unattended["metadata"]["name"], unattended["spec"]["executor"])
+    assert not dig(unattended, "metadata", "annotations", "sparktune.dev/changes")
+    kubectl("rollout", "status", *operator)
+    after = history_when(lambda later: any(run["name"] == unattended["metadata"]["name"] for run in later["runs"]))
+    assert after["progress"]["good"]["settings"]
+
+
+WAITS = """
+import sys, time
+from pyspark import SparkContext
+tasks = int(sys.argv[1])
+SparkContext().parallelize(range(tasks), tasks).foreach(lambda _: time.sleep(3))
+"""
+
+
+def test_a_deadline_takes_executors_as_the_input_grows(create, values):
+    """Its tasks wait, as for a remote store, so that executors help even on a node with few cores."""
+    (code, schedule, _), [policy] = own_job(values, "oversized.yaml"), example("recurring/policy.yaml")
+    policy["spec"] |= {"groupBy": "job", "objective": {"deadline": "55s"}, "limits": {"cores": 1, "memory": "8Gi"}}
+    small = {"cores": 1, "coreRequest": "200m", "memory": "600m"}
+    spec = merge(schedule["spec"]["template"], {"driver": small, "executor": small | {"instances": 2}})
+    create(code | {"data": {"job.py": WAITS}})
+    create(policy)
+    labels, inputs = policy["spec"]["selector"]["matchLabels"] | {"job": "waits"}, [2, 6, 10, 13, 16, 20, 24]
+    for number, tasks in enumerate(inputs):
+        metadata = {"name": f"waits-{number}", "labels": labels}
+        create(
+            schedule | {"kind": "SparkApplication", "metadata": metadata, "spec": spec | {"arguments": [str(tasks)]}}
+        )
+        history = history_when(
+            lambda history, number=number: history["job"] == "waits" and history["finished"] > number
+        )
+    show(history)
+    executors = [int(run["settings"].get("spark.executor.instances", 2)) for run in history["runs"]]
+    assert min(executors) == 1 and executors[-1] > 1 and history["runs"][-1]["status"]["seconds"] < 3 * inputs[-1]

@@ -1,6 +1,7 @@
 rule_files: [alerts.yaml]
 tests:
-  - input_series:
+  - interval: 1m
+    input_series:
       - {series: 'up{job="sparktune"}', values: 1x60 0x60}
       - {series: sparktune_reconcile_errors_total, values: 0x60 0+10x60}
       - {series: sparktune_node_load_known, values: 1x60 0x60}

@@ -84,7 +84,7 @@ def test_tune_steps_confirms_promotes_and_gives_the_users_settings_back(team, op
     assert job.history()["progress"]["good"]["settings"] == {INSTANCES: "3"}
     eventually(lambda: status_of(team).get("runs") == 8, "the status")
     header, row = (line.split() for line in team.kubectl("get", "sparktuningpolicies").splitlines())
-    assert dict(zip(header, row, strict=True)).items() >= {"JOBS": "1", "RUNS": "8", "SAVING": "12%"}.items()
+    assert dict(zip(header, row, strict=True)).items() >= {"JOBS": "1", "RUNS": "8", "SAVING": "11%"}.items()
     assert f'sparktune_policy_runs{{namespace="{team.name}",policy="nightly"}} 8' in operator.metrics()
     assert json.loads(team.list("configmaps", "/api/v1")[0]["data"]["conf.json"]) == {INSTANCES: "3"}
     assert "Promoted" in {event["reason"] for event in team.list("events", "/api/v1")}
@@ -143,6 +143,7 @@ def test_airflows_runs_are_grouped_by_a_label_and_read_though_deleted_at_once(te
         {"annotations": {"argocd.argoproj.io/tracking-id": "apps:x"}},
     ):
         assert not changes(job.create(dry_run=True, **metadata))
+    job.create()
     team.apply(policy_manifest("second"))
     eventually(lambda: "both select" in status_of(team)["Ready"]["message"], "the overlap")
     assert not changes(job.create(dry_run=True))

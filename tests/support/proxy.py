@@ -31,7 +31,10 @@ class Proxy:
     def __init__(self, plane, stack):
         self.requests, self.before, self.after = [], lambda request: None, lambda request, status: None
         self._silenced = 0
-        proxy, upstream = self, stack.enter_context(httpx.Client(base_url=plane.url, verify=False, timeout=None))
+        proxy, upstream = (
+            self,
+            stack.enter_context(httpx.Client(base_url=plane.url, verify=False, timeout=None, limits=httpx.Limits())),
+        )
 
         class Handler(BaseHTTPRequestHandler):
             wbufsize = -1

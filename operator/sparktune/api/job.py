@@ -127,7 +127,7 @@ class Budget(UserModel):
     steps: int = Field(10, ge=0, le=200)
     """Online steps. Baseline, training and confirmation runs come on top."""
     time: Duration = "24h"
-    """A hard cap on the whole tuning. It counts queueing, but not time spent suspended or finished."""
+    """A hard cap on the whole tuning. It counts a trial's queueing, but not time spent suspended or finished."""
     core_hours: float | None = Field(None, gt=0)
     """A hard cap on the requested core-hours of all trials."""
 

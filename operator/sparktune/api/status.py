@@ -91,8 +91,11 @@ class Prior(Model):
 
 class JobStatus(Model):
     observed_generation: int | None = None
+    """The generation of the spec that this describes."""
     phase: Phase = Phase.PENDING
+    """How far it has come."""
     verdict: Verdict | None = None
+    """Present once it has succeeded."""
     steps: str | None = None
     """Online steps made, out of the budget's."""
     trials: int = 0
@@ -100,6 +103,7 @@ class JobStatus(Model):
     max_launches: int | None = None
     """The most launches that can happen under this spec, retries included."""
     baseline: Figures | None = None
+    """The job's own settings."""
     best: Figures | None = None
     """The best seen. It is proven only when the verdict is Improved or Rescued."""
     speedup: str | None = None
@@ -107,9 +111,11 @@ class JobStatus(Model):
     saving: str | None = None
     """The fall in cost; negative if the faster job costs more. Only a confirmed result has one."""
     gain: Gain | None = None
+    """What the confirmation measured."""
     changes: list[Change] = Field(default_factory=list)
     """What a confirmed result changes, and why."""
     spent: Spent = Field(default_factory=Spent)
+    """What the tuning has used."""
     prior: Prior | None = None
     """What the search started from."""
     config_map: str | None = None

@@ -28,6 +28,18 @@ _WAIT_FOR_ALL_EXECUTORS = {
     "spark.scheduler.minRegisteredResourcesRatio": "1.0",
     "spark.scheduler.maxRegisteredResourcesWaitingTime": "86400s",
 }
+_SECTIONS = {*ROLES, "deps", "dynamicAllocation", "template", "spec", "metadata", "resources"}
+_MAPS = _SECTIONS | {
+    "sparkConf",
+    "hadoopConf",
+    "labels",
+    "annotations",
+    "nodeSelector",
+    "envVars",
+    "limits",
+    "requests",
+}
+_LISTS_OF_MAPS = {"sidecars", "containers", "tolerations", "env"}
 _STREAMING = re.compile(r"[./]streaming[./]|spark-streaming")
 
 
@@ -121,15 +133,23 @@ def _inherited(metadata: dict[str, Any] | None) -> dict[str, str]:
     return {k: units.conf_text(v) for k, v in (metadata or {}).items() if not _NOT_INHERITED.fullmatch(k)}
 
 
+def _check_shapes(value: Json, where: str = "") -> None:
+    """Of the fields that sparktune reads. A job's template has no schema, so nothing else has looked at them."""
+    for name, item in value.items():
+        if name in _MAPS and not isinstance(item, dict):
+            raise Refusal("InvalidApplication", f"the application's {where}{name} must be a map")
+        of_maps = name in _LISTS_OF_MAPS
+        if (of_maps or name in ("arguments", "packages")) and not isinstance(item, list):
+            raise Refusal("InvalidApplication", f"the application's {where}{name} must be a list")
+        if of_maps and not all(isinstance(each, dict) for each in item):
+            raise Refusal("InvalidApplication", f"the application's {where}{name} must be a list of maps")
+        for part in item if of_maps else [item] if name in _SECTIONS else []:
+            _check_shapes(part, f"{where}{name}.")
+
+
 def _with_schema_types(spec: Json) -> Json:
     """Text where Kubeflow's schema wants text and numbers where it wants numbers, however YAML had them."""
-    shapes = dict.fromkeys(("sparkConf", "hadoopConf", "dynamicAllocation", *ROLES), dict) | {"arguments": list}
-    for name, shape in shapes.items():
-        if not isinstance(spec.get(name, shape()), shape):
-            raise Refusal(
-                "InvalidApplication",
-                f"the application's {name} must be a {'list' if shape is list else 'map'}",
-            )
+    _check_shapes(spec)
     for name in spec.keys() & {"sparkConf", "hadoopConf"}:
         spec[name] = {str(key): units.conf_text(value) for key, value in spec[name].items()}
     if "arguments" in spec:

@@ -1,0 +1,62 @@
+name: CI
+
+on:
+  push: {branches: [main]}
+  pull_request:
+
+permissions:
+  contents: read
+
+concurrency:
+  group: ${{ github.workflow }}-${{ github.ref }}
+  cancel-in-progress: true
+
+env:
+  KUBEFLOW_VERSION: 2.5.2
+
+jobs:
+  test:
+    runs-on: ubuntu-latest
+    timeout-minutes: 45
+    # Debian, for its Apache httpd, PHP-FPM, Chromium and promtool.
+    container:
+      image: python:3.11-bookworm
+      options: --init
+    steps:
+      - uses: actions/checkout@v4
+      - name: Install a CPU build of torch
+        run: &torch |
+          python3 -m venv .venv
+          .venv/bin/pip install --index-url https://download.pytorch.org/whl/cpu --constraint constraints.txt torch
+      - run: .ci/run
+
+  e2e:
+    name: Image, chart, and tunings on kind
+    runs-on: ubuntu-latest
+    timeout-minutes: 120
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with: {python-version: "3.11"}
+      - name: Install a CPU build of torch
+        run: *torch
+      - uses: helm/kind-action@v1
+        with: {cluster_name: kind}
+      - name: Build the image and the chart
+        run: |
+          docker build --tag sparktune:dev .
+          kind load docker-image sparktune:dev
+          helm package charts/sparktune --destination dist
+      - name: Install Kubeflow's Spark operator
+        run: >-
+          helm install spark-operator spark-operator --repo https://kubeflow.github.io/spark-operator
+          --version "$KUBEFLOW_VERSION" --namespace spark-operator --create-namespace --wait
+      - name: Tune
+        run: |
+          echo 'image: {tag: dev}' > "$RUNNER_TEMP/values.yaml"
+          E2E_VALUES="$RUNNER_TEMP/values.yaml" make e2e
+      - name: The operator's log
+        if: failure()
+        run: kubectl logs --namespace sparktune deployment/sparktune
+      - uses: actions/upload-artifact@v4
+        with: {name: chart, path: dist/*.tgz}
