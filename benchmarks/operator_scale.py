@@ -73,14 +73,6 @@ class Runs:
         self.ended += 1
 
 
-def requests_so_far(plane):
-    """On the kinds that the operator reads and writes, other than watches."""
-    lines = plane.http.get("/metrics").text.splitlines()
-    kinds = ('group="spark', 'resource="pods"', 'resource="secrets"', 'resource="resourcequotas"', 'resource="events"')
-    counted = (line for line in lines if line.startswith("apiserver_request_total") and 'verb="WATCH"' not in line)
-    return sum(float(line.rpartition(" ")[2]) for line in counted if any(kind in line for kind in kinds))
-
-
 def measure(jobs):
     with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
         plane = ControlPlane(Path(folder), stack)
@@ -124,7 +116,6 @@ def measure(jobs):
             "reaction_p95_s": round(float(np.percentile(runs.reactions, 95)), 2),
             "rss_mib": round(peak_rss / 2**20),
             "cpu_ms_a_trial": round(1000 * (cpu_seconds() - spent_before) / trials),
-            "requests_a_trial": round(requests_so_far(plane) / trials),
         }
         time.sleep(QUIET_SECONDS)
         passes = counted("sparktune_reconcile_seconds_count")

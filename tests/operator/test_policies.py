@@ -101,7 +101,10 @@ def test_tune_steps_confirms_promotes_and_gives_the_users_settings_back(team, op
 
 
 def test_one_step_at_a_time_and_none_after_a_failure_even_across_a_restart(team, operator):
-    job = following(team)
+    job = following(team, merge(APPLICATION, {"executor": {"memory": "lots"}}))
+    job.create()
+    assert "spark.executor.memory" in job.until(lambda history: history["state"] == "Stalled")["message"]
+    job.spec = APPLICATION
     up_to_a_step(job)
     assert purpose(job.create(dry_run=True)) == purpose(job.create(dry_run=True)) == "Step"
     step, beside = job.create(), job.create()

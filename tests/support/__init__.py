@@ -23,7 +23,7 @@ def free_port():
         return listener.getsockname()[1]
 
 
-def eventually(probe, what, seconds=float(os.environ.get("PATIENCE_SECONDS", "120")), pause=0.1):
+def eventually(probe, what, seconds=120, pause=0.1):
     """The first true value of `probe`. The limit only ends a hang: no test asserts a speed."""
     deadline = time.monotonic() + seconds
     while not (value := probe()):

@@ -80,8 +80,11 @@ class PolicyFollower:
                     mirror.note(kind, each)
         stored = self._cluster.search(HISTORY, namespace, labelSelector=f"{POLICY_UID_LABEL}={self._uid}")
         histories = {each["spec"]["job"]: each for each in stored}
-        for name in histories.keys() | self._jobs.keys():
-            self._job(name).load(histories.get(name))
+        for name in self._jobs.keys() - histories.keys():
+            del self._jobs[name]
+            self._decisions.publish(self._uid, name, None)
+        for name, history in histories.items():
+            self._job(name).load(history)
 
     def _job(self, name: str) -> RecurringJob:
         if name not in self._jobs:
@@ -104,6 +107,7 @@ class PolicyFollower:
                 try:
                     delay = min(delay, job.advance(policy, runs[name], departed.keys(), result))
                     self._decisions.publish(policy.uid, name, job.history)
+                    job.save(policy)
                     continue
                 except Conflict:
                     self._retry_at[name] = 0

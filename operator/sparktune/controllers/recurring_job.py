@@ -1,17 +1,15 @@
 """One job of a policy: its runs are read, the next one's settings are decided and dry-run, and all is stored."""
 
 import math
-import time
 from collections.abc import Callable, Collection
+from contextlib import suppress
 from dataclasses import dataclass
 
-from pydantic import ValidationError
-
-from sparktune.api.base import FORMAT_VERSION
 from sparktune.api.history import Choice, Decision, Finding, HistorySpec, ProductionRun
 from sparktune.api.policy import Mode
 from sparktune.controllers import advice, learner, production_runs
-from sparktune.controllers.cluster import HISTORY, Conflict
+from sparktune.controllers.cluster import HISTORY
+from sparktune.controllers.history import StoredHistory, history_name
 from sparktune.controllers.observer import Observer
 from sparktune.controllers.policy import Policy
 from sparktune.controllers.results import Confirmed
@@ -26,10 +24,8 @@ from sparktune.spark.application import Application, Json, dig
 from sparktune.spark.edits import with_settings
 from sparktune.spark.source import Source
 from sparktune.study.exploration import Proposal
-from sparktune.study.plan import Plan, digest, name_stem
+from sparktune.study.plan import Plan, digest
 
-_SAVED_EVERY_SECONDS = 60
-_MOST_STORED_EXECUTORS = 1000
 _ADVISED_EVERY_RUNS = 10
 _RETRY_SECONDS = 30.0
 
@@ -46,12 +42,10 @@ class _Own:
 
 class RecurringJob:
     def __init__(self, name: str, services: Services, observer: Observer, wake: Callable[[], object]) -> None:
-        self.history = HistorySpec(job=name)
+        self._stored = StoredHistory(name, None)
         self.reload_first = False
         self._name, self._services, self._observer = name, services, observer
         self._question = learner.Question(services.learner, wake)
-        self._body: Json | None = None
-        self._unreadable: str | None = None
         self._own: _Own | None = None
         self._newest: tuple[str, int] | None = None
         self._plan: tuple[object, Plan] | None = None
@@ -59,46 +53,35 @@ class RecurringJob:
         self._admitted: set[str] = set()
         self._advised_for: object = None
         self._shared = 0
-        self._saved: tuple[float, object] = (-math.inf, None)
+
+    @property
+    def history(self) -> HistorySpec:
+        return self._stored.spec
 
     def load(self, body: Json | None) -> None:
-        versions = {dig(each, "metadata", "resourceVersion") for each in (body, self._body)}
-        if len(versions) == 1 and not self.reload_first:
-            return
-        self._body, self._unreadable, self.reload_first = body, None, False
-        self._decided_for = self._plan = None
-        self.history = HistorySpec(job=self._name)
-        try:
-            if body and body["spec"].get("formatVersion", 0) > FORMAT_VERSION:
-                self._unreadable = "A later release wrote its history: upgrade sparktune."
-            elif body:
-                self.history = HistorySpec.model_validate(body["spec"])
-        except ValidationError:
-            self._unreadable = "Its SparkTuningHistory cannot be read: restore or delete it."
-        if self._unreadable:
-            self.history.state, self.history.message = "Stalled", self._unreadable
-        self._saved = time.monotonic(), _facts(self.history) if body else None
+        """The working copy may be ahead of what is stored, so it is kept unless that has changed."""
+        versions = {dig(each, "metadata", "resourceVersion") for each in (body, self._stored.body)}
+        if self.reload_first or len(versions) > 1:
+            self._stored, self.reload_first = StoredHistory(self._name, body), False
+            self._decided_for = self._plan = self._newest = None
 
     def advance(
         self, policy: Policy, applications: list[Json], departed: Collection[str], result: Confirmed | None
     ) -> float:
         """Returns how soon to look again."""
         if self.reload_first:
-            self.load(policy.cluster.get(HISTORY, policy.namespace, self._stem(policy)))
-        if self._unreadable:
+            self.load(policy.cluster.get(HISTORY, policy.namespace, history_name(policy, self._name)))
+        if not self._stored.readable:
             return math.inf
-        history, delay = self.history, math.inf
-        applications = sorted(
-            applications, key=lambda each: (production_runs.created_at(each), each["metadata"]["name"])
-        )
+        history, delay, unusable = self.history, math.inf, None
+        applications = sorted(applications, key=lambda run: (production_runs.created_at(run), run["metadata"]["name"]))
         try:
             self._read_own(applications, result)
-            for application in production_runs.unrecorded(history, applications):
-                course.begin(history, production_runs.new_run(history, application))
         except Refusal as refusal:
-            history.state, history.message, history.decision = "Stalled", f"{refusal}.", None
-            self._save(policy)
-            return math.inf
+            unusable = refusal
+        for application in production_runs.unrecorded(history, applications):
+            with suppress(Refusal):  # Spark will not run it either
+                course.begin(history, production_runs.new_run(history, application))
         by_uid = {each["metadata"]["uid"]: each for each in applications}
         for run in [run for run in history.runs if not run.status.outcome]:
             run.status = production_runs.look(self._observer, self._services.prices, run, by_uid.get(run.uid), departed)
@@ -107,17 +90,19 @@ class RecurringJob:
             else:
                 delay = min(delay, self._observer.quiet_seconds(run.name, run.status))
         try:
+            if unusable:
+                raise unusable
             self._decide(policy, result)
         except learner.Thinking:
             history.state, history.message = "Choosing", "It is working out what to try next."
         except Refusal as refusal:
             history.state, history.message, history.decision = "Stalled", f"{refusal}.", None
-            self._plan, delay = None, min(delay, _RETRY_SECONDS)
-        self._save(policy)
+            self._plan, self._decided_for, delay = None, None, min(delay, _RETRY_SECONDS)
         return delay
 
-    def _stem(self, policy: Policy) -> str:
-        return name_stem(f"{policy.name[:15]}-{self._name}".lower(), f"{policy.uid}/{self._name}")
+    def save(self, policy: Policy) -> None:
+        if self._stored.readable:
+            self._stored.save(policy)
 
     def _read_own(self, applications: list[Json], result: Confirmed | None) -> None:
         if applications:
@@ -234,7 +219,11 @@ class RecurringJob:
 
     def _dry_run(self, policy: Policy, plan: Plan, choice: Choice) -> None:
         source = plan.source
-        metadata = {"name": f"{self._stem(policy)}-check", "labels": source.labels, "annotations": source.annotations}
+        metadata = {
+            "name": f"{history_name(policy, self._name)}-check",
+            "labels": source.labels,
+            "annotations": source.annotations,
+        }
         manifest = {"metadata": metadata, "spec": with_settings(plan.original, choice.settings).spec}
         self._services.check_accepted(policy.namespace, manifest, plan.redact)
 
@@ -249,18 +238,14 @@ class RecurringJob:
         if not known:
             return "It waits for a run to finish."
         # Early runs each add to what is known of its memory.
-        basis = (
-            min(len(known), 3),
-            history.finished // _ADVISED_EVERY_RUNS,
-            policy.generation,
-            history.progress.fingerprint,
-        )
+        age = min(len(known), 3), history.finished // _ADVISED_EVERY_RUNS
+        basis = age, policy.generation, history.progress.fingerprint
         if self._advised_for != basis:
             proposal = self._propose(policy, brief_of(plan, history.progress, known, bold=True))
             finding = course.proposed(history, plan, proposal) or Finding()
-            advice.publish(policy, self._stem(policy), plan, finding, proven=False)
+            advice.publish(policy, history_name(policy, self._name), plan, finding, proven=False)
             self._advised_for = basis
-        return f"Unproven advice is in ConfigMap {self._stem(policy)}."
+        return f"Unproven advice is in ConfigMap {history_name(policy, self._name)}."
 
     def _show_good(self, policy: Policy, plan: Plan) -> None:
         """For the user, who may want to make them their own, and for the model."""
@@ -268,7 +253,7 @@ class RecurringJob:
         if policy.spec.mode != Mode.TUNE or course.holds_deadline(policy.spec):
             return
         if self._advised_for != (basis := ("good", good.settings, history.progress.fingerprint)):
-            advice.publish(policy, self._stem(policy), plan, good, bool(good.settings))
+            advice.publish(policy, history_name(policy, self._name), plan, good, bool(good.settings))
             self._advised_for = basis
         steps, known = history.progress.steps, references(history)
         if history.progress.resting and known and steps != self._shared:
@@ -276,30 +261,6 @@ class RecurringJob:
             self._services.priors.add(policy, policy.spec.model, runs)
             self._shared = steps
 
-    def _save(self, policy: Policy) -> None:
-        """A driver's metrics change at every look, so they alone are stored only now and then."""
-        facts, (saved_at, saved_facts) = _facts(self.history), self._saved
-        running = [run for run in self.history.runs if not run.status.outcome]
-        if facts == saved_facts and not (running and time.monotonic() - saved_at > _SAVED_EVERY_SECONDS):
-            return
-        spec = self.history.document()
-        if sum(len(run.status.executors or []) for run in running) > _MOST_STORED_EXECUTORS:
-            for run in spec["runs"]:
-                run["status"].pop("executors", None)  # those that live are listed again after a restart
-        if self._body:
-            written = policy.cluster.replace(HISTORY, self._body | {"spec": spec})
-        else:
-            body = {"metadata": policy.owned_metadata(self._stem(policy)), "spec": spec}
-            written = policy.cluster.create(HISTORY, policy.namespace, body)
-        if written is None:
-            raise Conflict
-        self._body, self._saved = written, (time.monotonic(), facts)
-
 
 def _fingerprint(source: Source) -> str:
     return identity.fingerprint(Application(source.spec))
-
-
-def _facts(history: HistorySpec) -> object:
-    runs = [run.status.facts() | {"metrics": None} for run in history.runs if not run.status.outcome]
-    return history.model_dump(exclude={"runs"}), runs

@@ -27,7 +27,11 @@ def hold(history: HistorySpec, plan: Plan, run: ProductionRun) -> None:
     if run.failed and run.settings:
         worked = [sizes.of(each.settings) for each in recent if each.timed and not each.failed]
         failed = sizes.of(run.settings)
-        count = worked[-1] if worked and worked[-1] != failed else sizes.own
+        if failed < sizes.own:
+            worked = [size for size in worked if size > failed]
+        elif run.status.outcome == Outcome.UNSCHEDULABLE:
+            worked = [size for size in worked if size < failed]
+        count = worked[-1] if worked else sizes.own
         progress.good = sizes.finding(count, f"Run {run.name} failed, so this is the last size that worked.")
         return
     # A run that was given up on took at least that long.
@@ -52,7 +56,9 @@ def hold(history: HistorySpec, plan: Plan, run: ProductionRun) -> None:
     if count != now:
         progress.good = sizes.finding(count, f"The slowest of the last {len(week)} runs comes to {took}.")
     at_most = sizes.of(run.settings) >= sizes.most
-    progress.late = f"It takes {took}, and may have no more" if at_most and seconds > deadline else None
+    progress.late = (
+        f"It takes {took}, and the limits, nodes or quotas allow no more" if at_most and seconds > deadline else None
+    )
 
 
 def saved(history: HistorySpec, plan: Plan, run: ProductionRun) -> float:
