@@ -1,6 +1,6 @@
 """Real Apache httpd, PHP-FPM and Prometheus under three loads: Debian's defaults, Q-learning and `sparktune control`.
 
-It needs Debian's apache2 and php-fpm, and takes about ten minutes. The last line is JSON.
+It needs Debian's apache2 and php-fpm, and takes about 13 minutes. The last line is JSON.
 """
 
 import argparse
@@ -32,7 +32,7 @@ from sparktune.runners.promql import NoAnswer
 from tests.support import SPARKTUNE
 from tests.support.servers import scraping
 
-PERIOD, STAGE_PERIODS, WARM_UP = 5, 9, 15
+PERIOD, STAGE_PERIODS, WARM_UP = 10, 6, 20
 SECONDS = 3 * STAGE_PERIODS * PERIOD
 GOALS = ("effectiveThroughput", "meanResponseTime")
 SAMPLES = 10
@@ -40,7 +40,7 @@ STILL_PERIODS = 3
 
 # A quarter of the paper's users, with its think time. Times are from the end of the warm-up.
 STEADY = Demand(500, 7, 60)
-BURSTS = [(20, 32), (55, 70), (92, 102), (118, 130)]
+BURSTS = [(20, 32), (55, 70), (92, 102), (118, 130), (150, 165)]
 STAGES = [Demand(350, 7, 40), Demand(500, 7, 80), Demand(650, 7, 120)]
 LOADS = {
     "stationary": lambda at: STEADY,
@@ -108,7 +108,7 @@ def wait_until(moment):
 
 
 def measure_for_pretraining(bench, together):
-    """Random settings under the stationary load, each read in its second period. Gives them by goal and scope."""
+    """Random settings under the stationary load, each for one period. Gives them by goal and scope."""
     samples, specs = {key: [] for key in itertools.product(GOALS, (True, False))}, {}
 
     def drive(cell, site, spec, start):
@@ -126,7 +126,7 @@ def measure_for_pretraining(bench, together):
                 for tier in spec.tiers
             }
             servers.apply(values)
-            time.sleep(2 * PERIOD)
+            time.sleep(PERIOD)
             with suppress(NoAnswer):
                 reading = meter.read()
                 samples[GOALS[0], cell.several].append((values, reading.error))
@@ -134,7 +134,7 @@ def measure_for_pretraining(bench, together):
 
     cells = [Cell("samples", several=number > 0) for number in range(9)]
     for first in range(0, len(cells), together):
-        bench.run(cells[first : first + together], LOADS["stationary"], 2 * PERIOD * SAMPLES, drive)
+        bench.run(cells[first : first + together], LOADS["stationary"], PERIOD * SAMPLES, drive)
     return {key: QLearning(specs[key[1]], measured) for key, measured in samples.items()}
 
 
@@ -158,14 +158,15 @@ def driver(pretrained):
 
 
 def periods_to_settle(values, stages):
-    """For each stage of the load, the period after which the values stand still for a while. Never counts as all."""
+    """For each stage of the load, the period after which the values stand still for three more, or to its end.
+
+    A stage in which they never do counts as the whole run.
+    """
     length, counts = len(values) // stages, []
     for first in range(0, stages * length, length):
         own = values[first : first + length]
-        still = (
-            n + 1 for n in range(length - STILL_PERIODS) if own[n : n + STILL_PERIODS + 1].count(own[n]) > STILL_PERIODS
-        )
-        counts.append(next(still, length))
+        still = (n + 1 for n in range(length - 1) if all(each == own[n] for each in own[n : n + STILL_PERIODS + 1]))
+        counts.append(next(still, len(values)))
     return counts
 
 

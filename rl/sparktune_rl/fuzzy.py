@@ -24,12 +24,12 @@ class FuzzyConfig:
     gain: float = 0.5
     """A new rule's output for each unit of error."""
     most_rules: int = 25
-    least_firing: float = 0.4
-    similar: float = 0.85
+    least_firing: float = 0.85
+    similar: float = 0.95
     """A membership that gives an input at least this is used again."""
     learning_rate: float = 0.3
-    noise: float = 0.03
-    """A smaller change of error teaches nothing."""
+    noise: float = 0.02
+    """The least change of error that teaches anything. A rise must be larger, by `rest` of the error."""
     patience: int = 4
     """Moves that lower the error by less than `rest` of itself, before it rests short of the target.
 
@@ -54,7 +54,8 @@ class Period:
     inputs: list[float]
     positions: list[float]
     output: float = 0
-    retried: bool = False
+    doubted: bool = False
+    retries: int = 0
 
 
 @dataclass
@@ -93,13 +94,17 @@ class FuzzyController:
         """The next positions. `positions` are those that gave `error`, and `loads` are each tier's."""
         state, last = self.state, self.state.last
         now = Period([error, error - last.inputs[0] if last else 0], list(positions))
+        if last and self.config.learns_direction and self._worsened(last, now) and not last.doubted:
+            # A burst, or the upset of the change itself, looks the same and has passed by the next period.
+            last.doubted = True
+            return now.positions
         state.periods, state.last = state.periods + 1, now
         worse = self._learn(last, now) if last else False
         if (resting := self._resting_positions(now)) is not None:
             return resting
-        if worse and last and self.config.learns_direction and not last.retried:
-            # The move is taken back, and another made from there. Only once: it may be the load that got worse.
-            now = state.last = Period([last.inputs[0], now.inputs[1]], last.positions, retried=True)
+        if worse and last and self.config.learns_direction and last.retries < 2 * len(self.knobs) - 1:
+            # The move is taken back, and another made from there. Not for ever: it may be the load that got worse.
+            now = state.last = Period([last.inputs[0], now.inputs[1]], last.positions, retries=last.retries + 1)
         self._construct(now.inputs)
         now.output = sum(rule.weight * _firing(rule, now.inputs) for rule in state.rules)
         shares = [load / max(loads) for load in loads] if any(loads) else None
@@ -171,15 +176,24 @@ class FuzzyController:
         rule.weight = self._bounded(rule, lacking / _firing(rule, inputs))
         rules.append(rule)
 
+    def _worsened(self, last: Period, now: Period) -> bool:
+        moved = bool(last.output) and last.positions != now.positions
+        return moved and abs(now.inputs[0]) > max(abs(last.inputs[0]) + self._noise(last), self.config.rest)
+
+    def _noise(self, last: Period) -> float:
+        """Near an error of 1 there is little room to get worse, and a small rise must count."""
+        error = min(1, abs(last.inputs[0]))
+        return self.config.noise + self.config.rest * min(error, 3 * (1 - error))
+
     def _learn(self, last: Period, now: Period) -> bool:
         """Says whether the last move made things worse. Only then do the rules change."""
         config, (error, change) = self.config, now.inputs
         moves = [after - before for before, after in zip(last.positions, now.positions, strict=True)]
-        if not last.output or not any(moves) or abs(change) < config.noise:
+        if not last.output or not any(moves) or -config.noise < change < self._noise(last):
             return False
         if config.learns_direction:
             self._learn_slopes(moves, change)
-        if abs(error) <= max(abs(last.inputs[0]), config.rest):
+        if not self._worsened(last, now):
             return False
         response = math.copysign(1, change / last.output) if config.learns_direction else -1
         self._descend(last.inputs, -config.learning_rate * error * response)

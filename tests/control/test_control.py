@@ -65,7 +65,7 @@ def write(prometheus, tmp_path):
                 {"name": name, "reload": reload, "parameters": parameters, "order": [["least", "most"]]} | files
             )
         tiers[0] |= tier or {}
-        spec = {"prometheus": {"url": prometheus}, "histogram": "latency", "labels": {"site": site}, "period": "5s"}
+        spec = {"prometheus": {"url": prometheus}, "histogram": "latency", "labels": {"site": site}, "period": "8s"}
         (tmp_path / "control.yaml").write_text(
             yaml.safe_dump(spec | {"bounds": {"soft": "500ms", "hard": 2}, "tiers": tiers} | changes)
         )
@@ -168,11 +168,11 @@ def test_the_example_relieves_a_real_server_whose_pool_is_too_small(prometheus):
             stack,
             prometheus={"url": prometheus},
             labels={"site": "shop"},
-            period=4,
+            period=5,
             fewestRequests=5,
         )
         users = Users("shop", site.port, lambda _: Demand(40, 0.2, 300), 40, time.monotonic())
-        reports = asyncio.run(both(users, [SPARKTUNE, "control", site.file, "--json", "--periods=6"]))
+        reports = asyncio.run(both(users, [SPARKTUNE, "control", site.file, "--json", "--periods=5"]))
         assert f"pm.max_children = {reports[-1]['values']['app']['children']}" in (site.folder / "app.conf").read_text()
     measured = [report["relativeThroughput"] for report in reports if "relativeThroughput" in report]
     assert "restored" not in [report["action"] for report in reports] and max(measured[1:]) > measured[0] + 0.3

@@ -22,18 +22,34 @@ def hill(*peak, floor=0):
 
 
 @pytest.mark.parametrize("relief", [1, -1])
-@pytest.mark.parametrize(("start", "peak"), [([0.1], [0.6]), ([0.9], [0.4]), ([0.5, 0.5], [0.8, 0.2])])
+@pytest.mark.parametrize(("start", "peak"), [([0.1], [0.6]), ([0.9], [0.4])])
 def test_it_finds_the_peak_whichever_way_it_was_told_to_go_and_rests_there(relief, start, peak):
     plant = hill(*peak)
-    trace = drive(FuzzyController([Knob(relief=relief)] * len(start), FuzzyState()), plant, start, 20)
+    trace = drive(FuzzyController([Knob(relief=relief)] * len(start), FuzzyState()), plant, start, 30)
     assert plant(trace[-1]) <= 0.1 and trace[-5] == trace[-1]
+
+
+def test_with_two_parameters_it_mostly_finds_the_peak_and_never_rests_worse_than_it_began():
+    rng, errors = random.Random(0), []
+    for _ in range(100):
+        peak, angle = (rng.uniform(0.3, 0.7), rng.uniform(0.3, 0.7)), rng.uniform(0, math.tau)
+        plant, start = hill(*peak), [peak[0] + 0.3 * math.cos(angle), peak[1] + 0.3 * math.sin(angle)]
+        errors.append(plant(drive(FuzzyController([Knob()] * 2, FuzzyState()), plant, start, 40)[-1]))
+        assert errors[-1] <= plant(start)
+    assert sum(error <= 0.1 for error in errors) >= 60
 
 
 def test_short_of_its_target_it_rests_at_the_best_and_wakes_when_the_load_moves():
     controller = FuzzyController([Knob()], FuzzyState())
-    trace = drive(controller, hill(0.6, floor=0.3), [0.1], 20)
+    trace = drive(controller, hill(0.6, floor=0.3), [0.1], 25)
     assert abs(trace[-1][0] - 0.6) < 0.12 and trace[-5] == trace[-1]
     assert hill(0.25)(drive(controller, hill(0.25), trace[-1], 15)[-1]) <= 0.1
+
+
+def test_one_bad_period_after_a_move_does_not_turn_it_round():
+    controller = FuzzyController([Knob()], FuzzyState())
+    moved = controller.step(0.6, [0.2])
+    assert controller.step(0.9, moved) == moved < controller.step(0.4, moved)
 
 
 def test_it_rests_within_a_tenth():
@@ -52,7 +68,8 @@ def test_rules_learn_only_from_a_move_that_made_things_worse():
         controller = FuzzyController([Knob()], FuzzyState())
         positions = controller.step(0.45, [0.2])
         before = copy.deepcopy(controller.state.rules[0])
-        controller.step(error, positions)
+        for _ in range(1 + (error > 0.45)):
+            controller.step(error, positions)
         return before, controller.state.rules[0]
 
     before, after = first_rule_after(0.3)

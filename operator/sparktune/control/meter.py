@@ -8,8 +8,8 @@ from sparktune.control.spec import ControlSpec
 from sparktune.runners.promql import NoAnswer, PromQL
 from sparktune_rl.throughput import Throughput
 
-_SETTLED_SHARE = 0.7
-"""The end of a period is measured, as its start still shows the reload."""
+_SETTLED_SHARE = 0.5
+"""The second half of a period is measured, as the first still shows the reload."""
 
 
 @dataclass(frozen=True)

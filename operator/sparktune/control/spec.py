@@ -102,7 +102,7 @@ class ControlSpec(UserModel):
     labels: dict[Identifier, Scalar] = Field(default_factory=dict)
     bounds: ServiceLevel
     goal: Literal["effectiveThroughput", "meanResponseTime"] = "effectiveThroughput"
-    period: Seconds = 30
+    period: Seconds = 60
     fewest_requests: int = Field(20, ge=1)
     state: Path | None = None
     tiers: list[Tier] = Field(min_length=1, max_length=10)
