@@ -49,9 +49,11 @@ def hold(history: HistorySpec, plan: Plan, run: ProductionRun) -> None:
     progress.controller = progress.controller or FuzzyState()
     controller = FuzzyController([Knob(scale=1 / span)], progress.controller, _CONFIG)
     [position] = controller.step(min(max(error, -_LARGEST_ERROR), _LARGEST_ERROR), [math.log(now) / span])
+    wanted = math.exp(position * span)
     # Even if every executor that it gives back was busy, the job stays within the band.
-    wanted = max(math.exp(position * span), min(now, now * math.exp(error - _CONFIG.rest / 2)))
-    count = min(max(math.ceil(wanted - 1e-6), least), sizes.most)
+    safe = min(now, math.ceil(now * math.exp(error - _CONFIG.rest / 2)))
+    count = math.ceil(wanted - 1e-6) if wanted > now else max(round(wanted), safe)
+    count = min(max(count, least), sizes.most)
     took = f"{units.duration_text(seconds)} with {now} executors, against a deadline of {units.duration_text(deadline)}"
     if count != now:
         progress.good = sizes.finding(count, f"The slowest of the last {len(week)} runs comes to {took}.")
