@@ -14,6 +14,7 @@ from sparktune.spark.redaction import SENSITIVE_NAME
 from sparktune.study.plan import digest
 
 _REQUIRED = ("workload", "size", "cluster", "seconds", "failed")
+_SPELLINGS = {name.lower(): name for name in (*_REQUIRED, *CATALOGUE)}
 _FAILED = {"true": True, "1": True, "yes": True, "false": False, "0": False, "no": False}
 
 
@@ -30,7 +31,7 @@ def read_measured(path: Path) -> tuple[list[Measured], set[str]]:
     except csv.Error as error:
         raise Refusal("InvalidFile", f"line {reader.line_num} of {path} is not CSV: {error}") from None
     rows = [(line, row) for line, row in rows if any(row)]
-    header = [name.lower() if name.lower() in _REQUIRED else name for name in rows[0][1]] if rows else []
+    header = [_SPELLINGS.get(name.lower(), name) for name in rows[0][1]] if rows else []
     if missing := [name for name in _REQUIRED if name not in header]:
         raise Refusal("InvalidFile", f"the first line of {path} lacks {', '.join(missing)}, with commas between them")
     if repeated := [name for name, count in Counter(filter(None, header)).items() if count > 1]:
@@ -47,6 +48,7 @@ def _runs(path: Path, header: list[str], rows: list[tuple[int, list[str]]], left
                 raise ValueError(f"it has {len(row)} values for {len(header)} columns")
             cells = dict(zip(header, row, strict=False))
             workload, size, cluster, seconds, failed = (cells.pop(name) for name in _REQUIRED)
+            workload = workload.lower()  # as the name of any job in a cluster is
             given = {key: _lowered(value) for key, value in cells.items() if key and value}
             settings = {key: value for key, value in given.items() if _is_setting(key, value)}
             if not workload or not settings:

@@ -12,7 +12,7 @@ from sparktune.spark import application
 from sparktune.spark.application import Json
 
 _TIMEOUT_SECONDS = 20
-_MOST_CONNECTIONS = 16
+_MOST_CONNECTIONS = 24
 
 
 @dataclass(frozen=True)
