@@ -48,7 +48,10 @@ def test_measured_runs_become_a_model_that_moves_between_places_whole(tmp_path):
 
 def test_a_file_as_a_spreadsheet_saves_it_gives_the_same_model(tmp_path):
     clean = train(tmp_path, "\n".join([HEADER, *rows(9)]))
-    saved = [HEADER.replace("seconds", "Seconds").replace("spark.exec", "Spark.Exec"), *(row.replace("true", "TRUE").replace(",", ", ") for row in rows(9))]
+    saved = [
+        HEADER.replace("seconds", "Seconds").replace("spark.exec", "Spark.Exec"),
+        *(row.replace("true", "TRUE").replace(",", ", ") for row in rows(9)),
+    ]
     assert train(tmp_path, ",\r\n".join([*saved, ",,,", ""]), encoding="utf-8-sig") == clean
 
 

@@ -1,7 +1,7 @@
 """One look at one running SparkApplication, be it a trial or a production run. It changes nothing."""
 
 import math
-from contextlib import suppress
+import time
 
 from sparktune.api.trial import PodRecord, TrialStatus
 from sparktune.controllers.cluster import APPLICATION, EVENT, POD, ApiError
@@ -102,8 +102,10 @@ class Observer:
         pod = self._mirror.get(POD, status.driver.name) if status.driver else None
         if not (url := pod and driver_api.address(pod, app)) or status.run_seconds < self._ask_at.get(name, 0):
             return
-        gap = _GAP_AFTER_SILENCE
-        with suppress(MetricsUnknown):
+        asked, gap = time.monotonic(), _GAP_AFTER_ANSWER
+        try:
             status.metrics = driver_api.read(url).model_copy(update={"asked_at": status.run_seconds})
-            gap = _GAP_AFTER_ANSWER
+        except MetricsUnknown:
+            # A driver that is still starting says so at once.
+            gap = _GAP_AFTER_SILENCE if time.monotonic() - asked >= 1 else gap
         self._ask_at[name] = status.run_seconds * (1 + gap) + 2

@@ -103,15 +103,16 @@ def brief_of(plan: Plan, progress: Progress, references: list[ProductionRun], bo
     seconds = statistics.median(run.status.seconds or 1 for run in references) / good.time_ratio
     cost = statistics.median(run.status.cost or 1e-12 for run in references) / good.cost_ratio
     findings = {frozenset(each.settings.items()): each for each in [Finding(), *progress.tried, good]}
+    telling = next((run.status for run in reversed(references) if run.status.telling_metrics), references[-1].status)
     trials = []
     for number, finding in enumerate(findings.values()):
-        status = references[-1].status.model_copy(
+        status = telling.model_copy(
             update={
                 "outcome": finding.outcome,
                 "memory_loss": None,
                 "seconds": seconds * finding.time_ratio,
                 "cost": cost * finding.cost_ratio,
-                "metrics": references[-1].status.metrics if finding.outcome == Outcome.SUCCEEDED else None,
+                "metrics": telling.metrics if finding.outcome == Outcome.SUCCEEDED else None,
             }
         )
         role = Role.STEP if finding.settings else Role.BASELINE
