@@ -704,8 +704,10 @@ spec:
                             type: array
                           output:
                             type: number
-                          retried:
+                          doubted:
                             type: boolean
+                          retries:
+                            type: integer
                         required:
                         - inputs
                         - positions
@@ -722,8 +724,10 @@ spec:
                             type: array
                           output:
                             type: number
-                          retried:
+                          doubted:
                             type: boolean
+                          retries:
+                            type: integer
                         required:
                         - inputs
                         - positions

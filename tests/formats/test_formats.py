@@ -1,4 +1,4 @@
-"""What earlier releases stored must open whole. Each folder is one format version, as real runs wrote it."""
+"""What earlier releases stored must open whole. Each folder is one format version, as that release wrote it."""
 
 import json
 from pathlib import Path
