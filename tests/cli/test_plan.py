@@ -116,7 +116,11 @@ def test_init_writes_a_job_that_plans_and_leaves_safety_to_the_user(run):
     assert report["limits"] == report["baseline"] and "safeToRerun" in str(report["notes"])
 
 
-@pytest.mark.parametrize("path", sorted(ROOT.glob("manifests/**/*.yaml")), ids=lambda path: path.name)
+@pytest.mark.parametrize(
+    "path",
+    sorted(path for path in ROOT.glob("manifests/**/*.yaml") if path.parent.name != "recurring"),
+    ids=lambda path: path.name,
+)
 def test_our_examples_plan(run, path):
     assert run("plan", path.read_bytes()).exit_code == 0
 

@@ -37,7 +37,15 @@ def write_job(folder, script=SCRIPT, steps=1, **workload):
 
 def start(folder):
     command = [SPARKTUNE, "tune", "job.yaml", "--json", "--models", "models"]
-    return subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+    # A shell that runs the tests in the background has them ignore Ctrl-C.
+    return subprocess.Popen(
+        command,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        cwd=folder,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+    )
 
 
 def tune(folder):
