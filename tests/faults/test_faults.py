@@ -119,7 +119,9 @@ def test_requests_are_refused_and_replies_are_lost(team, proxy, start_operator, 
         return spoil(request, [429, 500, 503, *conflict], 0.12 if request.write else 0.03)
 
     proxy.before, proxy.after = before, lambda request, _: request.write and spoil(request, [504], 0.06)
-    check_whole(team, team.tune(any_change_helps, **SHORT))
+    launched = team.tune(any_change_helps, **SHORT)
+    eventually(lambda: team.status().get("verdict"), "the verdict", seconds=600)
+    check_whole(team, launched)
     assert len(spoilt) >= 5
 
 
