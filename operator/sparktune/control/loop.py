@@ -90,13 +90,11 @@ class Loop:
         state = ControlState()
         if self._path.exists():
             state = files.read_stored(self._path, ControlState, FORMAT_VERSION, "restore or delete it")
-        known = [state.values.get(tier.name, {}).get(name, each.start) for tier, name, each in self._parameters]
-        within = [
-            min(max(value, each.min), each.max) for value, (_, _, each) in zip(known, self._parameters, strict=True)
-        ]
-        values = self._values(
-            [each.position(value) for value, (_, _, each) in zip(within, self._parameters, strict=True)]
-        )
+        positions = []
+        for tier, name, each in self._parameters:
+            known = state.values.get(tier.name, {}).get(name, each.start)
+            positions.append(each.position(min(max(known, each.min), each.max)))
+        values = self._values(positions)
         if str(values) != str(state.values):
             state.controller.slopes = []
         state.values, state.controller.last = values, None

@@ -14,7 +14,6 @@ _SETTLED_SHARE = 0.5
 
 @dataclass(frozen=True)
 class Reading:
-    requests: float
     throughput: Throughput
     mean_seconds: float
     loads: list[float]
@@ -49,7 +48,7 @@ class Meter:
         throughput = spec.bounds.as_bounds().throughput(histogram)
         loads = [self._one(f"sum({tier.load})", f"the load of {tier.name}") for tier in spec.tiers if tier.load]
         met = throughput.relative if spec.goal == "effectiveThroughput" else spec.bounds.soft / max(mean, 1e-9)
-        return Reading(requests, throughput, mean, loads, error=max(0, 1 - met))
+        return Reading(throughput, mean, loads, error=max(0, 1 - met))
 
     def _series(self, part: str) -> str:
         return f"{self._spec.histogram}_{part}{self._matchers}"

@@ -30,7 +30,9 @@ class Dispatch:
     def policy(self, body: Json, gone: bool) -> None:
         metadata = body["metadata"]
         self._decisions.note_policy(body, gone)
-        follower = self._policies.setdefault(metadata["uid"], PolicyFollower(self._services, self._decisions, body))
+        if metadata["uid"] not in self._policies:
+            self._policies[metadata["uid"]] = PolicyFollower(self._services, self._decisions, body)
+        follower = self._policies[metadata["uid"]]
         before = follower.mirror.get(POLICY, follower.name)
         if gone or dig(before, "metadata", "generation") != metadata["generation"]:
             # What each of them selects, or selects alone, may have changed.

@@ -79,8 +79,7 @@ class JobFollower:
         except Refusal as refusal:
             trials.abandon(f"The job stalled: {refusal}")
             return self._stall(job, job.status.model_copy(deep=True), refusal)
-        trials.stand_in_for_deleted(plan)
-        study = trials.advance(Study(plan, trials.recorded(), job.status.spent.seconds_at(now())))
+        study = trials.advance(Study(plan, trials.with_stand_ins(plan), job.status.spent.seconds_at(now())))
         if study.reference:
             _say_where_metrics_come_from(job, study.reference)
         try:

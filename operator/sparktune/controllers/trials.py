@@ -41,9 +41,11 @@ class Trials:
         trial = self._record(spec)
         return self._save(trial, self._launch(plan, trial))
 
-    def stand_in_for_deleted(self, plan: Plan) -> None:
-        for spec in deleted.stand_ins(Study(plan, self.recorded()), self._job.status):
-            self._record(spec)
+    def with_stand_ins(self, plan: Plan) -> list[Trial]:
+        """The recorded trials, once each that was deleted has a stand-in."""
+        recorded = self.recorded()
+        made = [self._record(spec) for spec in deleted.stand_ins(Study(plan, recorded), self._job.status)]
+        return self.recorded() if made else recorded
 
     def advance(self, study: Study) -> Study:
         """Brings every running trial up to date, and ends those that have finished or must stop."""

@@ -24,7 +24,7 @@ from sparktune.study.relevance import relevance
 from sparktune.study.rescue import rescue
 from sparktune_rl.replay import Vector
 
-_SEARCH = "twin-q"
+SEARCH = "twin-q"
 _MOST_OWN_RUNS = 80
 _CACHED_SOURCES = 128
 _ADVICE_GAIN = 0.05
@@ -105,7 +105,7 @@ class Search:
         self._advised = {
             (key, trial.spec.settings.get(key))
             for trial in study.searched
-            if trial.spec.origin != _SEARCH
+            if trial.spec.origin != SEARCH
             for key in trial.spec.reasons
         }
         self._in_force = self._plan.in_force({})
@@ -129,7 +129,7 @@ class Search:
         changed = [key for key, value in tried[place].items() if start.get(key) != value]
         company = f", with {', '.join(changed)} changed together" if len(changed) > 1 else ""
         why = f"Found by search in trial {study.trials[-1].spec.number + 1}{company}."
-        return Proposal(tried[place], _SEARCH, dict.fromkeys(changed, why))
+        return Proposal(tried[place], SEARCH, dict.fromkeys(changed, why))
 
     def trim(self) -> Proposal | None:
         """The best settings, less the change that seems to do least and any others that seem to do nothing.

@@ -6,7 +6,7 @@ import numpy as np
 
 from sparktune.api.trial import Trial
 from sparktune.learning import candidates
-from sparktune.learning.auto import Search
+from sparktune.learning.auto import SEARCH, Search
 from sparktune.learning.experience import Memory
 from sparktune.learning.observations import softened
 from sparktune.recurring.care import REGRESSION, Brief, keeps_memory, least_heap_mib, with_overhead
@@ -48,7 +48,7 @@ def propose(brief: Brief, prior: Memory) -> Proposal | None:
         return advised[place]
     changed = [key for key, value in tried[place].items() if start.get(key) != value]
     why = "Of the safe changes, this one is expected to gain most."
-    return Proposal(tried[place], "twin-q", dict.fromkeys(changed, why))
+    return Proposal(tried[place], SEARCH, dict.fromkeys(changed, why))
 
 
 def _bearable(brief: Brief, base: Trial, settings: Settings) -> bool:

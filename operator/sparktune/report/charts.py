@@ -2,7 +2,6 @@
 
 import itertools
 import math
-from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from sparktune.api.status import JobStatus
@@ -38,14 +37,12 @@ def figure(value: float) -> str:
 class _Axis:
     """From zero, so that a small gain looks small."""
 
-    def __init__(
-        self, most: float, start: float, end: float, label: Callable[[float], str], least_step: float = 0
-    ) -> None:
+    def __init__(self, most: float, start: float, end: float, least_step: float = 0) -> None:
         power = 10 ** math.floor(math.log10(max(most, 1e-9) / 5))
         step = max(least_step, next(each * power for each in (1, 2, 5, 10) if 5 * each * power >= most))
         count = max(1, math.ceil(most / step))
         self._start, self._scale = start, (end - start) / (count * step)
-        self.ticks = [(self.place(step * number), label(step * number)) for number in range(count + 1)]
+        self.ticks = [(self.place(step * number), _plain(step * number)) for number in range(count + 1)]
 
     def place(self, value: float) -> float:
         return round(self._start + value * self._scale, 1)
@@ -55,8 +52,8 @@ def convergence(trials: list[Trial], objective: str, status: JobStatus) -> Chart
     if not (timed := _timed(trials)):
         return None
     values = {t.name: (t.status.cost if objective == "cost" else t.status.seconds) or 0 for t in timed}
-    across = _Axis(trials[-1].spec.number, _LEFT, _RIGHT, _plain, least_step=1)
-    up = _Axis(max(values.values()), _BOTTOM, _TOP, _plain)
+    across = _Axis(trials[-1].spec.number, _LEFT, _RIGHT, least_step=1)
+    up = _Axis(max(values.values()), _BOTTOM, _TOP)
     marks = [_mark(trial, status, across.place(trial.spec.number), up.place(values[trial.name])) for trial in timed]
     # A stopped run's time is only a lower bound, and the proof's runs are no part of the search.
     searched = [
@@ -74,8 +71,8 @@ def time_against_cost(trials: list[Trial], status: JobStatus) -> Chart | None:
     if not (timed := _timed(trials)):
         return None
     points = [(trial.status.seconds or 0, trial.status.cost or 0) for trial in timed]
-    across = _Axis(max(seconds for seconds, _ in points), _LEFT, _RIGHT, _plain)
-    up = _Axis(max(cost for _, cost in points), _BOTTOM, _TOP, _plain)
+    across = _Axis(max(seconds for seconds, _ in points), _LEFT, _RIGHT)
+    up = _Axis(max(cost for _, cost in points), _BOTTOM, _TOP)
     marks = [_mark(trial, status, across.place(x), up.place(y)) for trial, (x, y) in zip(timed, points, strict=True)]
     return Chart("Seconds", "Cost of a run", across.ticks, up.ticks, marks)
 
