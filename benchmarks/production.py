@@ -24,6 +24,7 @@ class Ran:
     cause: Cause | None = None
     work: float | None = None
     metrics: RunMetrics | None = None
+    executors_started: int | None = None
 
 
 def carefully(brief):
@@ -36,29 +37,35 @@ def carefully(brief):
 
 class Production:
     def __init__(self, application: Json, propose: course.Proposer = carefully, **policy) -> None:
-        self.history, self._propose = HistorySpec(job="nightly"), propose
+        self.history, self._propose, self._last_plan = HistorySpec(job="nightly"), propose, None
         self.edit(application, **policy)
 
     def edit(self, application: Json, **policy) -> None:
         self.policy = PolicySpec.parse({"selector": {}, "mode": "Tune", "objective": {"minimize": "cost"}} | policy)
         self.plan = plan_for(self.policy, Source(application), None, Prices(), Capacity())
-        self._fingerprint = fingerprint(self.plan.original)
+        self._edited = True
 
     def begin(self) -> ProductionRun:
         history, choice = self.history, Choice()
-        if history.progress.fingerprint == self._fingerprint:
-            course.follow_policy(history, self.policy, self.plan)
-            choice = course.next_choice(history, self.policy, self.plan, self._propose)
-        name = f"run-{history.seen}"
-        fields = {"purpose": choice.purpose, "settings": choice.settings, "fingerprint": self._fingerprint}
-        course.begin(history, run := ProductionRun(name=name, uid=name, number=history.seen, **fields))
+        if self._last_plan:
+            # As in the operator, the decision is made from the last run, before anyone has seen an edit.
+            plan = plan_for(self.policy, self._last_plan.source, None, Prices(), Capacity()) if self._edited else self.plan
+            course.follow_policy(history, self.policy, plan)
+            course.withdraw_if_unsafe(history, self.policy, plan)
+            history.decision = course.decision_of(history, plan, course.next_choice(history, self.policy, plan, self._propose))
+            choice = course.choice_for(history.decision, course.policy_key(self.policy), self.plan.original)
+        name, own = f"run-{history.seen}", fingerprint(self.plan.original)
+        fields = {"purpose": choice.purpose, "settings": choice.settings, "fingerprint": own.settings, "code": own.code}
+        course.begin(history, run := ProductionRun(name=name, uid=name, number=history.seen, **fields), own)
         course.follow_policy(history, self.policy, self.plan)
+        self._last_plan, self._edited = self.plan, False
         return run
 
     def end(self, run: ProductionRun, job: Callable[[Application], Ran]) -> ProductionRun:
         app = with_settings(self.plan.original, run.settings)
         ran = job(app)
         status = TrialStatus(run_seconds=ran.seconds, cost=cost_of(app, ran.seconds), metrics=ran.metrics)
+        status.executors_started, status.disturbed = ran.executors_started, ran.executors_started is not None or None
         run.status = status.model_copy(update={"seconds": None if ran.cause else ran.seconds}).ended(ran.cause)
         run.work, run.work_kind = ran.work, "Annotation" if ran.work else None
         course.end(self.history, self.policy, self.plan, run)

@@ -6,7 +6,23 @@ groups:
         for: 10m
         labels: {severity: warning}
         annotations:
-          summary: The operator is down. Nothing stops running trials, and production runs have their own settings.
+          summary: The operator is down. Tunings wait, and production runs have their own settings.
+      - alert: SparktuneDownWithDependentJobs
+        expr: max by (namespace, policy) (last_over_time(sparktune_policy_dependent_jobs[7d])) > 0 and on () absent(up{job="sparktune"} == 1)
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: >-
+            The operator is down, so jobs of policy {{ $labels.namespace }}/{{ $labels.policy }} will run out of memory or
+            miss their deadline. `kubectl get sparktuninghistories -o wide` gives the command that makes their settings permanent.
+      - alert: SparktuneRunNotTuned
+        # The count starts again with the operator, which is just when such runs are found.
+        expr: >-
+          sparktune_policy_missed_runs_total > 0
+          unless sparktune_policy_missed_runs_total == (sparktune_policy_missed_runs_total offset 1h)
+        labels: {severity: warning}
+        annotations:
+          summary: A run of policy {{ $labels.namespace }}/{{ $labels.policy }} started without the settings that it needs.
       - alert: SparktuneRetrying
         expr: sum(rate(sparktune_reconcile_errors_total[10m])) > 0.02
         for: 15m

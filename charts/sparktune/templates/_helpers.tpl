@@ -55,6 +55,10 @@ helm.sh/chart: {{ .Chart.Name }}-{{ .Chart.Version }}
 - apiGroups: [sparkoperator.k8s.io]
   resources: [scheduledsparkapplications]
   verbs: [get]
+# They hold an application's placement from before Kueue admitted it.
+- apiGroups: [kueue.x-k8s.io]
+  resources: [workloads]
+  verbs: [list]
 - apiGroups: [""]
   resources: [pods]
   verbs: [list, watch]

@@ -36,7 +36,11 @@ class ProductionRun(Model):
     generation: int = 1
     number: int
     fingerprint: str
-    """Stands for the user's own settings and image."""
+    """Stands for the user's own settings."""
+    sizes: str | None = None
+    """Stands for their sizes alone."""
+    code: str | None = None
+    """Stands for its image, main file, libraries and plugins."""
     purpose: Purpose = Purpose.OWN
     settings: dict[str, str] = Field(default_factory=dict)
     work: float | None = None
@@ -45,8 +49,13 @@ class ProductionRun(Model):
     status: TrialStatus = Field(default_factory=TrialStatus)
 
     @property
-    def timed(self) -> bool:
+    def completed(self) -> bool:
         return self.status.outcome == Outcome.SUCCEEDED
+
+    @property
+    def timed(self) -> bool:
+        """Its time can be compared with other runs'."""
+        return self.completed and not self.status.disturbed
 
     @property
     def failed(self) -> bool:
@@ -68,6 +77,8 @@ class Finding(Model):
     cost_ratio: float = 1
     since: int = 0
     """The number of the first run that counts as evidence of it."""
+    was_promoted: bool | None = None
+    """It has passed a proof before, so one bad run does not end a new one."""
 
 
 class MemoryNeed(Model):
@@ -75,6 +86,9 @@ class MemoryNeed(Model):
     heap_mib: float = 0
     """The most heap that an executor has had in use."""
     heap_a_core_mib: float = 0
+    off_heap_mib: float = 0
+    """The same for Spark's off-heap pool. Like the heap's figures, it is zero while it is unknown."""
+    off_heap_a_core_mib: float = 0
     ran_out: bool = False
 
 
@@ -82,6 +96,10 @@ class Progress(Model):
     """It starts over when the user's own settings change."""
 
     fingerprint: str = ""
+    sizes: str | None = None
+    code: str | None = None
+    reproving_since: int | None = None
+    """The first run of new code, until the good settings have held up with it."""
     policy_key: str = ""
     """Stands for the policy's spec."""
     good: Finding = Field(default_factory=Finding)
@@ -115,7 +133,12 @@ class Decision(Model):
     """What the webhook does. Both choices have passed a dry run."""
 
     fingerprint: str
+    sizes: str | None = None
+    code: str | None = None
+    """A run of any other code gets `meanwhile`. Absent where the code changes too often to wait for it to settle."""
     policy_key: str
+    essential: bool | None = None
+    """Without these settings the job would run out of memory, or miss its deadline."""
     next: Choice
     meanwhile: Choice
     """For runs that start while an unproven one is under way."""

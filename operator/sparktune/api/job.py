@@ -63,6 +63,8 @@ class Workload(UserModel):
     """A SparkApplication spec."""
     safe_to_rerun: bool = False
     """Required for your own job: every trial repeats its writes."""
+    runs_to_completion: bool | None = None
+    """Set it to true for a job that looks like a stream or a server, but ends by itself."""
     trial_overrides: TrialOverrides = Field(default_factory=TrialOverrides)
     """Applied to trials, never to the result. ${trial} in a value becomes the trial's name."""
 
@@ -130,8 +132,10 @@ class Budget(UserModel):
     """A hard cap on the whole tuning. It counts a trial's queueing, but not time spent suspended or finished."""
     core_hours: float | None = Field(None, gt=0)
     """A hard cap on the requested core-hours of all trials."""
+    progress_timeout: Duration | None = None
+    """A trial that finishes no task and reads no data for this long is stopped. Defaults to 30m."""
 
-    _check_time = field_validator("time")(_longer_than_zero)
+    _check_time = field_validator("time", "progress_timeout")(_longer_than_zero)
 
 
 class Output(UserModel):

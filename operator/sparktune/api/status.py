@@ -89,6 +89,15 @@ class Prior(Model):
     """Whether its stored weights fitted this job's search space."""
 
 
+class Fingerprint(Model):
+    sizes: str
+    """A digest of the sizes and counts of its pods and partitions."""
+    settings: str
+    """A digest of those, and of its other Spark settings."""
+    code: str
+    """A digest of its image, main file, libraries and plugins."""
+
+
 class JobStatus(Model):
     observed_generation: int | None = None
     """The generation of the spec that this describes."""
@@ -118,6 +127,8 @@ class JobStatus(Model):
     """What the tuning has used."""
     prior: Prior | None = None
     """What the search started from."""
+    fingerprint: Fingerprint | None = None
+    """Stands for the application that was tuned, so that `apply` can tell whether it has changed."""
     config_map: str | None = None
     """The result, once it is written."""
     notes: list[str] = Field(default_factory=list)

@@ -5,6 +5,7 @@ from enum import StrEnum
 from typing import Any, Literal
 
 from pydantic import ConfigDict, Field
+from pydantic.json_schema import SkipJsonSchema
 
 from sparktune.api.base import Model, rules
 from sparktune.api.metrics import RunMetrics
@@ -35,6 +36,9 @@ class Cause(StrEnum):
     DRIVER_OOM_KILLED = "DriverOOMKilled"
     EXECUTOR_HEAP = "ExecutorHeapFull"
     EXECUTOR_OOM_KILLED = "ExecutorOOMKilled"
+    EXECUTOR_OFF_HEAP = "ExecutorOffHeapFull"
+    DISK_FULL = "DiskFull"
+    NO_PROGRESS = "NoProgress"
     JOB_ERROR = "JobError"
     INVALID_SETTING = "InvalidSetting"
     WRONG_RESULT = "WrongResult"
@@ -67,8 +71,9 @@ _CAUSES = {
         Cause.DRIVER_OOM_KILLED,
         Cause.EXECUTOR_HEAP,
         Cause.EXECUTOR_OOM_KILLED,
+        Cause.EXECUTOR_OFF_HEAP,
     },
-    Outcome.FAILED: {Cause.JOB_ERROR, Cause.INVALID_SETTING, Cause.WRONG_RESULT, Cause.IMPLAUSIBLY_FAST},
+    Outcome.FAILED: {Cause.JOB_ERROR, Cause.INVALID_SETTING, Cause.WRONG_RESULT, Cause.IMPLAUSIBLY_FAST, Cause.DISK_FULL, Cause.NO_PROGRESS},
     Outcome.UNSCHEDULABLE: {
         Cause.DRIVER_UNSCHEDULABLE,
         Cause.EXECUTORS_UNSCHEDULABLE,
@@ -133,7 +138,7 @@ class PodRecord(Model):
     scheduled_at: datetime | None = None
     started_at: datetime | None = None
     ended_at: datetime | None = None
-    ending: Literal["HeapFull", "OOMKilled", "Preempted", "Error", "Completed", "Unseen"] | None = None
+    ending: Literal["HeapFull", "OOMKilled", "DiskFull", "PastDeadline", "Preempted", "Error", "Completed", "Unseen"] | None = None
     waiting: Literal["Unschedulable", "Image", "Volume"] | None = None
     message: str | None = None
 
@@ -152,6 +157,8 @@ class TrialStatus(Model):
     """The driver's run time, less any wait for executors."""
     wall_seconds: float = 0
     """From launch to finish, queueing included."""
+    seconds_without_progress: SkipJsonSchema[float | None] = Field(None, exclude=True)
+    """How long it has shown none, while it runs. It is never stored."""
     core_hours: float = 0
     """Requested core-hours spent."""
     gib_hours: float = 0
@@ -167,7 +174,9 @@ class TrialStatus(Model):
     neighbour_cpu: float | None = None
     """The part of that share that others used, where it can be told."""
     disturbed: bool | None = None
-    """Neighbours were much busier than in earlier runs, so its time is not used."""
+    """Its time is not compared with others': neighbours were much busier than usual, or it lacked executors."""
+    executors_started: int | None = None
+    """For a production run that got fewer executors than it asked for, how many it got."""
     metrics: RunMetrics | None = None
     """What Spark measured inside the run. Confirmation runs are left undisturbed, and have none."""
     event_log_error: str | None = None

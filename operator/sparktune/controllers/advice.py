@@ -1,4 +1,4 @@
-"""A recurring job's ConfigMap: advice that is marked as unproven, or the settings that Tune has confirmed."""
+"""A recurring job's ConfigMap: advice that is marked as unproven, or the settings that its runs are given."""
 
 from dataclasses import replace
 
@@ -11,18 +11,25 @@ from sparktune.recurring.identity import SCHEDULE
 from sparktune.study.plan import Plan
 from sparktune.study.result import result_files
 
+_HEADINGS = {
+    "Unproven": "UNPROVEN: no run has tried these settings.",
+    "Improved": "Confirmed on this job's own runs.",
+    "Deadline": "The size that holds the deadline at today's input.",
+    "Rescued": "Without these settings the job runs out of memory.",
+}
 
-def publish(policy: Policy, name: str, plan: Plan, finding: Finding, proven: bool) -> None:
+
+def publish(policy: Policy, name: str, plan: Plan, finding: Finding, verdict: str) -> None:
     if plan.spec.workload.application_ref:
         plan = replace(plan, source=replace(plan.source, kind=SCHEDULE))
-    heading = "Confirmed on this job's own runs." if proven else "UNPROVEN: no run has tried these settings."
+    heading = _HEADINGS[verdict]
     reasons = [f"{key}={value}: {finding.reasons.get(key, '')}" for key, value in finding.settings.items()]
     text = "\n".join([heading, *reasons] if reasons else ["There is nothing to change so far."])
     body = {
         "metadata": policy.owned_metadata(name),
         "data": result_files(plan, finding.settings) | {"why.txt": f"{text}\n"},
     }
-    body["metadata"]["annotations"] = {VERDICT_ANNOTATION: "Improved" if proven else "Unproven"}
+    body["metadata"]["annotations"] = {VERDICT_ANNOTATION: verdict}
     if policy.cluster.create(CONFIG_MAP, policy.namespace, body):
         return
     existing = policy.cluster.get(CONFIG_MAP, policy.namespace, name)

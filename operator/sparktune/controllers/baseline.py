@@ -5,9 +5,11 @@ import json
 from dataclasses import asdict
 
 from sparktune.api.base import FORMAT_VERSION
-from sparktune.controllers.cluster import APPLICATIONS, CONFIG_MAP, SECRET
+from sparktune.controllers.cluster import APPLICATIONS, CONFIG_MAP, SECRET, ApiError, Kind
 from sparktune.controllers.job import Job
 from sparktune.errors import Refusal
+from sparktune.spark import kueue
+from sparktune.spark.application import Json
 from sparktune.spark.source import Source
 from sparktune.workloads import builtin
 
@@ -28,7 +30,21 @@ def read_source(job: Job, image: builtin.SparkImage, started: bool) -> Source:
     manifest = job.cluster.get(APPLICATIONS[reference.kind], job.namespace, reference.name)
     if manifest is None:
         raise Refusal("ApplicationNotFound", f"there is no {reference.kind} {reference.name} in {job.namespace}")
-    return Source.of(manifest)
+    return Source.of(manifest, _kueue_workload(job, manifest))
+
+
+def _kueue_workload(job: Job, manifest: Json) -> Json | None:
+    if not kueue.admitted(manifest):
+        return None
+    selector = f"{kueue.JOB_UID_LABEL}={manifest['metadata']['uid']}"
+    for version in ("v1beta2", "v1beta1"):
+        try:
+            kind = Kind(f"kueue.x-k8s.io/{version}", "Workload")
+            return next(iter(job.cluster.search(kind, job.namespace, labelSelector=selector)), None)
+        except ApiError as error:
+            if error.status not in (403, 404):
+                raise
+    return None
 
 
 def keep(job: Job, source: Source) -> None:

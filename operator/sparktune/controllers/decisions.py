@@ -4,7 +4,7 @@ import threading
 import time
 from dataclasses import dataclass
 
-from sparktune.api.history import Choice, Decision, HistorySpec
+from sparktune.api.history import Decision, HistorySpec
 from sparktune.api.policy import Mode, PolicySpec, Selector
 from sparktune.errors import Refusal
 from sparktune.recurring import course, identity, injection
@@ -68,6 +68,12 @@ class Decisions:
                 self._latest_unproven[key] = latest
                 self._claims.pop(key, None)
 
+    def withhold(self, policy_uid: str, job: str) -> None:
+        """For a job whose latest runs could not be read. It keeps only what it cannot do without."""
+        with self._lock:
+            if (decision := self._decisions.get((policy_uid, job))) and not decision.essential:
+                del self._decisions[policy_uid, job]
+
     def patch_for(self, namespace: str, run: Json, dry_run: bool) -> list[Json]:
         """Empty for a run that is left alone."""
         selecting = self.selecting(namespace, run["metadata"].get("labels"))
@@ -76,23 +82,21 @@ class Decisions:
         if dig(run, "metadata", "annotations", injection.RECORD_ANNOTATION):
             return []  # the API server may ask twice
         [uid], own = selecting, Application(Source.of(run).spec)
-        fingerprint = identity.fingerprint(own)
         with self._lock:
             if not (known := self._policies[namespace].get(uid)) or known.spec.mode == Mode.RECOMMEND:
                 return []
             key = uid, identity.job_of(known.spec, run) or ""
-            decision = self._decisions.get(key)
-            if not decision or (decision.fingerprint, decision.policy_key) != (fingerprint, known.key):
+            if not (decision := self._decisions.get(key)):
                 return []
-            choice = self._claim(key, decision, dry_run)
+            choice = course.choice_for(decision, known.key, own)
+            if choice.purpose.unproven and not self._claim(key, dry_run):
+                choice = course.choice_for(decision.model_copy(update={"next": decision.meanwhile}), known.key, own)
         return injection.admission_patch(run, own, choice, known.name) if choice.settings else []
 
-    def _claim(self, key: tuple[str, str], decision: Decision, dry_run: bool) -> Choice:
+    def _claim(self, key: tuple[str, str], dry_run: bool) -> bool:
         """Only one run at a time gets settings that are not proven."""
-        if not decision.next.purpose.unproven:
-            return decision.next
         if time.monotonic() < self._claims.get(key, 0):
-            return decision.meanwhile
+            return False
         if not dry_run:
             self._claims[key] = time.monotonic() + _CLAIM_SECONDS
-        return decision.next
+        return True

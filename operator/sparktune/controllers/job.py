@@ -5,7 +5,8 @@ from functools import cached_property
 from sparktune.api.base import JOB_LABEL, JOB_UID_LABEL, MANAGED_BY
 from sparktune.api.job import JobSpec
 from sparktune.api.status import JobStatus, Phase
-from sparktune.controllers.cluster import JOB, Cluster
+from sparktune.api.trial import Trial
+from sparktune.controllers.cluster import JOB, TRIAL, Cluster
 from sparktune.controllers.resource import Resource
 from sparktune.spark.application import Json, dig
 
@@ -50,3 +51,8 @@ class Job(Resource):
         self.status = status
         if not before or before.reason != reason:
             self.event(reason, message, warning=stalled)
+
+
+def read_trials(job: Job) -> list[Trial]:
+    bodies = job.cluster.search(TRIAL, job.namespace, labelSelector=job.selector)
+    return sorted(map(Trial.of, bodies), key=lambda trial: trial.spec.number)

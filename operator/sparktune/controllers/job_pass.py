@@ -1,13 +1,16 @@
 """One pass over one job: observe, decide, record, act, summarise. Any step may safely be repeated."""
 
+from contextlib import suppress
 from dataclasses import replace
+
+import urllib3
 
 from sparktune.api.base import TRIAL_LABEL
 from sparktune.api.job import NOT_SAFE_MESSAGE
 from sparktune.api.status import JobStatus, Phase, Spent
 from sparktune.api.trial import NodeLoad, Trial, TrialSpec
 from sparktune.controllers import baseline, learner, metrics, output
-from sparktune.controllers.cluster import APPLICATION, JOB, POD, TRIAL, Conflict
+from sparktune.controllers.cluster import APPLICATION, JOB, POD, TRIAL, ApiError, Conflict
 from sparktune.controllers.job import Job, settled
 from sparktune.controllers.mirror import Mirror
 from sparktune.controllers.observer import POLL_SECONDS, Observer
@@ -16,6 +19,7 @@ from sparktune.controllers.services import Services
 from sparktune.controllers.trials import Trials
 from sparktune.errors import Refusal
 from sparktune.learning.experience import Memory, runs_of
+from sparktune.recurring.identity import fingerprint
 from sparktune.runners.promql import NoAnswer
 from sparktune.spark.application import Json
 from sparktune.study.decide import next_action
@@ -53,6 +57,14 @@ class JobFollower:
             return self._pass(job)
         except learner.Thinking:
             return _STALLED_RETRY_SECONDS
+        except (Conflict, ApiError, urllib3.exceptions.HTTPError, OSError):
+            raise
+        except Exception as error:
+            # A retry will meet the same fault, so the user is told, and other jobs get the slot.
+            fault = Refusal("InternalError", f"sparktune failed ({type(error).__name__}): the operator's log has the details")
+            running = any("outcome" not in trial.get("status", {}) for trial in self.mirror.all(TRIAL))
+            self._stall(job, job.status.model_copy(deep=True), fault, running)
+            raise
         finally:
             if job.body is not body:
                 self.mirror.note(JOB, job.body)
@@ -138,8 +150,8 @@ class JobFollower:
             if room.bounds != study.plan.room.bounds:
                 return 0  # the trial was chosen for another cluster than today's
         output.check_free(job)
-        if objection := plan.objection(spec.settings):
-            raise Refusal("DoesNotFit", f"the baseline cannot run here: {objection}")
+        if misfit := plan.misfit(spec.settings):
+            raise Refusal("DoesNotFit", f"the baseline cannot run here: {misfit}")
         unseen = [plan.size(trial.spec.settings) for trial in study.running if not trial.status.executors]
         if shortage := plan.room.shortage(plan.size(spec.settings), unseen):
             if not study.running:
@@ -147,13 +159,13 @@ class JobFollower:
             status = _status(job, study, None, ticking=True)
             job.write_status(status, "WaitingForQuota", f"The next trial waits, since {shortage}.")
             return POLL_SECONDS if study.running else _STALLED_RETRY_SECONDS
-        trials.check_accepted(plan, spec)
+        trials.check_accepted(study, spec)
         spec = spec.model_copy(update={"load": self._node_load(job)})
         if study.trials:
             self._check_unchanged(job)
         else:
             self._begin(job, study)
-        _report_progress(job, replace(study, trials=[*study.trials, trials.start(plan, spec)]))
+        _report_progress(job, replace(study, trials=[*study.trials, trials.start(study, spec)]))
         return 0
 
     def _check_unchanged(self, job: Job) -> None:
@@ -177,9 +189,10 @@ class JobFollower:
     def _finish(self, job: Job, study: Study, result: Result) -> None:
         priors, runs, weights = self._services.priors, runs_of(study), None
         if runs and job.spec.strategy == "deepcat":
-            weights = self._question.answer(
-                len(runs), learner.final_weights, lambda: (study, priors.of(job, job.spec.model), job.uid)
-            )
+            with suppress(Refusal):  # they are only a cache, and the result must not wait for them
+                weights = self._question.answer(
+                    len(runs), learner.final_weights, lambda: (study, priors.of(job, job.spec.model), job.uid)
+                )
         status = _status(job, study, result, ticking=False)
         if result.verdict:
             status.config_map = output.publish(job, study.plan, result)
@@ -230,6 +243,7 @@ def _status(job: Job, study: Study, result: Result | None, ticking: bool) -> Job
     status = summarise(study, result)
     status.spent = _clock(job.status.spent, status.spent, ticking)
     status.prior, status.config_map = job.status.prior, job.status.config_map
+    status.fingerprint = fingerprint(study.plan.original)
     return status
 
 

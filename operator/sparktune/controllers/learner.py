@@ -1,7 +1,9 @@
 """Learning, in a process of its own so that the operator stays live. No pass waits for it."""
 
+import logging
 import multiprocessing
 import os
+import signal
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future, ProcessPoolExecutor
@@ -11,12 +13,16 @@ from typing import Any, TypeVar
 
 from sparktune.api.model import Weights
 from sparktune.api.trial import NodeLoad
+from sparktune.errors import Refusal
 from sparktune.learning.experience import Memory
 from sparktune.recurring.care import Brief
 from sparktune.study.exploration import Proposal
 from sparktune.study.history import Study
 
+log = logging.getLogger(__name__)
 T = TypeVar("T")
+
+_LONGEST_ANSWER_SECONDS = 600
 
 
 class Thinking(Exception):
@@ -32,10 +38,10 @@ class Learner:
         with self._lock:
             pool = self._pool = self._pool or ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _start)
         try:
-            return pool.submit(function, *arguments)
+            return pool.submit(_in_time, function, *arguments)
         except BrokenProcessPool:
             self.close()
-            raise
+            return self.submit(function, *arguments)
 
     def warm_up(self) -> None:
         """It takes seconds to start, which a baseline's run can hide."""
@@ -64,9 +70,26 @@ class Question:
         future: Future[T] = self._asked[1]
         if not future.done():
             raise Thinking
-        if future.exception():
+        if error := future.exception():
             self._asked = None
+            log.error("the learner failed, and will be asked again", exc_info=error)
+            cause = "its process died, perhaps of too little memory" if isinstance(error, BrokenProcessPool) else type(error).__name__
+            raise Refusal("LearnerFailed", f"the learner failed ({cause}): the operator's log has the details")
         return future.result()
+
+
+def _in_time(function: Callable[..., T], *arguments: object) -> T:
+    """All jobs share the process, so one question that hangs must not hold it for good."""
+
+    def give_up(*_: object) -> None:
+        raise TimeoutError
+
+    signal.signal(signal.SIGALRM, give_up)
+    signal.alarm(_LONGEST_ANSWER_SECONDS)
+    try:
+        return function(*arguments)
+    finally:
+        signal.alarm(0)
 
 
 def _start() -> None:

@@ -9,7 +9,8 @@ from sparktune.controllers.mirror import Mirror
 from sparktune.controllers.resource import now
 from sparktune.controllers.services import Services
 from sparktune.runners import driver_api, event_log, kubeflow
-from sparktune.runners.tally import MetricsUnknown
+from sparktune.runners.progress import ProgressWatch
+from sparktune.runners.tally import MetricsUnknown, NoTaskYet
 from sparktune.spark.application import Application, Json, dig
 
 POLL_SECONDS = 3.0
@@ -24,6 +25,7 @@ class Observer:
     def __init__(self, services: Services, mirror: Mirror) -> None:
         self._cluster, self._config, self._mirror = services.cluster, services.config, mirror
         self._ask_at: dict[str, float] = {}
+        self._progress: dict[str, ProgressWatch] = {}
 
     def refresh(self, name: str) -> Json | None:
         """The run's application, and then its pods, from the API server."""
@@ -45,8 +47,24 @@ class Observer:
         return application is None or driver_ended or state in ("COMPLETED", "FAILED")
 
     def look(
-        self, name: str, before: TrialStatus, app: Application, application: Json | None, own_timer: bool = False
+        self, name: str, before: TrialStatus, app: Application, application: Json | None, own_timer: bool
     ) -> TrialStatus:
+        sighting = self._sighting(name, before, app, application)
+        return kubeflow.observe(before, sighting, app, own_timer, now(), self._config.pending_seconds)
+
+    def look_at_production(
+        self, name: str, before: TrialStatus, app: Application, application: Json | None
+    ) -> TrialStatus:
+        return kubeflow.observe_production(before, self._sighting(name, before, app, application), app, now())
+
+    def seconds_without_progress(self, name: str, status: TrialStatus, app: Application, timeout: float) -> float:
+        """Once the driver's metrics have stood still for `timeout`, its log gets a say, since they may be stale."""
+        watch = self._progress.setdefault(name, ProgressWatch(status.run_seconds))
+        return watch.seconds_without_progress(
+            status, timeout, lambda seconds: self._log(status.driver, app, sinceSeconds=str(math.ceil(seconds)))
+        )
+
+    def _sighting(self, name: str, before: TrialStatus, app: Application, application: Json | None) -> kubeflow.Sighting:
         namespace, since = self._mirror.namespace, before.launched_at or now()
 
         def seen(role: str) -> list[PodRecord]:
@@ -55,24 +73,23 @@ class Observer:
 
         driver = next(iter(seen("driver")), before.driver)
 
-        def log() -> str:
-            container = app.containers("driver")[0].get("name", "spark-kubernetes-driver")
-            try:
-                return self._cluster.log(namespace, driver.name, container=container, **_LOG_QUERY) if driver else ""
-            except ApiError as error:
-                # The kubelet's own failures come as 500, and those do not pass.
-                if error.status in (429, 502, 503, 504):
-                    raise
-                return ""
-
         def warnings() -> list[str]:
             selector = f"involvedObject.name={driver and driver.name},type=Warning"
             return [
                 event.get("message", "") for event in self._cluster.search(EVENT, namespace, fieldSelector=selector)
             ]
 
-        sighting = kubeflow.Sighting(application, driver, seen("executor"), log, warnings)
-        return kubeflow.observe(before, sighting, app, own_timer, now(), self._config.pending_seconds)
+        return kubeflow.Sighting(application, driver, seen("executor"), lambda: self._log(driver, app), warnings)
+
+    def _log(self, driver: PodRecord | None, app: Application, **query: str) -> str:
+        query |= _LOG_QUERY | {"container": app.containers("driver")[0].get("name", "spark-kubernetes-driver")}
+        try:
+            return self._cluster.log(self._mirror.namespace, driver.name, **query) if driver else ""
+        except ApiError as error:
+            # The kubelet's own failures come as 500, and those do not pass.
+            if error.status in (429, 502, 503, 504):
+                raise
+            return ""
 
     def with_metrics(self, name: str, status: TrialStatus, app: Application, application: Json | None) -> TrialStatus:
         """With the best metrics to be had now: the driver's while it runs, and the event log's once it has ended."""
@@ -94,6 +111,7 @@ class Observer:
     def forget(self, but: set[str]) -> None:
         self._mirror.forget_pods(but)
         self._ask_at = {name: seconds for name, seconds in self._ask_at.items() if name in but}
+        self._progress = {name: watch for name, watch in self._progress.items() if name in but}
 
     def _pods(self, name: str) -> list[Json]:
         return [pod for pod in self._mirror.all(POD) if pod["metadata"]["labels"].get(self._mirror.run_label) == name]
@@ -105,7 +123,9 @@ class Observer:
         asked, gap = time.monotonic(), _GAP_AFTER_ANSWER
         try:
             status.metrics = driver_api.read(url).model_copy(update={"asked_at": status.run_seconds})
-        except MetricsUnknown:
+        except MetricsUnknown as unknown:
+            if isinstance(unknown, NoTaskYet) and name in self._progress:
+                self._progress[name].answered_at = status.run_seconds
             # A driver that is still starting says so at once.
             gap = _GAP_AFTER_SILENCE if time.monotonic() - asked >= 1 else gap
         self._ask_at[name] = status.run_seconds * (1 + gap) + 2

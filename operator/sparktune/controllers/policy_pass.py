@@ -117,7 +117,7 @@ class PolicyFollower:
                     metrics.RECONCILE_ERRORS.inc()
                     self._retry_at[name] = time.monotonic() + _RETRY_SECONDS
             # Until its runs have been read, what was decided may be just what made the last one fail.
-            self._decisions.publish(policy.uid, name, None)
+            self._decisions.withhold(policy.uid, name)
             job.reload_first = True
             delay = min(delay, max(0.2, self._retry_at[name] - time.monotonic()))
             unread |= {run["metadata"]["uid"] for run in runs[name]}
@@ -159,11 +159,13 @@ class PolicyFollower:
         policy.set_condition("Ready", *ready[:2], " ".join([ready[2], *dict.fromkeys(notes)]))
         late = [f"{each.job}: {each.progress.late}." for each in histories if each.progress.late]
         if course.holds_deadline(policy.spec):
-            message = f"{' '.join(late[:3])} Raise spec.limits." if late else "No job is late at its limits."
-            policy.set_condition("DeadlineMet", not late, "LimitsTooTight" if late else "WithinLimits", message)
+            message = " ".join(late[:3]) or "No job is late at its limits."
+            reason = "WithinLimits" if not late else "LimitsTooTight" if "spec.limits" in message else "CannotGrow"
+            policy.set_condition("DeadlineMet", not late, reason, message)
         else:
             policy.conditions.pop("DeadlineMet", None)
-        metrics.show_policy(policy.namespace, policy.name, status.jobs, finished, saved, len(late))
+        dependent = sum(bool(each.decision and each.decision.essential) for each in histories)
+        metrics.show_policy(policy.namespace, policy.name, status.jobs, finished, saved, len(late), dependent)
         self._write(policy, status)
 
     def _write(self, policy: Policy, status: PolicyStatus) -> None:

@@ -6,11 +6,11 @@ from contextlib import suppress
 from datetime import datetime
 
 from sparktune.api.base import GROUP
-from sparktune.api.history import HistorySpec, ProductionRun
+from sparktune.api.history import Choice, HistorySpec, ProductionRun
+from sparktune.api.status import Fingerprint
 from sparktune.api.trial import Cause, Outcome, TrialStatus
 from sparktune.controllers.observer import Observer
 from sparktune.controllers.resource import now
-from sparktune.recurring import identity, injection
 from sparktune.runners import pods
 from sparktune.spark.application import Application, Json, dig, merge
 from sparktune.spark.footprint import footprint
@@ -20,6 +20,7 @@ from sparktune.study.plan import Prices
 WORK_ANNOTATION = f"{GROUP}/work"
 _MOST_RUNNING = 20
 _MOST_BACKFILLED = 10
+_FINAL_STATES = {"Completed": "COMPLETED"} | dict.fromkeys(("OOMKilled", "HeapFull", "DiskFull", "Error"), "FAILED")
 
 
 def created_at(application: Json) -> datetime:
@@ -46,8 +47,8 @@ def _resubmitted(application: Json, last: ProductionRun) -> bool:
     return dig(application, "status", "submissionID") not in (None, "", last.status.submission_id)
 
 
-def new_run(history: HistorySpec, application: Json) -> ProductionRun:
-    metadata, (own, choice) = application["metadata"], injection.as_submitted(application)
+def new_run(history: HistorySpec, application: Json, own: Fingerprint, choice: Choice) -> ProductionRun:
+    metadata = application["metadata"]
     rerun = any(run.uid == metadata["uid"] for run in history.runs)
     since = max((run.status.finished_at for run in history.runs if run.status.finished_at), default=None)
     run = ProductionRun(
@@ -55,7 +56,9 @@ def new_run(history: HistorySpec, application: Json) -> ProductionRun:
         uid=metadata["uid"],
         generation=metadata["generation"],
         number=history.seen,
-        fingerprint=identity.fingerprint(Application(own.spec)),
+        fingerprint=own.settings,
+        sizes=own.sizes,
+        code=own.code,
         purpose=choice.purpose,
         settings=choice.settings,
         status=TrialStatus(launched_at=since.replace(microsecond=0) if rerun and since else created_at(application)),
@@ -78,32 +81,25 @@ def look(
     if application is None:
         return _ended(run.status.ended(Cause.DELETED), None, prices)
     app = Application(Source.of({"kind": "SparkApplication", **application}).spec)
-    status = observer.look(run.name, run.status, app, application)
+    status = observer.look_at_production(run.name, run.status, app, application)
     if gone and not status.outcome:
         # A scheduler may delete it as soon as the driver ends, before Kubeflow has said so.
         ending = status.driver.ending if status.driver else None
-        state = {"Completed": "COMPLETED", "OOMKilled": "FAILED", "HeapFull": "FAILED", "Error": "FAILED"}.get(
-            ending or ""
-        )
+        state = _FINAL_STATES.get(ending or "")
         application = merge(application, {"status": {"applicationState": {"state": state}}})
-        status = observer.look(run.name, run.status, app, application if state else None)
+        status = observer.look_at_production(run.name, run.status, app, application if state else None)
     status = observer.with_metrics(run.name, status, app, application)
-    if not status.outcome:
-        return status
-    failed = dig(application, "status", "applicationState", "state") == "FAILED" and status.cause == Cause.UNKNOWN
-    retried = (dig(application, "status", "executionAttempts") or 0) > 1 and status.cause != Cause.EXECUTOR_PREEMPTED
-    if failed or (retried and not (status.driver and status.driver.ending == "Preempted")):
-        status = status.ended(Cause.JOB_ERROR)
-    return _ended(status, app, prices)
+    return _ended(status, app, prices) if status.outcome else status
 
 
 def _ended(status: TrialStatus, app: Application | None, prices: Prices) -> TrialStatus:
     """A production run does not wait for its executors as a trial does, so its clock is the driver's whole time."""
     seconds = pods.running_seconds(status.driver, now()) if status.driver else 0
     cost = prices.of(status.core_hours, status.gib_hours)
-    if app and not app.dynamic and status.outcome == Outcome.SUCCEEDED:
+    if app and not app.dynamic and status.outcome == Outcome.SUCCEEDED and not status.disturbed:
         cost = prices.a_second(footprint(app).total) * max(seconds, 0.5)
     kept = {"outcome", "cause", "launched_at", "memory_loss", "metrics", "submission_id", "run_seconds"}
+    kept |= {"disturbed", "executors_started"}
     return TrialStatus(
         **{name: getattr(status, name) for name in kept},
         finished_at=now(),

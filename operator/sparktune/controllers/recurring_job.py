@@ -3,11 +3,14 @@
 import math
 from collections.abc import Callable, Collection
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from sparktune.api.history import Choice, Decision, Finding, HistorySpec, ProductionRun
+from sparktune import safety
+from sparktune.analysis.memory import need_after
+from sparktune.api.history import Choice, Finding, HistorySpec, ProductionRun, Progress
 from sparktune.api.policy import Mode
-from sparktune.controllers import advice, learner, production_runs
+from sparktune.api.status import Fingerprint
+from sparktune.controllers import advice, learner, metrics, production_runs
 from sparktune.controllers.cluster import HISTORY
 from sparktune.controllers.history import StoredHistory, history_name
 from sparktune.controllers.observer import Observer
@@ -18,6 +21,7 @@ from sparktune.errors import Refusal
 from sparktune.learning.experience import runs_of
 from sparktune.recurring import course, identity, injection
 from sparktune.recurring.care import Brief, brief_of, plan_for
+from sparktune.recurring.migrations import migrate
 from sparktune.recurring.review import references
 from sparktune.recurring.states import describe
 from sparktune.spark.application import Application, Json, dig
@@ -35,7 +39,7 @@ class _Own:
     """The user's application. It may hold secrets, so it is read from a run and never stored."""
 
     source: Source
-    fingerprint: str
+    fingerprint: Fingerprint
     schedule: str | None
     advice_only: str | None = None
 
@@ -75,13 +79,14 @@ class RecurringJob:
             return math.inf
         history, delay, unusable = self.history, math.inf, None
         applications = sorted(applications, key=lambda run: (production_runs.created_at(run), run["metadata"]["name"]))
+        self._migrate(applications, result)
         try:
             self._read_own(applications, result)
         except Refusal as refusal:
             unusable = refusal
         for application in production_runs.unrecorded(history, applications):
             with suppress(Refusal):  # Spark will not run it either
-                course.begin(history, production_runs.new_run(history, application))
+                self._begin(policy, application)
         by_uid = {each["metadata"]["uid"]: each for each in applications}
         for run in [run for run in history.runs if not run.status.outcome]:
             run.status = production_runs.look(self._observer, self._services.prices, run, by_uid.get(run.uid), departed)
@@ -96,13 +101,41 @@ class RecurringJob:
         except learner.Thinking:
             history.state, history.message = "Choosing", "It is working out what to try next."
         except Refusal as refusal:
-            history.state, history.message, history.decision = "Stalled", f"{refusal}.", None
+            history.state, history.message = "Stalled", f"{refusal}."
+            if not (refusal.reason == "LearnerFailed" or (history.decision and history.decision.essential)):
+                history.decision = None
             self._plan, self._decided_for, delay = None, None, min(delay, _RETRY_SECONDS)
         return delay
 
     def save(self, policy: Policy) -> None:
         if self._stored.readable:
             self._stored.save(policy)
+
+    def _migrate(self, applications: list[Json], result: Confirmed | None) -> None:
+        if self.history.progress.sizes or not self.history.progress.fingerprint:
+            return
+        for application in applications:
+            with suppress(Refusal):
+                migrate(self.history, Application(injection.as_submitted(application)[0].spec))
+        if result:
+            migrate(self.history, Application(result.source.spec))
+
+    def _begin(self, policy: Policy, application: Json) -> None:
+        history, (source, choice) = self.history, injection.as_submitted(application)
+        own, decision = _fingerprint(source), history.decision
+        run = production_runs.new_run(history, application, own, choice)
+        due = decision and decision.essential and decision.sizes == own.sizes
+        if due and not run.settings and not identity.why_advice_only(application):
+            metrics.MISSED_RUNS.labels(policy.namespace, policy.name).inc()
+            message = f"{run.name} started without the settings that it needs, as the webhook did not answer."
+            policy.event("RunNotTuned", f"{message} {self._how_to_keep(policy)}", warning=True)
+        course.begin(history, run, own)
+
+    def _how_to_keep(self, policy: Policy) -> str:
+        if self._own and self._own.schedule == self._name:
+            command = f"sparktune apply {self._name} --policy {policy.name} -n {policy.namespace}"
+            return f"To put them in its schedule, run `{command}`."
+        return f"To put them in its manifest, take patch.yaml from ConfigMap {history_name(policy, self._name)}."
 
     def _read_own(self, applications: list[Json], result: Confirmed | None) -> None:
         if applications:
@@ -112,17 +145,18 @@ class RecurringJob:
                 own = _Own(source, _fingerprint(source), identity.schedule_of(newest), identity.why_advice_only(newest))
                 # An older run may outlast a newer one, and says nothing of what the user has now.
                 is_new = not any(run.uid == version[0] and run.generation == version[1] for run in self.history.runs)
-                if is_new or own.fingerprint == self.history.progress.fingerprint:
+                if is_new or own.fingerprint.settings == self.history.progress.fingerprint:
                     self._own = own
                 self._newest = version
-        elif result and not self._own and self.history.progress.fingerprint in ("", _fingerprint(result.source)):
+        elif result and not self._own and self.history.progress.fingerprint in ("", _fingerprint(result.source).settings):
             self._own = _Own(result.source, _fingerprint(result.source), result.schedule)
-            course.adopt(self.history, self._own.fingerprint)
+            if not self.history.progress.fingerprint:
+                course.adopt(self.history, self._own.fingerprint)
 
     def _planned(self, policy: Policy) -> Plan | None:
         """None while no run of the user's present settings has been seen since the operator started."""
         own = self._own
-        if not own or own.fingerprint != self.history.progress.fingerprint:
+        if not own or own.fingerprint.settings != self.history.progress.fingerprint:
             return None
         key = policy.generation, self._newest, own.fingerprint
         if not self._plan or self._plan[0] != key:
@@ -162,26 +196,39 @@ class RecurringJob:
             history.message = because + self._advise(policy, plan)
         else:
             obstacle = self._apply(policy, plan, result) if spec.mode == Mode.APPLY else None
+            self._withdraw_if_unsafe(policy, plan)
             self._choose(policy, plan)
             history.state, history.message = ("Waiting", obstacle) if obstacle else describe(history, spec)
+            if history.decision and history.decision.essential:
+                history.message += f" It depends on them, and lacks them while sparktune is down. {self._how_to_keep(policy)}"
             self._show_good(policy, plan)
         self._decided_for = basis
+
+    def _withdraw_if_unsafe(self, policy: Policy, plan: Plan) -> None:
+        if violation := course.withdraw_if_unsafe(self.history, policy.spec, plan):
+            policy.event("SteppedBack", f"{self._name} goes back to its own settings. {violation}.", warning=True)
 
     def _keep_safe(self) -> None:
         """With no application at hand nothing new can be dry-run, but a decision can still be taken back."""
         history = self.history
         last = history.runs[-1] if history.runs else None
-        if history.decision and last and last.settings and last.status.outcome and not last.timed:
+        went_wrong = last and last.settings and last.status.outcome and not last.completed
+        if went_wrong and history.decision and not history.decision.essential:
             history.decision = None
 
     def _apply(self, policy: Policy, plan: Plan, result: Confirmed | None) -> str | None:
         """Says what stands in the way, if anything."""
         limited = policy.spec.limits.cores or policy.spec.limits.memory
+        progress = self.history.progress
+        if result is None and progress.good.origin == "rescue":
+            return None  # clearing away a finished SparkTuningJob must not bring the failures back
         if result is None:
             obstacle = "No SparkTuningJob has a confirmed result for it."
-        elif _fingerprint(result.source) != self.history.progress.fingerprint:
-            obstacle = f"Its settings or image have changed since SparkTuningJob {result.job} tuned it."
-        elif limited and (objection := plan.objection(result.finding.settings)):
+        elif not _still_describes(result, progress):
+            obstacle = f"Its settings have changed since SparkTuningJob {result.job} tuned it."
+        elif violations := safety.check(plan.baseline, result.finding.settings, self._evidence(plan, result)):
+            obstacle = f"The result of {result.job} is not safe, so tune it again. {violations[0]}."
+        elif limited and (objection := plan.misfit(result.finding.settings)):
             obstacle = f"The result of {result.job} is not applied: {objection}."
         elif result.finding.settings in self.history.progress.withdrawn:
             obstacle = f"The result of {result.job} was withdrawn, after runs with it failed or were slow."
@@ -190,16 +237,19 @@ class RecurringJob:
         course.apply_result(self.history, result.finding if result and not obstacle else None)
         return obstacle
 
+    def _evidence(self, plan: Plan, result: Confirmed) -> safety.Evidence:
+        """The tuning's own, and what production runs of the user's settings have added to it."""
+        need = result.evidence.memory
+        own = [run.status for run in self.history.runs if not run.settings and run.status.outcome]
+        for status in own if need.readings else []:
+            need = need_after(need, plan.baseline, status)
+        ran_out = need.ran_out or self.history.progress.need.ran_out
+        return replace(result.evidence, memory=need.model_copy(update={"ran_out": ran_out}), in_force=True)
+
     def _choose(self, policy: Policy, plan: Plan) -> None:
         history, meanwhile = self.history, course.fallback(self.history)
-        history.decision = None
         self._check(policy, plan, meanwhile)
-        history.decision = Decision(
-            fingerprint=history.progress.fingerprint,
-            policy_key=history.progress.policy_key,
-            next=meanwhile,
-            meanwhile=meanwhile,
-        )
+        history.decision = course.decision_of(history, plan, meanwhile)
         while True:
             choice = course.next_choice(history, policy.spec, plan, lambda brief: self._propose(policy, brief))
             try:
@@ -241,26 +291,34 @@ class RecurringJob:
         age = min(len(known), 3), history.finished // _ADVISED_EVERY_RUNS
         basis = age, policy.generation, history.progress.fingerprint
         if self._advised_for != basis:
-            proposal = self._propose(policy, brief_of(plan, history.progress, known, bold=True))
-            finding = course.proposed(history, plan, proposal) or Finding()
-            advice.publish(policy, history_name(policy, self._name), plan, finding, proven=False)
+            proposal = self._propose(policy, brief_of(plan, history, known, bold=True))
+            finding = course.proposed(history, proposal) or Finding()
+            advice.publish(policy, history_name(policy, self._name), plan, finding, "Unproven")
             self._advised_for = basis
         return f"Unproven advice is in ConfigMap {history_name(policy, self._name)}."
 
     def _show_good(self, policy: Policy, plan: Plan) -> None:
         """For the user, who may want to make them their own, and for the model."""
         history, good = self.history, self.history.progress.good
-        if policy.spec.mode != Mode.TUNE or course.holds_deadline(policy.spec):
+        if policy.spec.mode != Mode.TUNE and good.origin != "rescue":
             return
-        if self._advised_for != (basis := ("good", good.settings, history.progress.fingerprint)):
-            advice.publish(policy, history_name(policy, self._name), plan, good, bool(good.settings))
+        # It is written after every run, so that one that was deleted comes back.
+        if self._advised_for != (basis := (good.settings, history.progress.fingerprint, history.finished)):
+            verdict = {"deadline": "Deadline", "rescue": "Rescued"}.get(good.origin, "Improved" if good.settings else "Unproven")
+            advice.publish(policy, history_name(policy, self._name), plan, good, verdict)
             self._advised_for = basis
         steps, known = history.progress.steps, references(history)
         if history.progress.resting and known and steps != self._shared:
-            runs = runs_of(brief_of(plan, history.progress, known).study)
+            runs = runs_of(brief_of(plan, history, known).study)
             self._services.priors.add(policy, policy.spec.model, runs)
             self._shared = steps
 
 
-def _fingerprint(source: Source) -> str:
+def _still_describes(result: Confirmed, progress: Progress) -> bool:
+    """A rescue holds until the user sizes the job themselves. Any other result holds until they edit a setting."""
+    tuned = _fingerprint(result.source)
+    return tuned.sizes == progress.sizes if result.finding.origin == "rescue" else tuned.settings == progress.fingerprint
+
+
+def _fingerprint(source: Source) -> Fingerprint:
     return identity.fingerprint(Application(source.spec))

@@ -4,18 +4,20 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 
+from sparktune import safety
 from sparktune.api.history import Finding
 from sparktune.api.policy import PolicySpec
 from sparktune.api.status import Verdict
 from sparktune.controllers import baseline
 from sparktune.controllers.cluster import APPLICATIONS, JOB
-from sparktune.controllers.job import Job
+from sparktune.controllers.job import Job, read_trials
 from sparktune.controllers.services import Services
 from sparktune.errors import Refusal
 from sparktune.recurring import identity
 from sparktune.spark.application import dig
 from sparktune.spark.capacity import Capacity
 from sparktune.spark.source import Source
+from sparktune.study.history import Study
 from sparktune.study.plan import make_plan
 from sparktune.study.result import published
 
@@ -26,6 +28,8 @@ class Confirmed:
     source: Source
     """What was tuned."""
     finding: Finding
+    evidence: safety.Evidence
+    """What its runs of the user's own settings showed."""
     schedule: str | None
     """The schedule that was tuned, if the policy selects its runs."""
 
@@ -67,4 +71,5 @@ class Results:
         body = job.cluster.get(APPLICATIONS[identity.SCHEDULE], job.namespace, schedule) if schedule else None
         selected = body and identity.selects(policy, body["metadata"].get("labels"))
         named_otherwise = dig(body, "metadata", "labels", policy.group_by or "")
-        return Confirmed(job.name, source, finding, schedule if selected and not named_otherwise else None)
+        evidence = Study(plan, read_trials(job)).evidence
+        return Confirmed(job.name, source, finding, evidence, schedule if selected and not named_otherwise else None)

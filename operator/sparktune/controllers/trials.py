@@ -4,7 +4,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from sparktune.api.base import TRIAL_LABEL
-from sparktune.api.trial import Cause, Outcome, Role, Trial, TrialSpec, TrialStatus
+from sparktune.api.trial import Cause, Outcome, Trial, TrialSpec, TrialStatus
 from sparktune.controllers import metrics
 from sparktune.controllers.cluster import APPLICATION, POD, TRIAL, Conflict, owner_reference
 from sparktune.controllers.job import Job
@@ -16,7 +16,7 @@ from sparktune.runners import kubeflow
 from sparktune.runners.promql import NoAnswer
 from sparktune.spark import units
 from sparktune.spark.application import Json, dig
-from sparktune.spark.source import trial_manifest
+from sparktune.spark.trial_manifest import trial_manifest
 from sparktune.study import deleted, supervision
 from sparktune.study.history import Study
 from sparktune.study.plan import Plan
@@ -33,13 +33,13 @@ class Trials:
     def recorded(self) -> list[Trial]:
         return sorted(map(Trial.of, self._bodies.values()), key=lambda trial: trial.spec.number)
 
-    def check_accepted(self, plan: Plan, spec: TrialSpec) -> None:
-        self._services.check_accepted(self._job.namespace, self._manifest(plan, spec), plan.redact)
+    def check_accepted(self, study: Study, spec: TrialSpec) -> None:
+        self._services.check_accepted(self._job.namespace, self._manifest(study, spec), study.plan.redact)
 
-    def start(self, plan: Plan, spec: TrialSpec) -> Trial:
+    def start(self, study: Study, spec: TrialSpec) -> Trial:
         """Records the intent first. The names are fixed, so after a crash the run is adopted, not repeated."""
         trial = self._record(spec)
-        return self._save(trial, self._launch(plan, trial))
+        return self._save(trial, self._launch(study, trial))
 
     def with_stand_ins(self, plan: Plan) -> list[Trial]:
         """The recorded trials, once each that was deleted has a stand-in."""
@@ -53,7 +53,7 @@ class Trials:
             if trial.spec.origin == deleted.ORIGIN:
                 status = deleted.ending(study, trial, self._job.status, now())
             elif not trial.status.launched_at:
-                status = self._resume_launch(study.plan, trial)
+                status = self._resume_launch(study, trial)
             elif (status := self._observe(study, trial)).outcome:
                 status = self._finish(_with(study, trial.with_status(status)), trial.with_status(status))
             study = _with(study, self._save(trial, status))
@@ -96,10 +96,10 @@ class Trials:
     def _name(self, spec: TrialSpec) -> str:
         return f"{self._job.stem}-{spec.number}"
 
-    def _manifest(self, plan: Plan, spec: TrialSpec) -> Json:
-        name = self._name(spec)
+    def _manifest(self, study: Study, spec: TrialSpec) -> Json:
+        plan, name = study.plan, self._name(spec)
         labels = self._job.labels | {TRIAL_LABEL: name}
-        return trial_manifest(plan.source, plan.application(spec.settings, name), name, labels)
+        return trial_manifest(plan.source, plan.application(spec.settings, name), name, labels, supervision.most_seconds(study, spec))
 
     def _record(self, spec: TrialSpec) -> Trial:
         body = {"metadata": self._job.owned_metadata(self._name(spec)), "spec": spec.document()}
@@ -112,15 +112,15 @@ class Trials:
         self._mirror.note(TRIAL, written)
         return Trial.of(written)
 
-    def _resume_launch(self, plan: Plan, trial: Trial) -> TrialStatus:
+    def _resume_launch(self, study: Study, trial: Trial) -> TrialStatus:
         """A second operator may have seen this trial through since it was read."""
         current = self._cluster.get(TRIAL, self._job.namespace, trial.name)
         if current is None or current.get("status"):
             raise Conflict
-        return self._launch(plan, trial)
+        return self._launch(study, trial)
 
-    def _launch(self, plan: Plan, trial: Trial) -> TrialStatus:
-        manifest = self._manifest(plan, trial.spec)
+    def _launch(self, study: Study, trial: Trial) -> TrialStatus:
+        manifest = self._manifest(study, trial.spec)
         manifest["metadata"]["ownerReferences"] = [owner_reference(TRIAL, trial.name, trial.uid)]
         if created := self._cluster.create(APPLICATION, self._job.namespace, manifest):
             self._mirror.note(APPLICATION, created)
@@ -131,9 +131,11 @@ class Trials:
 
         def look(application: Json | None) -> TrialStatus:
             status = observer.look(trial.name, trial.status, app, application, study.plan.own_timer)
-            # Answering costs a driver time, and the proof must compare the runs that the user will have.
-            if application and trial.spec.role != Role.CONFIRMATION:
+            if application and supervision.is_looked_into(study, trial):
                 status = observer.with_metrics(trial.name, status, app, application)
+                if not status.outcome:
+                    timeout = study.plan.progress_timeout_seconds
+                    status.seconds_without_progress = observer.seconds_without_progress(trial.name, status, app, timeout)
             seen = trial.with_status(status)
             stop = not status.outcome and supervision.stop_cause(
                 _with(study, seen), seen, POLL_SECONDS + _STOPPING_SECONDS

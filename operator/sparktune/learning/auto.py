@@ -44,7 +44,12 @@ _cache: OrderedDict[int, Sources | None] = OrderedDict()
 
 def propose(study: Study, prior: Memory) -> Proposal | None:
     best = study.incumbent
-    if (opening := _recall(study, prior) or (expert_step(study) if best else rescue(study))) or not best:
+    # A baseline that completes after losing an executor to memory is no more to build on than one that fails.
+    if best and best.status.memory_loss:
+        best = study.preferred(list(filter(study.eligible, study.searched)))
+    if not best:
+        return _recall(study, prior) or rescue(study)
+    if opening := _recall(study, prior) or expert_step(study, best):
         return opening
     search = Search(study, prior, best)
     left, trims = budget.searches_left(study)[Role.STEP], min(2, study.plan.spec.budget.steps // 4)
@@ -143,7 +148,7 @@ class Search:
             losses = self._log_objectives(fewer) - whole
             # A smaller pod has earned its place already, and needs no run to show it.
             losses[self._log_prices(fewer) - self._log_prices([settings]) > NOISE] = math.inf
-            losses[[self._plan.space.parameters[key].forced for key in rest]] = math.inf
+            losses[[key in self._plan.space and self._plan.space.parameters[key].forced for key in rest]] = math.inf
             if losses.min() > (_MOST_TRIM_LOSS if dropped else _MOST_TRIM_RISK):
                 break
             dropped.append(rest[losses.argmin()])

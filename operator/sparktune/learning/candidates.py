@@ -35,7 +35,7 @@ def single_changes(
     """Each setting that can matter moved alone, or put back to the baseline's value."""
     now = study.plan.space.numbers(start)
     moved = [now | {p.key: number} for p in _mattering(study, relevance) for number in _nearby(p, now[p.key], stride)]
-    restored = [now | {key: study.plan.space.parameters[key].baseline} for key in start]
+    restored = [now | {key: study.plan.space.parameters[key].baseline} for key in start if key in now]
     return _distinct(study, moved + restored)
 
 

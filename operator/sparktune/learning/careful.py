@@ -9,15 +9,15 @@ from sparktune.learning import candidates
 from sparktune.learning.auto import SEARCH, Search
 from sparktune.learning.experience import Memory
 from sparktune.learning.observations import softened
-from sparktune.recurring.care import REGRESSION, Brief, keeps_memory, least_heap_mib, with_overhead
-from sparktune.spark.catalogue import EXECUTOR_CORES, EXECUTOR_MEMORY, SIZING, Settings
+from sparktune.recurring.care import REGRESSION, Brief
+from sparktune.spark.catalogue import Settings
 from sparktune.spark.edits import with_settings
 from sparktune.study.advice import advice, expert_step
-from sparktune.study.exploration import Proposal, launchable
+from sparktune.study.exploration import Proposal
 from sparktune.study.history import NOISE, Study, measured
 from sparktune.study.relevance import working_share
 
-_STRIDE = candidates.Stride((0.5, 2), (0.5, 0.6, 0.75, 0.87, 1.25, 1.5), (0.25, 0.75))
+_STRIDE = candidates.Stride((0.5, 1.5), (0.5, 0.6, 0.75, 0.87, 1.25, 1.5), (0.25, 0.75))
 _LEAST_SAFETY = 0.8
 _MOST_RISK = 0.1
 _LEAST_WORTH = 0.002
@@ -28,11 +28,11 @@ _BLIND_CUT = 0.75
 def propose(brief: Brief, prior: Memory) -> Proposal | None:
     """None when no safe step is worth a run."""
     study = brief.study
-    if brief.bold and (opening := _within_memory(brief, expert_step(study))):
+    # Each step is from the settings in force, so that steps which were never proven do not add up to a leap.
+    start, base = brief.good, next(trial for trial in study.trials if trial.spec.settings == brief.good)
+    if brief.bold and (opening := expert_step(study, base)):
         return opening
-    search = Search(study, prior, next(trial for trial in study.trials if trial.spec.settings == brief.good))
-    base = search.likeliest_best()
-    start = base.spec.settings
+    search = Search(study, prior, base)
     advised = [each for each in advice(study, base) if _bearable(brief, base, each.settings)]
     near = candidates.single_changes(study, start, search.relevance, _STRIDE)
     tried = [each.settings for each in advised] + [each for each in near if _bearable(brief, base, each)]
@@ -52,13 +52,9 @@ def propose(brief: Brief, prior: Memory) -> Proposal | None:
 
 
 def _bearable(brief: Brief, base: Trial, settings: Settings) -> bool:
+    """Whether the run is expected to stay in time with the slots that it is left."""
     study, start = brief.study, base.spec.settings
-    own, space = study.plan.baseline, study.plan.space
-    before, after = space.numbers(start), space.numbers(settings)
-    if not keeps_memory(own, brief.need, settings) or study.plan.objection(with_overhead(own, settings)):
-        return False
-    if any(not 0.5 <= after[key] / before[key] <= 2 for key in before.keys() & SIZING):
-        return False
+    own = study.plan.baseline
     share = with_settings(own, settings).slots / with_settings(own, start).slots
     if share >= 1:
         return True
@@ -81,19 +77,3 @@ def _working_share(study: Study, base: Trial) -> float | None:
     nearest = min(larger, key=lambda trial: slots[trial.uid])
     slowdown = (base.status.seconds or 1) / (nearest.status.seconds or 1) - 1
     return min(1, (max(0, slowdown) + 2 * NOISE) / (slots[nearest.uid] / slots[base.uid] - 1))
-
-
-def _within_memory(brief: Brief, proposal: Proposal | None) -> Proposal | None:
-    """With its heap raised to what the job was seen to need."""
-    plan = brief.study.plan
-    if not proposal or keeps_memory(plan.baseline, brief.need, proposal.settings):
-        return proposal
-    cores = with_settings(plan.baseline, proposal.settings).count(EXECUTOR_CORES)
-    least = least_heap_mib(plan.baseline, brief.need, cores)
-    step = plan.space.parameters[EXECUTOR_MEMORY].setting.step if EXECUTOR_MEMORY in plan.space else 1
-    settings = launchable(
-        brief.study, plan.space.numbers(proposal.settings) | {EXECUTOR_MEMORY: math.ceil(least / step) * step}
-    )
-    if not settings or not keeps_memory(plan.baseline, brief.need, settings):
-        return None
-    return Proposal(settings, proposal.origin, {key: why for key, why in proposal.reasons.items() if key in settings})

@@ -1,38 +1,43 @@
 """What may be tried on a production run, and a history in the form that the learning code takes."""
 
 import statistics
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from sparktune.api.history import Finding, MemoryNeed, ProductionRun, Progress
+from sparktune import safety
+from sparktune.api.history import Finding, HistorySpec, MemoryNeed, ProductionRun
 from sparktune.api.job import ApplicationRef, JobSpec, ParameterSpec, Workload
 from sparktune.api.policy import PolicySpec
 from sparktune.api.trial import Outcome, Role, Trial, TrialSpec
 from sparktune.recurring.identity import SCHEDULE
 from sparktune.spark.application import ROLES, Application
 from sparktune.spark.capacity import Capacity
-from sparktune.spark.catalogue import DRIVER_MEMORY, EXECUTOR_CORES, EXECUTOR_MEMORY, Settings
-from sparktune.spark.edits import with_settings
-from sparktune.spark.footprint import heap_mib, overhead_mib
+from sparktune.spark.catalogue import (
+    BROADCAST_THRESHOLD,
+    DRIVER_MEMORY,
+    EXECUTOR_MEMORY,
+    MEMORY_FRACTION,
+    OFF_HEAP,
+    Settings,
+)
 from sparktune.spark.source import Source
 from sparktune.study.history import Study
 from sparktune.study.plan import Plan, Prices, digest, make_plan
 
 REGRESSION = 1.2
 """A run that takes this many times as long as the user's own settings would have has done harm."""
-MEMORY_MARGIN = 1.3
 _FEWEST_READINGS = 3
-_EXECUTOR_OVERHEAD = "spark.executor.memoryOverhead"
-# No run shows how much of these a job needs.
+# A trial can find out that these are too small at no cost, and a production run cannot.
 _UNMEASURED = (DRIVER_MEMORY, *(f"spark.{role}.memoryOverhead{form}" for role in ROLES for form in ("", "Factor")))
 # On a heavier day than any seen, these could fill a heap.
-_ONLY_IF_NAMED = ("spark.sql.autoBroadcastJoinThreshold", "spark.memory.fraction")
+_ONLY_IF_NAMED = (BROADCAST_THRESHOLD, MEMORY_FRACTION)
 
 
 def plan_for(policy: PolicySpec, own: Source, schedule: str | None, prices: Prices, capacity: Capacity) -> Plan:
     pinned = ParameterSpec(pinned=True)
     reference = ApplicationRef(kind=SCHEDULE, name=schedule) if schedule else None
     spec = JobSpec(
-        workload=Workload(application_ref=reference, template=None if reference else {}),
+        # A policy acts only on runs that have ended, whatever the job looks like.
+        workload=Workload(application_ref=reference, template=None if reference else {}, runs_to_completion=True),
         objective=policy.objective,
         limits=policy.limits,
         parameters=dict.fromkeys(_ONLY_IF_NAMED, pinned) | policy.parameters | dict.fromkeys(_UNMEASURED, pinned),
@@ -41,46 +46,27 @@ def plan_for(policy: PolicySpec, own: Source, schedule: str | None, prices: Pric
     return make_plan(spec, own, prices, capacity)
 
 
-def need_after(need: MemoryNeed, run: ProductionRun, own: Application) -> MemoryNeed:
-    if run.status.memory_loss or run.status.outcome == Outcome.OUT_OF_MEMORY:
-        return need.model_copy(update={"ran_out": True})
-    if not (run.timed and (metrics := run.status.telling_metrics) and metrics.peak_heap_mib):
-        return need
-    cores = int(run.settings.get(EXECUTOR_CORES) or own.count(EXECUTOR_CORES))
-    # Spark samples the heap now and then, and may miss the moment when every task is at its peak.
-    heap = max(metrics.peak_heap_mib, cores * metrics.peak_task_mib)
-    return MemoryNeed(
-        readings=need.readings + 1,
-        heap_mib=max(need.heap_mib, heap),
-        heap_a_core_mib=max(need.heap_a_core_mib, heap / cores),
-        ran_out=need.ran_out,
+def evidence_of(history: HistorySpec, plan: Plan) -> safety.Evidence:
+    """What the job's runs have shown. For production, no range of the user's stands in for a measurement."""
+    need, runs = history.progress.need, [run for run in history.runs if run.fingerprint == history.progress.fingerprint]
+    return safety.Evidence(
+        named={key: asked for key, asked in plan.named.items() if key not in (EXECUTOR_MEMORY, OFF_HEAP)},
+        memory=need if need.readings >= _FEWEST_READINGS else MemoryNeed(ran_out=need.ran_out),
+        metrics=[run.status.telling_metrics for run in runs if run.completed and run.status.telling_metrics],
+        nodes_ran_out=any(run.status.executors_started is not None for run in runs),
     )
 
 
-def least_heap_mib(own: Application, need: MemoryNeed, cores: int, margin: float = MEMORY_MARGIN) -> float:
-    """The user's own heap is always enough, for as many cores as they gave it."""
-    theirs = heap_mib(own, "executor") * max(1, cores / own.count(EXECUTOR_CORES))
-    if need.ran_out or need.readings < _FEWEST_READINGS:
-        return theirs
-    return min(theirs, margin * max(need.heap_mib, need.heap_a_core_mib * cores))
+def violations(history: HistorySpec, plan: Plan, settings: Settings) -> list[safety.Violation]:
+    """Why settings that were chosen earlier may not be given to another run, if so."""
+    evidence = replace(evidence_of(history, plan), in_force=settings == history.progress.good.settings)
+    return safety.check(plan.baseline, settings, evidence)
 
 
-def keeps_memory(own: Application, need: MemoryNeed, settings: Settings, margin: float = MEMORY_MARGIN) -> bool:
-    if not settings.keys() & {EXECUTOR_MEMORY, EXECUTOR_CORES}:
-        return True
-    app = with_settings(own, settings)
-    cores, own_cores = app.count(EXECUTOR_CORES), own.count(EXECUTOR_CORES)
-    # Each core has a Python or R worker of its own, which lives in the overhead.
-    workers_fit = own.on_jvm or cores <= own_cores
-    workers_fit |= overhead_mib(app, "executor") / cores >= overhead_mib(own, "executor") / own_cores
-    return workers_fit and heap_mib(app, "executor") >= least_heap_mib(own, need, cores, margin)
-
-
-def with_overhead(own: Application, settings: Settings) -> Settings:
-    """What lives outside the heap was never measured, so it must not shrink with the heap."""
-    kept = overhead_mib(own, "executor")
-    shrinks = EXECUTOR_MEMORY in settings and overhead_mib(with_settings(own, settings), "executor") < kept
-    return settings | {_EXECUTOR_OVERHEAD: f"{kept}m"} if shrinks else settings
+def broken_by(app: Application, settings: Settings) -> list[safety.Violation]:
+    """What stands against settings that have passed the whole check, now that they are for `app`."""
+    allowed = safety.Evidence(dict.fromkeys(settings, safety.Range(low=1e-9)))
+    return [violation for violation in safety.check(app, settings, allowed) if violation.lasting]
 
 
 @dataclass(frozen=True)
@@ -88,18 +74,17 @@ class Brief:
     study: Study
     """One trial for each set of settings, as if all had done the same work."""
     good: Settings
-    need: MemoryNeed
     bold: bool
     """It is for advice, which a person will weigh, and not for a run."""
 
 
-def brief_of(plan: Plan, progress: Progress, references: list[ProductionRun], bold: bool = False) -> Brief:
+def brief_of(plan: Plan, history: HistorySpec, references: list[ProductionRun], bold: bool = False) -> Brief:
     """`references` are recent runs of the good settings."""
 
     def searched(settings: Settings) -> Settings:
         return {key: value for key, value in settings.items() if key in plan.space}
 
-    good = progress.good
+    progress, good = history.progress, history.progress.good
     seconds = statistics.median(run.status.seconds or 1 for run in references) / good.time_ratio
     cost = statistics.median(run.status.cost or 1e-12 for run in references) / good.cost_ratio
     findings = {frozenset(each.settings.items()): each for each in [Finding(), *progress.tried, good]}
@@ -119,4 +104,5 @@ def brief_of(plan: Plan, progress: Progress, references: list[ProductionRun], bo
         spec = TrialSpec(number=number, role=role, settings=searched(finding.settings), origin=finding.origin)
         uid = digest([plan.workload_key, progress.fingerprint, finding.settings], 24)
         trials.append(Trial(name=str(number), uid=uid, spec=spec, status=status))
-    return Brief(Study(plan, trials), searched(good.settings), progress.need, bold)
+    evidence = replace(evidence_of(history, plan), step_from=None if bold else searched(good.settings))
+    return Brief(Study(plan, trials, given_evidence=evidence), searched(good.settings), bold)

@@ -6,7 +6,7 @@ import math
 from sparktune.api.history import Finding, HistorySpec, ProductionRun
 from sparktune.api.trial import Outcome
 from sparktune.spark import units
-from sparktune.spark.catalogue import EXECUTORS, PARALLELISM, SHUFFLE_PARTITIONS, Settings
+from sparktune.spark.catalogue import EXECUTORS, PARALLELISM, PARTITIONS, Settings
 from sparktune.study.plan import Plan
 from sparktune_rl.fuzzy import FuzzyConfig, FuzzyController, FuzzyState, Knob
 
@@ -16,6 +16,8 @@ _HEADROOM = 0.05
 """Between the top of the controller's resting band and the deadline."""
 _MOST_EXECUTORS = 100_000
 _LARGEST_ERROR = math.log(2)
+_STARVED_SHARE = 0.75
+"""A run that got a smaller share of its executors would not be helped by asking for more."""
 
 
 def hold(history: HistorySpec, plan: Plan, run: ProductionRun) -> None:
@@ -25,7 +27,7 @@ def hold(history: HistorySpec, plan: Plan, run: ProductionRun) -> None:
     sizes = _Sizes(plan)
     now = sizes.of(progress.good.settings)
     if run.failed and run.settings:
-        worked = [sizes.of(each.settings) for each in recent if each.timed and not each.failed]
+        worked = [sizes.of(each.settings) for each in recent if each.completed and not each.failed]
         failed = sizes.of(run.settings)
         if failed < sizes.own:
             worked = [size for size in worked if size > failed]
@@ -34,8 +36,12 @@ def hold(history: HistorySpec, plan: Plan, run: ProductionRun) -> None:
         count = worked[-1] if worked else sizes.own
         progress.good = sizes.finding(count, f"Run {run.name} failed, so this is the last size that worked.")
         return
+    if sizes.starved(run) and _seconds(run) > deadline:
+        got = f"{run.status.executors_started} of its {sizes.of(run.settings)} executors"
+        progress.late = f"It took {units.duration_text(_seconds(run))}, and got only {got}: add nodes or quota"
     # A run that was given up on took at least that long.
-    week = [each for each in recent if each.timed or each.status.run_seconds > deadline][-_WEEK:]
+    ended = [each for each in recent if each.completed or each.status.run_seconds > deadline]
+    week = [each for each in ended if not sizes.starved(each)][-_WEEK:]
     if run not in week:
         return
     # The slowest of a week stands for the next run, since a heavy weekday comes round again.
@@ -58,9 +64,7 @@ def hold(history: HistorySpec, plan: Plan, run: ProductionRun) -> None:
     if count != now:
         progress.good = sizes.finding(count, f"The slowest of the last {len(week)} runs comes to {took}.")
     at_most = sizes.of(run.settings) >= sizes.most
-    progress.late = (
-        f"It takes {took}, and the limits, nodes or quotas allow no more" if at_most and seconds > deadline else None
-    )
+    progress.late = f"It takes {took}. {sizes.why_no_more}" if at_most and seconds > deadline else None
 
 
 def saved(history: HistorySpec, plan: Plan, run: ProductionRun) -> float:
@@ -70,7 +74,7 @@ def saved(history: HistorySpec, plan: Plan, run: ProductionRun) -> float:
     could be with more executors, and no slower with fewer.
     """
     cost, sizes = run.status.cost or 0, _Sizes(plan)
-    if not run.settings or not run.timed:
+    if not run.settings or not run.completed:
         return -cost if run.settings and run.failed else 0
     share = sizes.of(run.settings) / sizes.own
     own_runs = [each.status.seconds or 0 for each in history.runs if each.timed and not each.settings]
@@ -97,14 +101,21 @@ class _Sizes:
     def of(self, settings: Settings) -> int:
         return int(settings.get(self._key or "", self.own))
 
+    def starved(self, run: ProductionRun) -> bool:
+        started = run.status.executors_started
+        return started is not None and started < _STARVED_SHARE * self.of(run.settings)
+
+    @property
+    def why_no_more(self) -> str:
+        objection = self._key and self._plan.objection({self._key: str(self.most + 1)})
+        return f"With one more, {objection}" if objection else "Its number of executors is pinned, or at its max"
+
     def finding(self, count: int, why: str) -> Finding:
         if count == self.own or not self._key:
             return Finding()
         space, conf = self._plan.space, self._plan.baseline.conf
         # Never fewer than the user's own: each task would then need more memory.
-        keys = [
-            key for key in (SHUFFLE_PARTITIONS, PARALLELISM) if key in space and (key != PARALLELISM or key in conf)
-        ]
+        keys = [key for key in PARTITIONS if key in space and (key != PARALLELISM or key in conf)]
         grown = {key: space.parameters[key].baseline * count / self.own for key in keys if count > self.own}
         partitions = {key: value for key, value in space.settings(grown).items() if key in grown}
         reasons = {self._key: why} | dict.fromkeys(partitions, "Partitions grow with the executors.")

@@ -5,11 +5,9 @@ from typing import Final
 
 from sparktune.api.base import JOB_UID_LABEL, OPT_IN_LABEL, TRIAL_LABEL
 from sparktune.api.policy import PolicySpec
+from sparktune.api.status import Fingerprint
 from sparktune.spark.application import ROLES, Application, Json, dig
 from sparktune.spark.capacity import matches
-from sparktune.spark.catalogue import CATALOGUE
-from sparktune.spark.footprint import footprint
-from sparktune.spark.parameters import CONDITIONS
 from sparktune.study.plan import digest
 
 SCHEDULE: Final = "ScheduledSparkApplication"
@@ -17,7 +15,21 @@ SCHEDULE: Final = "ScheduledSparkApplication"
 _TRACKED = re.compile(r"argocd\.argoproj\.io/(tracking-id|instance)|\w+\.toolkit\.fluxcd\.io/name|meta\.helm\.sh/.*")
 _DEPLOYERS = ("argocd", "kustomize-controller", "helm")
 # Dates, paths and names change from run to run, and mean no change of the job.
-_SPARKS_OWN = re.compile(r"spark\.(sql|shuffle|memory|task|speculation|dynamicAllocation|io|scheduler|storage)\b")
+_SPARKS_OWN = re.compile(
+    r"spark\.(sql|shuffle|memory|task|speculation|dynamicAllocation|io|scheduler|storage"
+    r"|kryo|kryoserializer|reducer|rdd|broadcast|locality)\b"
+)
+_CHOICES = {"spark.serializer", "spark.io.compression.codec"}
+_SIZES = re.compile(
+    r"spark\.((yarn\.)?(driver|executor)\.(instances|cores|(pyspark\.)?memory\w*|minMemoryOverhead)"
+    r"|kubernetes\.(memoryOverheadFactor|\w+\.(request|limit)\.cores)|memory\.offHeap\.\w+|task\.cpus"
+    r"|dynamicAllocation\.(enabled|\w+Executors)|default\.parallelism"
+    r"|sql\.(shuffle\.partitions|.*\.initialPartitionNum|files\.maxPartitionBytes|.*\.advisoryPartitionSizeInBytes))"
+)
+_STORED_DEFAULTS = {"spark.executor.instances": "1"} | {
+    f"spark.{role}.{name}": value for role in ROLES for name, value in (("cores", "1"), ("memory", "1g"))
+}
+_JVM_FLAG = re.compile(r"-Xm[sn]\w+|-XX:[+-]\w+|-XX:\w+=\d\w*")
 _PLAIN = re.compile(r"true|false|-?[\d.]+[a-z]{0,3}", re.I)
 
 
@@ -62,10 +74,19 @@ def _deployed(run: Json) -> bool:
     )
 
 
-def fingerprint(app: Application) -> str:
-    """Of the values in force, so that it is the same before and after Kubeflow's webhook fills in its defaults."""
-    settings = {key: app.value(key) for key in CATALOGUE if not key.endswith("JavaOptions")}
-    others = {key: value for key, value in app.conf.items() if _SPARKS_OWN.match(key) and _PLAIN.fullmatch(value)}
+def fingerprint(app: Application) -> Fingerprint:
+    """It goes by the user's own words, and by nothing that sparktune knows of Spark, so no upgrade changes it."""
+    # It is the same before and after Kubeflow's webhook stores its defaults.
+    conf = _STORED_DEFAULTS | app.conf
+    sizes = {key: value for key, value in conf.items() if _SIZES.fullmatch(key)}
+    sizes |= {role: limit for role in ROLES if (limit := dig(app.spec, role, "memoryLimit"))}
+    others = {key: value for key, value in conf.items() if _SPARKS_OWN.match(key) and _PLAIN.fullmatch(value)}
+    others |= {key: conf[key] for key in conf.keys() & _CHOICES}
+    options = {key: _JVM_FLAG.findall(value) for key, value in conf.items() if key.endswith("JavaOptions") and value.strip()}
     images = [app.spec.get("image"), *(dig(app.spec, role, "image") for role in ROLES)]
-    code = [app.main_file.partition("?")[0], app.spec.get("mainClass"), app.spec.get("sparkVersion")]
-    return digest([settings, others, images, code, footprint(app), CONDITIONS["ownJavaOptions"](app)], 16)
+    files = [name.partition("?")[0] for name in [app.main_file, *app.libraries]]
+    return Fingerprint(
+        sizes=digest(sizes, 16),
+        settings=digest([sizes, others, options], 16),
+        code=digest([images, files, app.spec.get("mainClass"), app.spec.get("sparkVersion")], 16),
+    )

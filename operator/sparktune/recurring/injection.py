@@ -9,9 +9,9 @@ from pydantic import Field
 from sparktune.api.base import GROUP, Model
 from sparktune.api.history import Choice, Purpose
 from sparktune.errors import Refusal
-from sparktune.recurring.identity import fingerprint
 from sparktune.spark.application import Application, Json, dig, merge
-from sparktune.spark.edits import settings_patch, with_settings
+from sparktune.spark.catalogue import PARALLELISM
+from sparktune.spark.edits import complete, settings_patch
 from sparktune.spark.source import Source
 
 CHANGES_ANNOTATION = f"{GROUP}/changes"
@@ -35,9 +35,10 @@ class _Record(Model):
 def admission_patch(run: Json, own: Application, choice: Choice, policy: str) -> list[Json]:
     """A JSON patch. It replaces whole sections, so it holds whether or not they have been defaulted yet."""
     patch = settings_patch(own, choice.settings)
+    reasons = dict.fromkeys(choice.settings, "") | choice.reasons
     lines = [f"SparkTuningPolicy {policy} gave this run {_HEADINGS[choice.purpose]}."] + [
-        f"{key}: {own.value(key) or 'unset'} -> {value}. {choice.reasons.get(key, '')}".strip()
-        for key, value in choice.settings.items()
+        f"{key}: {_own_value(own, key)} -> {value}. {reasons.get(key, 'It moves with the sizes.')}".strip()
+        for key, value in (choice.settings | complete(own, choice.settings)).items()
     ]
     record = {"purpose": choice.purpose, "settings": choice.settings, "undo": _undoing(run["spec"], patch)}
     annotations = {CHANGES_ANNOTATION: "\n".join(lines), RECORD_ANNOTATION: json.dumps(record)}
@@ -47,16 +48,19 @@ def admission_patch(run: Json, own: Application, choice: Choice, policy: str) ->
 
 
 def as_submitted(run: Json) -> tuple[Source, Choice]:
-    """The user's own application, and what was injected into it. One that was edited since counts as their own."""
+    """The user's own application, and what was injected into it. It is their own once they edit what was injected."""
     source = Source.of({"kind": "SparkApplication", **run})
     if text := dig(run, "metadata", "annotations", RECORD_ANNOTATION):
         with suppress(ValueError, Refusal):
             record = _Record.model_validate_json(text)
             own = Source.of({"kind": "SparkApplication", **run, "spec": merge(source.spec, record.undo)})
-            again = with_settings(Application(own.spec), record.settings)
-            if fingerprint(again) == fingerprint(Application(source.spec)):
+            if record.settings.items() <= Application(source.spec).conf.items():
                 return own, Choice(purpose=record.purpose, settings=record.settings)
     return source, Choice()
+
+
+def _own_value(own: Application, key: str) -> str:
+    return (own.conf.get(key) if key == PARALLELISM else own.value(key)) or "unset"
 
 
 def _undoing(before: Any, patch: Json) -> Json:

@@ -6,7 +6,7 @@ from functools import cached_property
 
 from sparktune.api.history import Finding, HistorySpec, ProductionRun, Progress, Purpose
 from sparktune.api.trial import Outcome
-from sparktune.recurring.care import REGRESSION, keeps_memory
+from sparktune.recurring.care import REGRESSION
 from sparktune.recurring.comparison import Yardstick
 from sparktune.study.evidence import LEAST_GAIN
 from sparktune.study.history import MOST_SLOWDOWN, NOISE
@@ -21,7 +21,7 @@ _MOST_LOSS = 0.5
 _WEEK = 7
 _CHANGED = 1.5
 _STRIKE_LASTS = 5
-_THIN_MEMORY_MARGIN = 1.1
+_REPROVING_RUNS = 2
 
 
 def references(history: HistorySpec, before: float = math.inf) -> list[ProductionRun]:
@@ -39,11 +39,14 @@ def fresh_runs(history: HistorySpec) -> tuple[list[ProductionRun], list[Producti
 def start_over(history: HistorySpec, prove_again: bool) -> None:
     """From the user's own settings. What the job needs, and what did it harm, still hold."""
     old = history.progress
+    again = old.good.model_copy(update={"since": history.seen, "was_promoted": True})
     history.progress = Progress(
         fingerprint=old.fingerprint,
+        sizes=old.sizes,
+        code=old.code,
         policy_key=old.policy_key,
         good=Finding(since=history.seen if old.good.settings else 0),
-        candidate=old.good.model_copy(update={"since": history.seen}) if prove_again and old.good.settings else None,
+        candidate=again if prove_again and old.good.settings else None,
         tried=[Finding(settings=settings, outcome=Outcome.FAILED) for settings in old.withdrawn],
         withdrawn=old.withdrawn,
         need=old.need,
@@ -77,7 +80,7 @@ class Review:
         run, cost = self._run, self._run.status.cost or 0
         if not run.settings or run.status.outcome == Outcome.INTERRUPTED:
             return 0
-        if not run.timed:
+        if not run.completed:
             return -cost
         if run.settings == self._progress.good.settings:
             return cost / self._progress.good.cost_ratio - cost
@@ -100,6 +103,10 @@ class Review:
     def _applied(self) -> bool:
         return self._progress.good.origin in ("job", "rescue")
 
+    @property
+    def _ran_out_of_memory(self) -> bool:
+        return bool(self._run.status.memory_loss) or self._run.status.outcome == Outcome.OUT_OF_MEMORY
+
     @cached_property
     def _comparable(self) -> bool:
         return bool(self._references) and self._seconds.fits(self._run)
@@ -120,8 +127,8 @@ class Review:
         if run.failed or not self._references:
             return run.failed
         deadline = self._plan.deadline_seconds
-        if run.status.outcome == Outcome.INTERRUPTED:
-            # A scheduler that gives up on a run deletes it.
+        # A scheduler that gives up on a run deletes it. A step may ask for executors that no node has room for.
+        if run.status.outcome == Outcome.INTERRUPTED or (run.status.executors_started is not None and run.purpose.unproven):
             longest = max(each.status.seconds or 0 for each in self._references)
             return run.status.run_seconds > REGRESSION * max(longest, longest / good.time_ratio)
         if not self._comparable:
@@ -129,7 +136,8 @@ class Review:
         if deadline and (run.status.seconds or 0) > deadline and self._finding.time_ratio > 1 + NOISE:
             return True
         slower = self._seconds.difference([run], self._references)
-        allowed = REGRESSION * (good.time_ratio if good.time_ratio > MOST_SLOWDOWN else 1)  # a job's deadline let it be
+        bound = REGRESSION if self._progress.reproving_since is None or run.purpose.unproven else MOST_SLOWDOWN
+        allowed = bound * (good.time_ratio if good.time_ratio > MOST_SLOWDOWN else 1)  # a job's deadline let it be
         return self._finding.time_ratio > allowed and slower.mean > doubt * slower.error
 
     def _harm(self, finding: Finding) -> None:
@@ -158,11 +166,17 @@ class Review:
     def _judge_candidate(self, candidate: Finding) -> None:
         """The run that made it the candidate is no evidence: it was picked for looking good."""
         progress, (fresh, between) = self._progress, fresh_runs(self._history)
+        harmed = self._harmed(doubt=1)
+        if harmed and candidate.was_promoted and progress.strike is None and not self._ran_out_of_memory:
+            # As for settings in force, it takes a second bad run to tell harm from chance.
+            progress.strike, progress.back_to, candidate.since = self._run.number, "Good", self._history.seen
+            return None
         self._charge()
-        if self._harmed(doubt=1):
+        if harmed:
             return self._harm(candidate)
         attempts = sum(
-            run.settings == candidate.settings and run.number >= candidate.since for run in _current(self._history)
+            run.settings == candidate.settings and run.number >= candidate.since and (run.timed or not candidate.was_promoted)
+            for run in _current(self._history)
         )
         blind = self._objective.blind
         if len(fresh) >= _FEWEST_FRESH + blind and between:
@@ -174,7 +188,7 @@ class Review:
             # A cluster that has become faster meanwhile shows in the run between.
             each_won = self._objective.difference(counted[-1:], between).ratio < 1 - LEAST_GAIN
             if in_time and each_won and gain.ratio <= 1 - LEAST_GAIN and gain.surely_below_zero(_LEVEL):
-                progress.good, progress.candidate, progress.fruitless = finding, None, 0
+                progress.good, progress.candidate, progress.fruitless, progress.strike = finding, None, 0, None
             elif not (in_time and each_won) or gain.mean > -gain.error:
                 progress.candidate = None
         if attempts >= _MOST_FRESH:
@@ -185,17 +199,16 @@ class Review:
         """One bad run sends the next back to the user's own settings, and a second soon after withdraws these."""
         progress, run = self._progress, self._run
         if progress.good.origin == "rescue":
+            progress.reproving_since = None
             return  # the user's own settings run out of memory, so there is nothing to go back to
         if not self._harmed(doubt=2.5):
             progress.back_to = progress.back_to if progress.back_to == "Own" else None
-            # A job's result was proven with the memory that it has, whatever the heap shows.
-            if not self._applied and not keeps_memory(
-                self._plan.baseline, progress.need, run.settings, _THIN_MEMORY_MARGIN
-            ):
-                start_over(self._history, prove_again=False)
+            since = math.inf if progress.reproving_since is None else progress.reproving_since
+            if sum(each.number >= since for each in references(self._history)) >= _REPROVING_RUNS:
+                progress.reproving_since = None
             return
         again = progress.strike is not None and run.number - progress.strike <= _STRIKE_LASTS
-        if again or run.status.memory_loss or run.status.outcome == Outcome.OUT_OF_MEMORY:
+        if again or self._ran_out_of_memory:
             progress.withdrawn = [*progress.withdrawn[-9:], progress.good.settings]
             start_over(self._history, prove_again=False)
         else:
@@ -211,7 +224,9 @@ class Review:
             )
             if run.failed or as_slow:
                 progress.strike = None  # the user's own settings did no better
-        if run.timed and not (struck and run.number < struck.number):
+            if as_slow and progress.good.settings:
+                progress.good.since = struck.number  # the job itself is slower now, so earlier runs are no measure
+        if run.completed and not (struck and run.number < struck.number):
             progress.back_to = None
 
     def _charge(self) -> None:

@@ -14,6 +14,8 @@ def describe(history: HistorySpec, policy: PolicySpec) -> tuple[str, str]:
         return ("Late", f"{progress.late}.") if progress.late else ("Holding", standing)
     if progress.back_to:
         return "SteppedBack", f"A run failed or was slow, so the next has its {progress.back_to.lower()} settings."
+    if progress.reproving_since is not None and good.settings:
+        return "Confirming", f"Its code is new, and its runs are testing whether the settings still hold. {standing}"
     if policy.mode == Mode.APPLY:
         return "Applying", standing
     if progress.candidate:

@@ -1,4 +1,4 @@
-"""Reads a trial's outcome from its SparkApplication, its pods and its driver's log. No I/O of its own."""
+"""Reads a run's outcome from its SparkApplication, its pods and its driver's log. No I/O of its own."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -8,11 +8,13 @@ from sparktune.api.trial import Cause, PodRecord, TrialStatus
 from sparktune.runners import logs, pods
 from sparktune.spark.application import Application, Json, dig
 from sparktune.spark.footprint import Resources, footprint
+from sparktune.spark.trial_manifest import DYNAMIC_WAIT_SECONDS
 from sparktune.workloads.builtin import read_report
 
 Ending = tuple[Cause | None, str | None]
 
 _MOST_RECORDS = 1500
+_FINAL = ("COMPLETED", "FAILED")
 _QUEUED = ("SUSPENDED", "SUSPENDING", "RESUMING")
 _MEMORY_ENDINGS = {"HeapFull": Cause.EXECUTOR_HEAP, "OOMKilled": Cause.EXECUTOR_OOM_KILLED}
 
@@ -45,16 +47,55 @@ def observe(
         status.submission_id != before.submission_id or (state in _QUEUED and status.driver)
     ):
         ending = Cause.DRIVER_PREEMPTED, "Its SparkApplication was suspended or restarted by someone else."
-    elif state in ("COMPLETED", "FAILED"):
-        log = seen.driver_log() if status.driver else ""
-        # An evicted executor may be killed too, and Spark then suggests memory as the cause.
-        if (loss := logs.memory_cause(log, failed=False)) and not _lost_executor_to_eviction(status):
-            status.memory_loss = status.memory_loss or loss[0]
-        error = dig(seen.application, "status", "applicationState", "errorMessage") or ""
-        ending = _completed(status, app, log, own_timer) if state == "COMPLETED" else _failed(status, error, log)
+    elif status.driver and status.driver.ending == "PastDeadline":
+        ending = Cause.BUDGET_SPENT, "Kubernetes stopped it, to keep within the budget."
+    elif state in _FINAL:
+        ending = _final(status, seen, app, own_timer)
     else:
         ending = None if state in _QUEUED else _stuck(status, seen, app, now, pending_seconds)
     return status.ended(*ending) if ending else status
+
+
+def observe_production(before: TrialStatus, seen: Sighting, app: Application, now: datetime) -> TrialStatus:
+    """The same for a run that is not ours to stop: whatever befalls it, it is followed to its end."""
+    status = _progress(before, seen, app, now)
+    if seen.application is None:
+        return status.ended(*_never_started(status) or (Cause.DELETED, None))
+    state = dig(seen.application, "status", "applicationState", "state")
+    restarts = max(0, (dig(seen.application, "status", "executionAttempts") or 0) - 1)
+    if status.driver and (state in _QUEUED or status.driver.ending == "Preempted"):
+        status.disturbed = True
+    # Suspending a run and resuming it are two edits of its spec. Any other restart is a retry after a failure.
+    suspensions = ((dig(seen.application, "metadata", "generation") or 1) - 1) // 2
+    if restarts > suspensions and not status.disturbed and dig(app.spec, "restartPolicy", "type") == "OnFailure":
+        killed = Cause.DRIVER_OOM_KILLED if before.driver and before.driver.ending == "OOMKilled" else None
+        return status.ended(killed or status.memory_loss or Cause.JOB_ERROR)
+    if before.submission_id not in (None, status.submission_id) and not (restarts or status.disturbed):
+        return status.ended(Cause.DRIVER_PREEMPTED, "An edit of its spec started it again.")
+    if state not in _FINAL:
+        return status
+    cause, message = _final(status, seen, app, own_timer=False)
+    if state == "FAILED" or cause == Cause.DISK_FULL:
+        return status.ended(Cause.JOB_ERROR if cause == Cause.UNKNOWN else cause, message)
+    if not (status.driver and status.driver.started_at and status.driver.ended_at):
+        return status.ended(cause, message)
+    # It did its work. Only its time says little about its settings.
+    status.disturbed = bool(cause or restarts or status.disturbed) or None
+    status.executors_started = _started(status) if cause == Cause.FEWER_EXECUTORS else None
+    return status.ended(None)
+
+
+def _final(status: TrialStatus, seen: Sighting, app: Application, own_timer: bool) -> Ending:
+    log, state = seen.driver_log() if status.driver else "", dig(seen.application, "status", "applicationState")
+    # An evicted executor may be killed too, and Spark then suggests memory as the cause.
+    evicted = _lost_executor_to_eviction(status) or _disk_full(status)
+    if (loss := logs.memory_cause(log, failed=False)) and not evicted:
+        status.memory_loss = status.memory_loss or loss[0]
+    if found := _disk_full(status) or logs.disk_full(log):
+        return found
+    if state["state"] == "COMPLETED":
+        return _completed(status, app, log, own_timer)
+    return _failed(status, state.get("errorMessage") or "", log)
 
 
 def _progress(before: TrialStatus, seen: Sighting, app: Application, now: datetime) -> TrialStatus:
@@ -72,6 +113,8 @@ def _progress(before: TrialStatus, seen: Sighting, app: Application, now: dateti
     if driver := status.driver:
         end = min(driver.ended_at or now, now)
         wait = pods.waiting_seconds(executors[: app.initial_executors], end)
+        if app.dynamic:
+            wait = min(wait, DYNAMIC_WAIT_SECONDS)
         status.run_seconds = round(max(0.0, pods.running_seconds(driver, end) - wait), 1)
         size = footprint(app)
         executor_seconds = sum(pods.held_seconds(pod, end) for pod in executors)
@@ -179,18 +222,40 @@ def _stuck(status: TrialStatus, seen: Sighting, app: Application, now: datetime,
         return _not_started(driver, Cause.DRIVER_UNSCHEDULABLE, seen) if overdue(driver.created_at) else None
     if driver.ended_at:
         return None
+    if found := _disk_full(status):
+        return found
     if _lost_executor_to_eviction(status):
         return Cause.EXECUTOR_PREEMPTED, "An executor was evicted, so the rest of the run would measure nothing."
-    live = [pod for pod in status.executors or [] if not pod.ended_at]
+    executors = status.executors or []
+    ran = [pod for pod in executors if pod.started_at]
     # Once it has begun, a job under dynamic allocation goes on with the executors that it gets.
-    begun = _started(status) >= app.initial_executors
-    if sum(pod.started_at is not None for pod in live) >= (1 if app.dynamic and begun else app.initial_executors):
+    needed = 1 if app.dynamic and len(ran) >= app.initial_executors else app.initial_executors
+    if sum(not pod.ended_at for pod in ran) >= needed:
         return None
-    if late := next((pod for pod in live if not pod.started_at and overdue(pod.created_at)), None):
-        return _not_started(late, Cause.EXECUTORS_UNSCHEDULABLE, None)
+    # Spark replaces a pod that has waited for ten minutes, so the waits of all since the last to start are added up.
+    last_start = max(filter(None, (pod.started_at for pod in [driver, *ran])))
+    waiting = [pod for pod in executors if not pod.started_at and (not pod.ended_at or pod.ended_at > last_start)]
+    pending = next((pod for pod in waiting if not pod.ended_at), None)
+    if pending and pods.waiting_seconds(waiting, now) > patience:
+        return _not_started(pending, Cause.EXECUTORS_UNSCHEDULABLE, None)
     # Executors that a quota refuses never become pods, and some releases of Spark try for ever.
-    refused = logs.set_up_cause(seen.driver_log()) if not begun and overdue(driver.started_at) else None
+    last_change = max(filter(None, [last_start, *(pod.ended_at for pod in ran)]))
+    refused = logs.set_up_cause(seen.driver_log()) if overdue(last_change) else None
     return refused if refused and refused[0] == Cause.OVER_QUOTA else None
+
+
+def _never_started(status: TrialStatus) -> Ending | None:
+    """For a run that its scheduler gave up on."""
+    driver = status.driver
+    if driver and driver.waiting and not driver.started_at:
+        return _not_started(driver, Cause.DRIVER_UNSCHEDULABLE, None)
+    pending = next((pod for pod in status.executors or [] if pod.waiting), None)
+    return _not_started(pending, Cause.EXECUTORS_UNSCHEDULABLE, None) if pending and not _started(status) else None
+
+
+def _disk_full(status: TrialStatus) -> Ending | None:
+    full = (pod for pod in [status.driver, *(status.executors or [])] if pod and pod.ending == "DiskFull")
+    return next(((Cause.DISK_FULL, f"Pod {pod.name} was evicted for its use of disk. {pod.message}") for pod in full), None)
 
 
 def _not_started(pod: PodRecord, unschedulable: Cause, seen: Sighting | None) -> Ending:

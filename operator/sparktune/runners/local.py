@@ -80,7 +80,7 @@ def run_with_metrics(
     with tempfile.TemporaryDirectory(prefix="sparktune-events-") as events:
         conf = {"enabled": "true", "dir": events, "rolling.enabled": "false", "compress": "false"}
         logged = app.patched({"sparkConf": {f"spark.eventLog.{name}": value for name, value in conf.items()}})
-        status = run(logged, folder, log_path, own_timer, supervise)
+        status = run(logged, folder, log_path, own_timer, supervise, Path(events))
         written = [path for path in Path(events).iterdir() if not path.name.startswith(".")]
         with suppress(MetricsUnknown):
             if written:
@@ -88,13 +88,16 @@ def run_with_metrics(
         return status
 
 
-def run(app: Application, folder: Path, log_path: Path, own_timer: bool, supervise: Supervisor) -> TrialStatus:
-    """Runs to the end, or until `supervise` stops it. Relative paths start at `folder`."""
+def run(app: Application, folder: Path, log_path: Path, own_timer: bool, supervise: Supervisor, events: Path | None = None) -> TrialStatus:
+    """Runs to the end, or until `supervise` stops it. Relative paths start at `folder`.
+
+    It makes progress while its output grows, or the event log in the folder `events` does.
+    """
     status = TrialStatus(launched_at=datetime.now(UTC))
     size, stop = footprint(app).total, None
     with _submitted(app, folder, log_path) as process:
         meter = _CpuMeter(process.pid)
-        started = time.monotonic()
+        started, written, grew_at = time.monotonic(), 0, 0.0
         while process.returncode is None and not stop:
             meter.sample()
             with suppress(subprocess.TimeoutExpired):
@@ -102,9 +105,13 @@ def run(app: Application, folder: Path, log_path: Path, own_timer: bool, supervi
             status.run_seconds = status.wall_seconds = round(time.monotonic() - started, 3)
             status.core_hours = size.cores * status.run_seconds / 3600
             status.gib_hours = size.memory_mib / 1024 * status.run_seconds / 3600
+            with suppress(OSError):  # Spark renames its event log as it ends
+                if events and (size_now := sum(path.stat().st_size for path in [log_path, *events.iterdir()])) != written:
+                    written, grew_at = size_now, status.run_seconds
+            status.seconds_without_progress = status.run_seconds - grew_at if events else None
             stop = supervise(status) if process.returncode is None else None
         status.node_cpu, status.neighbour_cpu = meter.shares()
-    status.finished_at = datetime.now(UTC)
+    status.finished_at, status.seconds_without_progress = datetime.now(UTC), None
     return status.ended(*stop) if stop else _judge(status, process.returncode, _tail(log_path), own_timer)
 
 
@@ -122,7 +129,7 @@ def _judge(status: TrialStatus, exit_code: int, log: str, own_timer: bool) -> Tr
         return status.ended(status.memory_loss, "The JVM's heap filled.")
     if exit_code < 0 or exit_code in (130, 137, 143):
         return status.ended(Cause.UNKNOWN, "Spark was ended by a signal.")
-    return status.ended(*logs.set_up_cause(log) or (Cause.JOB_ERROR, logs.error_line(log)))
+    return status.ended(*logs.disk_full(log) or logs.set_up_cause(log) or (Cause.JOB_ERROR, logs.error_line(log)))
 
 
 @contextmanager

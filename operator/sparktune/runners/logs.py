@@ -9,7 +9,14 @@ _EXECUTOR_HEAP = re.compile(
     rf"(Lost task|most recent failure|Exception in task).*({_OUT_OF_HEAP})|exit(ed with)? code:? 52\b"
 )
 _EXECUTOR_KILLED = re.compile(r"OOMKilled|exit code 137 \(SIGKILL, possible container OOM|Lost task.*\bMemoryError")
-_DRIVER_HEAP = re.compile(rf"{_OUT_OF_HEAP}|Not enough memory to build and broadcast")
+_OFF_HEAP = (
+    r"OutOfMemoryException|OutOfDirectMemoryError|Not enough spark off-heap|[Dd]irect buffer memory"
+    r"|Resources exhausted|Additional allocation failed|std::bad_alloc"
+)
+_EXECUTOR_OFF_HEAP = re.compile(rf"(Lost task|most recent failure|Exception in task).*({_OFF_HEAP})")
+_DISK_FULL = re.compile(r"(Lost task|most recent failure|Exception in task).*No space left on device")
+_TASK_EVENT = re.compile(r"TaskSetManager: (Starting|Finished) task|\"logger\": ?\"TaskSetManager\"")
+_DRIVER_HEAP = re.compile(rf"{_OUT_OF_HEAP}|OutOfDirectMemoryError|Not enough memory to build and broadcast")
 _EXECUTOR_PREEMPTED = re.compile(
     r"was deleted by a user or the framework|brief reason: (Evicted|Preempt|Shutdown|Terminat)"
 )
@@ -27,12 +34,20 @@ _ERROR_LINE = re.compile(r"^(?!\s|Caused by|\d\d/).*(Exception|Error)\b.*|^Error
 
 def memory_cause(log: str, failed: bool) -> tuple[Cause, str] | None:
     """In a run that completed, only a lost task or executor counts: its own output may say anything."""
-    patterns = {Cause.EXECUTOR_HEAP: _EXECUTOR_HEAP, Cause.EXECUTOR_OOM_KILLED: _EXECUTOR_KILLED}
+    patterns = {Cause.EXECUTOR_OFF_HEAP: _EXECUTOR_OFF_HEAP, Cause.EXECUTOR_HEAP: _EXECUTOR_HEAP, Cause.EXECUTOR_OOM_KILLED: _EXECUTOR_KILLED}
     return _first(log, patterns | ({Cause.DRIVER_HEAP: _DRIVER_HEAP} if failed else {}))
 
 
 def set_up_cause(log: str) -> tuple[Cause, str] | None:
     return _first(log, _SET_UP)
+
+
+def disk_full(log: str) -> tuple[Cause, str] | None:
+    return _first(log, {Cause.DISK_FULL: _DISK_FULL})
+
+
+def ran_tasks(log: str) -> bool:
+    return bool(_TASK_EVENT.search(log))
 
 
 def executor_preempted(log: str) -> bool:

@@ -1,5 +1,6 @@
 """Spark's pods, reduced to what a trial needs, and the time that they took."""
 
+import re
 from datetime import datetime
 
 from sparktune.api.trial import PodRecord
@@ -8,6 +9,8 @@ from sparktune.spark.application import Json, dig
 _HEAP_FULL_EXIT_CODE = 52
 _IMAGE_TROUBLE = ("ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull")
 _DISRUPTIONS = ("Evicted", "Preempting", "NodeShutdown", "Shutdown", "Terminated", "NodeLost")
+# The pod's own limit, as against a node that ran short of disk because of all its pods.
+_OVER_DISK_LIMIT = re.compile(r"exceeds the (total )?limit|exceeded its local ephemeral storage limit")
 
 
 def record(pod: Json, gone_at: datetime | None = None) -> PodRecord:
@@ -32,6 +35,10 @@ def record(pod: Json, gone_at: datetime | None = None) -> PodRecord:
         fields["ending"] = "OOMKilled"
     elif ended.get("exitCode") == _HEAP_FULL_EXIT_CODE:
         fields["ending"] = "HeapFull"
+    elif status.get("reason") == "Evicted" and _OVER_DISK_LIMIT.search(status.get("message", "")):
+        fields |= {"ending": "DiskFull", "message": status["message"][:300]}
+    elif status.get("reason") == "DeadlineExceeded":
+        fields["ending"] = "PastDeadline"
     elif dig(conditions, "DisruptionTarget", "status") == "True" or status.get("reason") in _DISRUPTIONS:
         fields["ending"] = "Preempted"
     elif ended:
@@ -50,7 +57,9 @@ def updated(old: PodRecord | None, new: PodRecord) -> PodRecord:
     if old is None or old.created_at != new.created_at:
         return new
     known = old.model_dump(exclude_none=True, exclude={"waiting", "message"})
-    return new.model_copy(update=known)
+    if new.ending in ("DiskFull", "PastDeadline") and old.ending in ("Error", "Preempted"):
+        del known["ending"]  # the kubelet may tell how a container ended before it tells why
+    return new.model_copy(update=known | ({"message": old.message} if old.ending == "DiskFull" else {}))
 
 
 def running_seconds(pod: PodRecord, now: datetime) -> float:

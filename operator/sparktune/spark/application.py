@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from sparktune.errors import Refusal
 from sparktune.spark import units
-from sparktune.spark.catalogue import CATALOGUE, PARALLELISM, Settings
+from sparktune.spark.catalogue import ADAPTIVE, CATALOGUE, INITIAL_PARTITIONS, PARALLELISM, SHUFFLE_PARTITIONS, Settings
 
 Json = dict[str, Any]
 T = TypeVar("T")
@@ -40,6 +40,19 @@ ALLOCATION_FIELDS = {
     for name in ("enabled", "minExecutors", "initialExecutors", "maxExecutors")
 }
 """The same for fields that count only while `dynamicAllocation.enabled` is true."""
+
+_LIBRARY_FIELDS = ("jars", "packages", "pyFiles", "archives")
+_LIBRARY_KEYS = (
+    "spark.jars",
+    "spark.jars.packages",
+    "spark.submit.pyFiles",
+    "spark.archives",
+    "spark.plugins",
+    "spark.sql.extensions",
+    "spark.shuffle.manager",
+    "spark.driver.extraClassPath",
+    "spark.executor.extraClassPath",
+)
 
 
 def merge(target: Any, patch: Any) -> Any:
@@ -101,7 +114,10 @@ class Application:
             return self.conf.get(key)
         if key.endswith(".memoryOverheadFactor"):
             return self.conf.get("spark.kubernetes.memoryOverheadFactor", "0.1" if self.on_jvm else "0.4")
+        if key == "spark.rdd.compress" and self.main_file.endswith(".py"):
+            return "true"  # PySpark sets it in every release
         if key == PARALLELISM:
+            # Only a guess at its size: while it is unset, a shuffle has as many partitions as its input.
             return str(self.local_threads or max(2, self.executors * self.count("spark.executor.cores")))
         return CATALOGUE[key].default_for(str(self.spec.get("sparkVersion", "")))
 
@@ -119,6 +135,19 @@ class Application:
     def on_jvm(self) -> bool:
         # Spark goes by the main file, whatever `spec.type` says.
         return not self.main_file.lower().endswith((".py", ".r"))
+
+    @cached_property
+    def libraries(self) -> list[str]:
+        """The jars, packages, Python files and plugins that it brings."""
+        listed = [item for name in _LIBRARY_FIELDS for item in dig(self.spec, "deps", name) or []]
+        return [*map(str, listed), *(self.conf[key] for key in _LIBRARY_KEYS if key in self.conf)]
+
+    @property
+    def shuffle_partitions_key(self) -> str:
+        """The setting from which a query's shuffles take their number of partitions."""
+        switches = (ADAPTIVE, "spark.sql.adaptive.coalescePartitions.enabled")
+        coalesces = all(self.read(key, units.boolean, True) for key in switches)
+        return INITIAL_PARTITIONS if coalesces and INITIAL_PARTITIONS in self.conf else SHUFFLE_PARTITIONS
 
     @property
     def dynamic(self) -> bool:
@@ -147,10 +176,13 @@ class Application:
         return max(1, self.executors) * max(1, int(cores // self.read("spark.task.cpus", float, 1.0)))
 
     def containers(self, role: str) -> tuple[Json, list[Json]]:
-        """The pod template's Spark container, and every other container of the pod."""
+        """The pod template's Spark container, and every other container that runs beside it."""
         listed: list[Json] = dig(self.spec, role, "template", "spec", "containers") or [{}]
         main = next((c for c in listed if c.get("name") == f"spark-kubernetes-{role}"), listed[0])
-        return main, [c for c in listed if c is not main] + (dig(self.spec, role, "sidecars") or [])
+        places = (dig(self.spec, role), dig(self.spec, role, "template", "spec"))
+        # An init container that is always restarted is a sidecar, and lasts as long as the pod.
+        native = [c for place in places for c in dig(place, "initContainers") or [] if c.get("restartPolicy") == "Always"]
+        return main, [c for c in listed if c is not main] + (dig(self.spec, role, "sidecars") or []) + native
 
     def patched(self, patch: Json) -> "Application":
         return Application(merge(self.spec, patch), self.local_threads)

@@ -8,6 +8,8 @@ from sparktune.spark import units
 from sparktune.spark.application import Application, Json, dig
 from sparktune.spark.footprint import Footprint, PodSize, Resources
 
+_MADE_TO_FIT = {"karpenter.sh/nodepool", "karpenter.sh/provisioner-name", "cloud.google.com/compute-class"}
+
 
 @dataclass(frozen=True)
 class Capacity:
@@ -20,12 +22,18 @@ class Capacity:
     def room_for(self, app: Application) -> "Room":
         """Placement is never tuned, so one answer serves every trial of an application."""
         nodes = {
-            role: [Resources.of(dig(node, "status", "allocatable")) for node in self.nodes if _admits(node, app, role)]
-            for role in ("driver", "executor")
+            role: _sizes([node for node in self.nodes if _admits(node, app, role)]) for role in ("driver", "executor")
         }
         quotas = [_Quota.of(quota) for quota in self.quotas if _covers(quota, app)]
         rules = [rule for item in self.limit_ranges for rule in dig(item, "spec", "limits") or []]
         return Room(nodes, quotas, rules)
+
+
+def _sizes(nodes: list[Json]) -> list[Resources]:
+    """None at all where nodes are made to fit their pods, since today's then say nothing of tomorrow's."""
+    if any(_MADE_TO_FIT & (dig(node, "metadata", "labels") or {}).keys() for node in nodes):
+        return []
+    return [Resources.of(dig(node, "status", "allocatable")) for node in nodes]
 
 
 @dataclass(frozen=True)
@@ -59,7 +67,15 @@ class Room:
         for role, (pod, _) in size.pods.items():
             nodes = self.nodes.get(role)
             if nodes and not any(pod.requests.within(node) for node in nodes):
-                return f"no node can hold the {role}, which asks for {pod.requests}"
+                return (
+                    f"no node can hold the {role}, which asks for {pod.requests} "
+                    "(if an autoscaler makes larger nodes, set the chart's checkNodes to false)"
+                )
+            if pod.core_limit and pod.core_limit < pod.spark.cores:
+                return (
+                    f"the {role} requests {pod.spark.cores:g} cores, which is over its coreLimit of {pod.core_limit:g}: "
+                    "raise coreLimit, or set coreRequest"
+                )
             if breach := self._limit_range_breach(pod):
                 return f"the {role} breaks a LimitRange: {breach}"
         return self._quota_breach([size], count_used=False)
@@ -164,7 +180,7 @@ def _admits(node: Json, app: Application, role: str) -> bool:
 
 
 def _covers(quota: Json, app: Application) -> bool:
-    """Whether a quota counts Spark's pods, which have requests and no deadline."""
+    """Whether a quota counts Spark's executors, which have requests and no deadline."""
     classes = _placement(app, "executor", "priorityClassName")
     scopes = {"NotTerminating": "", "NotBestEffort": ""} | ({"PriorityClass": str(classes[0])} if classes else {})
     listed = [{"scopeName": name, "operator": "Exists"} for name in dig(quota, "spec", "scopes") or []]

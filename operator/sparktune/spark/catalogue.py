@@ -15,12 +15,19 @@ MAX_EXECUTORS = "spark.dynamicAllocation.maxExecutors"
 EXECUTORS = (INSTANCES, MAX_EXECUTORS)
 EXECUTOR_CORES = "spark.executor.cores"
 EXECUTOR_MEMORY = "spark.executor.memory"
+OFF_HEAP = "spark.memory.offHeap.size"
+PYSPARK_MEMORY = "spark.executor.pyspark.memory"
+MEMORY_FRACTION = "spark.memory.fraction"
 DRIVER_CORES = "spark.driver.cores"
 DRIVER_MEMORY = "spark.driver.memory"
 PARALLELISM = "spark.default.parallelism"
 SHUFFLE_PARTITIONS = "spark.sql.shuffle.partitions"
+INITIAL_PARTITIONS = "spark.sql.adaptive.coalescePartitions.initialPartitionNum"
+PARTITIONS = (SHUFFLE_PARTITIONS, INITIAL_PARTITIONS, PARALLELISM)
+ADAPTIVE = "spark.sql.adaptive.enabled"
+BROADCAST_THRESHOLD = "spark.sql.autoBroadcastJoinThreshold"
 SIZING = frozenset(
-    {INSTANCES, MAX_EXECUTORS}
+    {INSTANCES, MAX_EXECUTORS, OFF_HEAP}
     | {
         f"spark.{role}.{name}"
         for role in ("driver", "executor")

@@ -29,6 +29,8 @@ spark.executor.memoryOverhead:
   inert: [local, executorOverheadByFactor]
 spark.executor.memoryOverheadFactor:
   {kind: fraction, range: [0.1, 1], valid: [0.05, 10], step: 0.05, scale: linear, inert: [local, executorOverheadFixed]}
+spark.memory.offHeap.size:
+  {kind: size, unit: m, bare: b, around: [0.125, 8], valid: [64m, 16t], step: 64, inert: [local, noOffHeap]}
 spark.driver.cores:
   {kind: count, default: "1", around: [0.2, 2], valid: [1, 1024], inert: [local]}
 spark.driver.memory:
@@ -51,7 +53,9 @@ spark.memory.storageFraction:
 spark.default.parallelism:
   {kind: count, around: [0.25, 8], valid: [1, 1000000], layout: true}
 spark.sql.shuffle.partitions:
-  {kind: count, default: "200", around: [0.01, 10], valid: [1, 1000000], layout: true}
+  {kind: count, default: "200", around: [0.01, 10], valid: [1, 1000000], layout: true, inert: [initialPartitions]}
+spark.sql.adaptive.coalescePartitions.initialPartitionNum:
+  {kind: count, around: [0.01, 10], valid: [1, 1000000], layout: true, inert: [noInitialPartitions]}
 spark.sql.files.maxPartitionBytes:
   {kind: size, unit: m, bare: b, default: 128m, range: [16m, 512m], valid: [1m, 64g], step: 8, layout: true}
 spark.sql.adaptive.enabled:

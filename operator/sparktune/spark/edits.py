@@ -4,8 +4,10 @@ import math
 
 from sparktune.spark import units
 from sparktune.spark.application import ROLES, WHOLE_NUMBER_FIELDS, Application, Json, dig
-from sparktune.spark.catalogue import CATALOGUE, INSTANCES, MAX_EXECUTORS, Settings
-from sparktune.spark.footprint import pod_size
+from sparktune.spark.catalogue import CATALOGUE, EXECUTOR_CORES, INSTANCES, MAX_EXECUTORS, OFF_HEAP, PYSPARK_MEMORY, SIZING, Settings
+from sparktune.spark.footprint import off_heap_mib, overhead_mib, pod_size, pyspark_mib
+
+_SET_OVERHEAD = ("mainApplicationFile", "sparkVersion")
 
 
 def with_settings(app: Application, settings: Settings) -> Application:
@@ -44,7 +46,27 @@ def complete(app: Application, settings: Settings) -> Settings:
         ):
             if app.count(key, 0) > int(settings[MAX_EXECUTORS]):
                 moved[key] = settings[MAX_EXECUTORS]
-    return settings | moved
+    return _memory_outside_heap(app, settings) | settings | moved
+
+
+def _memory_outside_heap(app: Application, settings: Settings) -> Settings:
+    """A task keeps its share of this memory when the heap shrinks, and when more tasks share an executor."""
+    if app.local_threads or not settings.keys() & SIZING:
+        return {}
+    resized = Application({"sparkConf": app.conf | settings} | {name: app.spec.get(name) for name in _SET_OVERHEAD})
+    growth = max(1, resized.count(EXECUTOR_CORES) / app.count(EXECUTOR_CORES))
+    shared = {OFF_HEAP: off_heap_mib(app), PYSPARK_MEMORY: pyspark_mib(app)} if growth > 1 else {}
+    moved = {key: f"{math.ceil(mib * growth)}m" for key, mib in shared.items() if mib}
+    for role in ROLES:
+        factor, by_spark = f"spark.{role}.memoryOverheadFactor", overhead_mib(resized, role)
+        # Each core has a Python or R worker of its own, which lives in the overhead.
+        kept = math.ceil(overhead_mib(app, role) * (growth if role == "executor" and not app.on_jvm else 1))
+        if factor in settings and float(settings[factor]) < float(app.value(factor) or 0):
+            kept = by_spark
+        # A factor is also written out as a size, since Kubeflow sizes a gang for YuniKorn or Volcano without it.
+        if kept > by_spark or factor in settings:
+            moved[f"spark.{role}.memoryOverhead"] = f"{max(kept, by_spark)}m"
+    return moved
 
 
 def conf_patch(app: Application, conf: Settings) -> Json:

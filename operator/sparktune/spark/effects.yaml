@@ -21,6 +21,7 @@ spark.executor.cores: {sway: 0.08, joint: true}
 spark.executor.memory: {sway: 0.08, joint: true}
 spark.executor.memoryOverhead: {sway: 0.015}
 spark.executor.memoryOverheadFactor: {sway: 0.015}
+spark.memory.offHeap.size: {sway: 0.08, joint: true}
 spark.driver.cores: {sway: 0.015}
 spark.driver.memory: {sway: 0.015}
 spark.driver.memoryOverhead: {sway: 0.003}
@@ -30,6 +31,7 @@ spark.memory.storageFraction: {sway: 0.08, needs: [cache, memoryPressure]}
 
 spark.default.parallelism: {sway: 0.06, lean: -0.02, needs: [rdd], joint: true}
 spark.sql.shuffle.partitions: {sway: 0.04, needs: [sql, shuffle]}
+spark.sql.adaptive.coalescePartitions.initialPartitionNum: {sway: 0.04, needs: [sql, shuffle]}
 spark.sql.files.maxPartitionBytes: {sway: 0.04, needs: [sql]}
 spark.sql.adaptive.enabled: {sway: 0.08, lean: -0.03, needs: [sql, shuffle]}
 spark.sql.adaptive.advisoryPartitionSizeInBytes: {sway: 0.02, needs: [sql, shuffle]}

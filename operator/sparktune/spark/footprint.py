@@ -1,12 +1,13 @@
 """What an application's pods request. Limits, capacity and cost all use this one account."""
 
 import math
+import re
 from dataclasses import dataclass
 
 from sparktune.errors import Refusal
 from sparktune.spark import units
 from sparktune.spark.application import Application, Json, dig
-from sparktune.spark.catalogue import CATALOGUE
+from sparktune.spark.catalogue import CATALOGUE, OFF_HEAP, PYSPARK_MEMORY
 
 
 @dataclass(frozen=True)
@@ -76,16 +77,25 @@ def pod_size(app: Application, role: str) -> PodSize:
     task_cores = float(app.count(f"spark.{role}.cores"))
     cores = app.read(f"spark.kubernetes.{role}.request.cores", units.quantity, task_cores)
     main, others = app.containers(role)
-    memory_limit = dig(app.spec, role, "memoryLimit")
     try:
         # Spark overwrites a template's requests and memory limit, but keeps its CPU limit.
         template_limit = Resources.of(dig(main, "resources", "limits")).cores or None
-        memory_limit_mib = max(memory, units.size_mib(str(memory_limit))) if memory_limit else memory
         sidecars = sum((container_requests(container) for container in others), Resources())
     except ValueError as error:
-        raise Refusal("InvalidApplication", f"a resource of the job's {role} is invalid: {error}") from None
+        raise Refusal("InvalidApplication", f"the resources of a container of the {role} are invalid: {error}") from None
     core_limit = app.read(f"spark.kubernetes.{role}.limit.cores", units.quantity, template_limit)
-    return PodSize(Resources(cores, memory), core_limit, memory_limit_mib, sidecars)
+    return PodSize(Resources(cores, memory), core_limit, max(memory, _memory_limit_mib(app, role)), sidecars)
+
+
+def _memory_limit_mib(app: Application, role: str) -> float:
+    """Kubeflow turns Spark's suffixes into Kubernetes' binary ones, and then reads it as a quantity."""
+    text = str(dig(app.spec, role, "memoryLimit") or 0).strip()
+    as_quantity = re.sub(r"(?<=\d)([kmgtp])b?$", lambda match: f"{match[1].upper()}i", text, flags=re.I)
+    try:
+        mib = units.quantity(as_quantity) / units.MIB
+    except ValueError as error:
+        raise Refusal("InvalidApplication", f"the job's {role}.memoryLimit is invalid: {error}") from None
+    return int(mib)
 
 
 def container_requests(container: Json) -> Resources:
@@ -110,11 +120,16 @@ def heap_mib(app: Application, role: str) -> int:
     return app.read(f"spark.{role}.memory", units.size_mib, 1024)
 
 
+def off_heap_mib(app: Application) -> int:
+    if not app.flag("spark.memory.offHeap.enabled"):
+        return 0
+    return app.read(OFF_HEAP, lambda text: units.size_bytes(text, "b"), 0) // units.MIB
+
+
+def pyspark_mib(app: Application) -> int:
+    return app.read(PYSPARK_MEMORY, units.size_mib, 0) if app.main_file.endswith(".py") else 0
+
+
 def _container_mib(app: Application, role: str) -> int:
     total = heap_mib(app, role) + overhead_mib(app, role)
-    if role == "executor":
-        if app.flag("spark.memory.offHeap.enabled"):
-            total += app.read("spark.memory.offHeap.size", lambda text: units.size_bytes(text, "b"), 0) // units.MIB
-        if app.main_file.endswith(".py"):
-            total += app.read("spark.executor.pyspark.memory", units.size_mib, 0)
-    return total
+    return total + off_heap_mib(app) + pyspark_mib(app) if role == "executor" else total

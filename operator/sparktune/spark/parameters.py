@@ -11,12 +11,15 @@ from sparktune.spark.application import ROLES, Application, dig
 from sparktune.spark.catalogue import (
     CATALOGUE,
     EXECUTOR_CORES,
+    INITIAL_PARTITIONS,
     INSTANCES,
     MAX_EXECUTORS,
+    SHUFFLE_PARTITIONS,
     SIZING,
     Setting,
     Settings,
 )
+from sparktune.spark.footprint import off_heap_mib
 from sparktune.spark.redaction import SENSITIVE_NAME
 from sparktune.spark.space import Parameter, Space
 
@@ -47,6 +50,9 @@ CONDITIONS: dict[str, Callable[[Application], bool]] = {
     "executorOverheadByFactor": lambda app: "spark.executor.memoryOverhead" not in app.conf,
     "driverOverheadFixed": lambda app: "spark.driver.memoryOverhead" in app.conf,
     "driverOverheadByFactor": lambda app: "spark.driver.memoryOverhead" not in app.conf,
+    "noOffHeap": lambda app: not off_heap_mib(app),
+    "initialPartitions": lambda app: app.shuffle_partitions_key == INITIAL_PARTITIONS,
+    "noInitialPartitions": lambda app: app.shuffle_partitions_key == SHUFFLE_PARTITIONS,
     "ownJavaOptions": _has_java_options,
 }
 """When a setting has no effect, or is not ours to change, whatever else is tuned."""
@@ -96,6 +102,8 @@ def build_space(app: Application, wishes: Mapping[str, Wish], annotations: str =
             notes.append(f"{setting.key} is left as the job sets it, which is outside what sparktune searches.")
     if _has_java_options(app):
         notes.append("The garbage collector is left alone, since the job sets its own Java options.")
+    if app.shuffle_partitions_key == INITIAL_PARTITIONS:
+        notes.append(f"{INITIAL_PARTITIONS} is searched in place of {SHUFFLE_PARTITIONS}, which it overrides.")
     return Space(parameters), notes
 
 

@@ -1,33 +1,15 @@
-"""The application being tuned, as it was when it was read, and the trials cloned from it."""
+"""The application being tuned, as it was when it was read."""
 
 import json
 import re
 from dataclasses import dataclass, field
-from typing import Any
 
 from sparktune.errors import Refusal
-from sparktune.spark import units
-from sparktune.spark.application import API_VERSION, ROLES, WHOLE_NUMBER_FIELDS, Application, Json, dig, merge
+from sparktune.spark import kueue, units
+from sparktune.spark.application import ROLES, WHOLE_NUMBER_FIELDS, Application, Json, dig, merge
+from sparktune.spark.tracking import untracked
 
 LARGEST_SPEC_BYTES = 256 * 1024
-# What deployment tools use to claim an object, and what Kubeflow and Kueue put on one particular run.
-_NOT_INHERITED = re.compile(
-    r"([\w.-]+\.)?(argoproj\.io|fluxcd\.io|helm\.sh|kapp\.k14s\.io|kubectl\.kubernetes\.io|sparktune\.dev)/.*"
-    r"|sparkoperator\.k8s\.io/.*|app\.kubernetes\.io/(instance|managed-by|version)|heritage|release|chart"
-    r"|kueue\.x-k8s\.io/(prebuilt-workload-name|job-uid|workload)|yunikorn\.apache\.org/app-id|applicationId"
-    r"|scheduling\.(k8s\.io|volcano\.sh)/group-name"
-)
-_ONE_RUN_ONLY = (
-    "spark.app.id",
-    "spark.kubernetes.driver.pod.name",
-    "spark.kubernetes.executor.podNamePrefix",
-)
-# Otherwise Spark starts on some of its executors, and the queue shows up as run time. It is the
-# operator's pending timeout that ends the wait, and names the cause.
-_WAIT_FOR_ALL_EXECUTORS = {
-    "spark.scheduler.minRegisteredResourcesRatio": "1.0",
-    "spark.scheduler.maxRegisteredResourcesWaitingTime": "86400s",
-}
 _SECTIONS = {*ROLES, "deps", "dynamicAllocation", "template", "spec", "metadata", "resources"}
 _MAPS = _SECTIONS | {
     "sparkConf",
@@ -39,8 +21,11 @@ _MAPS = _SECTIONS | {
     "limits",
     "requests",
 }
-_LISTS_OF_MAPS = {"sidecars", "containers", "tolerations", "env"}
+_LISTS_OF_MAPS = {"sidecars", "containers", "initContainers", "tolerations", "env"}
 _STREAMING = re.compile(r"[./]streaming[./]|spark-streaming")
+# Other streaming keys turn up in the defaults that a team gives all of its jobs.
+_STREAMING_KEYS = re.compile(r"spark\.streaming\.|spark\.sql\.streaming\.(checkpointLocation|stateStore\.|continuous\.)")
+_SERVERS = re.compile(r"\.(HiveThriftServer2|SparkConnectServer|HistoryServer)$|^org\.apache\.(kyuubi\.engine|livy\.rsc)\.")
 
 
 @dataclass(frozen=True)
@@ -51,7 +36,7 @@ class Source:
     annotations: dict[str, str] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, manifest: Json) -> "Source":
+    def of(cls, manifest: Json, kueue_workload: Json | None = None) -> "Source":
         """From a SparkApplication or ScheduledSparkApplication, whether saved or live."""
         kind = manifest["kind"]
         spec = dig(manifest, "spec", "template") if kind == "ScheduledSparkApplication" else manifest.get("spec")
@@ -59,9 +44,10 @@ class Source:
             raise Refusal("InvalidApplication", f"the {kind} has no application spec")
         if len(json.dumps(spec, default=str)) > LARGEST_SPEC_BYTES:
             raise Refusal("TooLarge", f"the application's spec is over the limit of {LARGEST_SPEC_BYTES // 1024} KiB")
-        labels, annotations = (_inherited(dig(manifest, "metadata", name)) for name in ("labels", "annotations"))
+        labels, annotations = (untracked(dig(manifest, "metadata", name)) for name in ("labels", "annotations"))
         # Merging drops the nulls that YAML's empty fields and Kubeflow's webhook leave.
-        return cls(_with_schema_types(merge({}, spec)), kind, labels, annotations)
+        spec = _with_schema_types(merge({}, spec))
+        return cls(kueue.before_admission(spec, manifest, kueue_workload), kind, labels, annotations)
 
     def result_patch(self, spec_patch: Json) -> Json:
         if not spec_patch:
@@ -69,43 +55,33 @@ class Source:
         return {"spec": {"template": spec_patch} if self.kind == "ScheduledSparkApplication" else spec_patch}
 
 
-def check_tunable(app: Application) -> None:
+def check_tunable(app: Application, known_to_end: bool = False) -> None:
     required = ["mainApplicationFile", *([] if app.local_threads else ["type", "sparkVersion"])]
     if missing := [name for name in required if not app.spec.get(name)]:
         raise Refusal("InvalidApplication", f"the application lacks {', '.join(missing)}")
     if dig(app.spec, "restartPolicy", "type") == "Always":
         raise Refusal("NeverEnds", "restartPolicy Always means that the job never ends, so it cannot be timed")
-    signs = [key for key in app.conf if key.startswith(("spark.streaming.", "spark.sql.streaming."))]
-    code = [app.main_file, str(app.spec.get("mainClass", "")), *(dig(app.spec, "deps", "packages") or [])]
-    signs += ["its class, file or packages" for name in code if _STREAMING.search(name)]
-    if signs:
-        raise Refusal("NeverEnds", f"this is a streaming job, going by {signs[0]}; only jobs that end can be timed")
+    if not known_to_end and (sign := _sign_of_no_end(app)):
+        raise Refusal(
+            "NeverEnds",
+            f"this is {sign}, and only a job that ends can be timed. If it does end, "
+            "set workload.runsToCompletion to true in its SparkTuningJob",
+        )
     if not app.local_threads and app.spec.get("mode", "cluster") != "cluster":
         raise Refusal("InvalidApplication", "only applications in cluster mode can be tuned")
 
 
-def trial_manifest(source: Source, app: Application, name: str, labels: dict[str, str]) -> Json:
-    """A SparkApplication that collides with nothing, runs once, and stays until it has been read."""
-    spec = merge(
-        app.spec,
-        {
-            "mode": "cluster",
-            "restartPolicy": None,
-            "timeToLiveSeconds": None,
-            "suspend": None,
-            "driver": {"podName": None},
-            "executor": {},
-            "sparkConf": dict.fromkeys(_ONE_RUN_ONLY) | _WAIT_FOR_ALL_EXECUTORS,
-        },
-    )
-    spec["restartPolicy"] = {"type": "Never"}
-    for role in ROLES:
-        template_metadata = dig(spec, role, "template", "metadata") or {}
-        template_metadata.pop("name", None)
-        for place in (spec[role], template_metadata):
-            place |= {part: _inherited(place[part]) for part in ("labels", "annotations") if part in place}
-    metadata = {"name": name, "labels": source.labels | labels, "annotations": source.annotations}
-    return {"apiVersion": API_VERSION, "kind": "SparkApplication", "metadata": metadata, "spec": spec}
+def _sign_of_no_end(app: Application) -> str | None:
+    main_class, arguments = str(app.spec.get("mainClass", "")), app.spec.get("arguments", [])
+    if _SERVERS.search(main_class):
+        return "a server, going by its main class"
+    if "hudi" in main_class.lower() and (flags := {"--continuous", "--service"} & {*arguments}):
+        return f"a streaming job, going by its argument {flags.pop()}"
+    if key := next(filter(_STREAMING_KEYS.match, app.conf), None):
+        return f"a streaming job, going by {key}"
+    if any(map(_STREAMING.search, [app.main_file, main_class, *(dig(app.spec, "deps", "packages") or [])])):
+        return "a streaming job, going by its class, file or packages"
+    return None
 
 
 def with_environment(app: Application, environment: dict[str, str]) -> Application:
@@ -127,10 +103,6 @@ def with_environment(app: Application, environment: dict[str, str]) -> Applicati
         spec.setdefault("sparkConf", {}).update({prefix + name: value for name, value in environment.items()})
         spec[role]["env"] = spec[role].get("env", []) + [{"name": n, "value": v} for n, v in environment.items()]
     return Application(spec, app.local_threads)
-
-
-def _inherited(metadata: dict[str, Any] | None) -> dict[str, str]:
-    return {k: units.conf_text(v) for k, v in (metadata or {}).items() if not _NOT_INHERITED.fullmatch(k)}
 
 
 def _check_shapes(value: Json, where: str = "") -> None:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 
+from sparktune.analysis.memory import execution_memory_key
 from sparktune.api.trial import Trial
 from sparktune.spark.catalogue import (
     DRIVER_CORES,
@@ -10,8 +11,8 @@ from sparktune.spark.catalogue import (
     EXECUTOR_CORES,
     EXECUTOR_MEMORY,
     EXECUTORS,
-    PARALLELISM,
-    SHUFFLE_PARTITIONS,
+    OFF_HEAP,
+    PARTITIONS,
 )
 from sparktune.spark.edits import with_settings
 from sparktune.study import diagnosis
@@ -23,16 +24,15 @@ _SHRINKS = {
     "fewer-executors": EXECUTORS,
     "fewer-cores": (EXECUTOR_CORES,),
     "less-memory": (EXECUTOR_MEMORY, "spark.executor.memoryOverhead"),
+    "less-off-heap": (OFF_HEAP,),
     "smaller-driver": (DRIVER_CORES, DRIVER_MEMORY, "spark.driver.memoryOverhead"),
 }
 _SECONDS_A_WAVE = 30
-_SHORT_JOB_SECONDS = 60
 
 
-def expert_step(study: Study) -> Proposal | None:
+def expert_step(study: Study, best: Trial) -> Proposal | None:
     """Everything that the best run's metrics call for, at once. It is made one time."""
-    best = study.incumbent
-    if not best or not (metrics := best.status.telling_metrics) or any(t.spec.origin == EXPERT for t in study.searched):
+    if not (metrics := best.status.telling_metrics) or any(t.spec.origin == EXPERT for t in study.searched):
         return None
     return proposal_of(study, best, EXPERT, diagnosis.first_step(study, best, metrics))
 
@@ -42,7 +42,8 @@ def advice(study: Study, best: Trial) -> list[Proposal]:
     saving = study.plan.minimizes_cost and (best.status.seconds or 0) <= study.allowed_seconds
     metrics = best.status.telling_metrics
     moves = diagnosis.findings(study, best, metrics) if metrics else list(_rules_of_thumb(study, best, now, not saving))
-    if any(now.get(key, 1) > 1 for key in EXECUTORS):
+    # It takes several changes at once, which no step on a production run may make.
+    if study.evidence.step_from is None and any(now.get(key, 1) > 1 for key in EXECUTORS):
         merged = scaled(now, 2, EXECUTOR_CORES, EXECUTOR_MEMORY, "spark.executor.memoryOverhead")
         halved = {key: now[key] // 2 for key in EXECUTORS if key in now}
         why = "Larger executors share their start-up, their caches and their broadcasts."
@@ -71,17 +72,13 @@ def _rules_of_thumb(study: Study, best: Trial, now: Numbers, may_grow: bool) -> 
     if may_grow:
         yield Move("more-cores", scaled(now, 2, EXECUTOR_CORES), "More tasks run at once.")
         yield Move("more-executors", scaled(now, 2, *EXECUTORS), "More tasks run at once.")
-        heap = EXECUTOR_MEMORY if EXECUTOR_MEMORY in space else DRIVER_MEMORY
-        yield Move("more-memory", scaled(now, 2, heap), "A larger heap spills and collects less.")
+        memory = execution_memory_key(study.plan.baseline)
+        yield Move("more-memory", scaled(now, 2, memory), "With more memory, tasks spill less.")
     slots = with_settings(study.plan.baseline, best.spec.settings).slots
     partitions = str(slots * min(16, math.ceil(seconds / _SECONDS_A_WAVE)))
-    fitted = {SHUFFLE_PARTITIONS: partitions}
-    if PARALLELISM in study.plan.baseline.conf or seconds > _SHORT_JOB_SECONDS:
-        fitted[PARALLELISM] = partitions
-    if seconds <= _SHORT_JOB_SECONDS:
-        fitted[diagnosis.ADAPTIVE] = "false"
+    fitted = dict.fromkeys(PARTITIONS, partitions)
     if not any(trial.spec.origin == "fit-partitions" for trial in study.searched):
-        why = f"Whole waves of tasks on {slots} slots, and few for a short job, where each task's overhead shows."
+        why = f"The job runs for {seconds:.0f} s on {slots} slots, and each task has an overhead of its own."
         yield Move("fit-partitions", space.given(fitted), why)
     why = "A batch job has no use for the default collector's short pauses."
     yield Move("throughput-collector", space.given(diagnosis.THROUGHPUT_COLLECTOR), why)

@@ -109,7 +109,7 @@ def _worth_repeating(study: Study) -> Trial | None:
         return None
     repeated = {trial.spec.repeats for trial in study.trials}
     lost = (t for t in study.searched if says_nothing(t) and t.spec.settings and t.spec.number not in repeated)
-    return next((t for t in lost if not study.plan.objection(t.spec.settings)), None)
+    return next((t for t in lost if not study.objection(t.spec.settings)), None)
 
 
 def _candidate(study: Study) -> Trial | None:
@@ -141,7 +141,7 @@ def _confirm(study: Study, candidate: Trial) -> Action:
     stopped = any(run.status.cause == Cause.BUDGET_SPENT for run in runs)
     if stopped or not budget.expected(study, settings).within(budget.left(study)):
         return conclude(study, unproven="the budget ran out")
-    if objection := study.plan.objection(settings):
+    if objection := study.objection(candidate.spec.settings):
         return conclude(study, unproven=objection)
     origin = "candidate" if settings else "baseline"
     repeats = runs[-1].spec.number if is_retry else None

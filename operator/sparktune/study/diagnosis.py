@@ -4,37 +4,36 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from sparktune import safety
+from sparktune.analysis.memory import MUCH_GC, execution_memory_key, heap_key
 from sparktune.api.metrics import RunMetrics
 from sparktune.api.trial import Trial
+from sparktune.safety.memory import MARGIN
 from sparktune.spark.catalogue import (
-    DRIVER_MEMORY,
+    ADAPTIVE,
+    BROADCAST_THRESHOLD,
     EXECUTOR_CORES,
-    EXECUTOR_MEMORY,
     EXECUTORS,
+    MEMORY_FRACTION,
+    OFF_HEAP,
     PARALLELISM,
-    SHUFFLE_PARTITIONS,
 )
 from sparktune.spark.edits import with_settings
 from sparktune.study.exploration import Move, Numbers, scaled
 from sparktune.study.history import Study
-from sparktune.study.relevance import MUCH_GC, working_share
+from sparktune.study.relevance import working_share
 
-ADAPTIVE = "spark.sql.adaptive.enabled"
 ADVISORY_SIZE = "spark.sql.adaptive.advisoryPartitionSizeInBytes"
 SPLIT_SIZE = "spark.sql.files.maxPartitionBytes"
 THROUGHPUT_COLLECTOR = {f"spark.{role}.extraJavaOptions": "-XX:+UseParallelGC" for role in ("driver", "executor")}
 KRYO = {"spark.serializer": "org.apache.spark.serializer.KryoSerializer"}
-_BROADCAST_LIMIT = "spark.sql.autoBroadcastJoinThreshold"
-_MEMORY_FRACTION = "spark.memory.fraction"
 
-_RESERVED_HEAP_MIB = 300
 _TASK_MIB = 64
 _LONGEST_TASK_SECONDS = 60
 _SHORT_STAGE_SECONDS = 3
 _SKEWED = 3
 _WARM_UP_SECONDS = 5
 _BUSY = 0.35
-_MEMORY_MARGIN = 3
 
 
 def first_step(study: Study, trial: Trial, metrics: RunMetrics) -> list[Move]:
@@ -42,7 +41,7 @@ def first_step(study: Study, trial: Trial, metrics: RunMetrics) -> list[Move]:
     now = study.plan.space.numbers(trial.spec.settings)
     sizes = list(_Reading(study, trial, metrics, now).sizes())
     resized = now | {key: number for move in sizes for key, number in move.changes.items()}
-    fitted = study.plan.space.numbers(study.plan.fit(resized, trial.spec.settings) or trial.spec.settings)
+    fitted = study.plan.space.numbers(study.plan.fit(resized, trial.spec.settings, study.evidence) or trial.spec.settings)
     return [*sizes, *_Reading(study, trial, metrics, fitted).plain_faults()]
 
 
@@ -66,7 +65,7 @@ class _Reading:
 
     @property
     def heap_key(self) -> str:
-        return DRIVER_MEMORY if self.study.plan.baseline.local_threads else EXECUTOR_MEMORY
+        return heap_key(self.study.plan.baseline)
 
     @property
     def spills(self) -> bool:
@@ -85,13 +84,13 @@ class _Reading:
             return
         if (working := working_share(metrics, seconds)) > _BUSY:
             why = f"Every slot was busy for {working:.0%} of the run."
-            if self.now.get(EXECUTOR_CORES, math.inf) <= 2 and self._heap_needed() * 2 <= self._heap():
+            if self.now.get(EXECUTOR_CORES, math.inf) <= 2 and self._heap_holds_twice_the_cores():
                 yield Move("more-cores", scaled(self.now, 2, EXECUTOR_CORES), why)
             else:
                 yield Move("more-executors", scaled(self.now, 2, *EXECUTORS), why)
         if self.spills:
             why = f"Tasks spilled {metrics.spill_mib:.0f} MiB to disk."
-            yield Move("more-memory", scaled(self.now, 2, self.heap_key), why)
+            yield Move("more-memory", scaled(self.now, 2, execution_memory_key(self.study.plan.baseline)), why)
         elif metrics.gc_share > MUCH_GC:
             why = f"Garbage collection took {metrics.gc_share:.0%} of task time."
             yield Move("more-memory", scaled(self.now, 2, self.heap_key), why)
@@ -117,15 +116,15 @@ class _Reading:
         if metrics.sql and metrics.reduces and stage_seconds < _SHORT_STAGE_SECONDS and not self.skewed:
             why = f"Stages took {stage_seconds:.1f} s on average: too short to repay planning again after each."
             yield Move("plan-once", space.given({ADAPTIVE: "false"}), why)
-        if metrics.shuffle_joins and self.now.get(_BROADCAST_LIMIT, math.inf) < _TASK_MIB:
+        if metrics.shuffle_joins and self.now.get(BROADCAST_THRESHOLD, math.inf) < _TASK_MIB:
             why = f"Joins shuffled both of their sides, in a run that shuffled {metrics.shuffle_mib:.0f} MiB."
-            yield Move("broadcast-joins", {_BROADCAST_LIMIT: _TASK_MIB}, why)
+            yield Move("broadcast-joins", {BROADCAST_THRESHOLD: _TASK_MIB}, why)
         if not metrics.sql and (metrics.shuffle_mib or metrics.caches):
             why = f"RDDs shuffled {metrics.shuffle_mib:.0f} MiB, and Kryo serialises them faster than Java does."
             yield Move("kryo", space.given(KRYO), why)
         if self.spills and metrics.gc_share <= MUCH_GC:
             why = f"Tasks spilled {metrics.spill_mib:.0f} MiB while the heap had room."
-            yield Move("more-working-memory", space.given({_MEMORY_FRACTION: "0.8"}), why)
+            yield Move("more-working-memory", space.given({MEMORY_FRACTION: "0.8"}), why)
         if metrics.idle_share > 0.25:
             why = f"{metrics.idle_share:.0%} of the cores had no task while stages ran."
             yield Move("no-locality-wait", space.given({"spark.locality.wait": "0s"}), why)
@@ -134,13 +133,13 @@ class _Reading:
 
     def _partitions(self) -> Iterator[Move]:
         metrics, slots = self.metrics, self.slots
-        key = SHUFFLE_PARTITIONS if metrics.sql else PARALLELISM
+        key = self.study.plan.baseline.shuffle_partitions_key if metrics.sql else PARALLELISM
         if not (metrics.reduces or metrics.shuffle_mib) or key not in self.now:
             return
         heaviest = metrics.reduces
         by_time = heaviest.tasks * heaviest.task_seconds / _LONGEST_TASK_SECONDS if heaviest else 0
         tasks = max(metrics.largest_shuffle_mib / _TASK_MIB, by_time, 1)
-        why = f"The largest shuffle is {metrics.largest_shuffle_mib:.0f} MiB, to be shared among {slots} slots."
+        why = f"The largest shuffle is {math.ceil(metrics.largest_shuffle_mib)} MiB, to be shared among {slots} slots."
         if self.spills and heaviest:
             tasks = max(tasks, 2 * heaviest.tasks)
             why = f"Tasks spilled {metrics.spill_mib:.0f} MiB, with {heaviest.tasks} in the heaviest shuffle stage."
@@ -164,15 +163,14 @@ class _Reading:
             several = max(self.now.get(key, 0) for key in EXECUTORS) > 1
             keys = EXECUTORS if several else (EXECUTOR_CORES,)
             yield Move("fewer-executors" if several else "fewer-cores", scaled(self.now, share, *keys), why)
-        pressed = metrics.spill_mib or metrics.caches or metrics.gc_share > MUCH_GC
-        if not pressed and self._heap_needed() < 0.75 * self._heap() < math.inf:
-            why = f"Nothing spilled, and the largest task held {metrics.peak_task_mib:.0f} MiB."
-            yield Move("less-memory", {self.heap_key: max(self._heap_needed(), self._heap() / 4)}, why)
+        need = self.study.evidence.memory
+        for key, name, peak in ((self.heap_key, "heap", need.heap_mib), (OFF_HEAP, "off-heap memory", need.off_heap_mib)):
+            # It asks for a quarter, and the safety check raises that to what the runs have shown a need for.
+            if peak and not need.ran_out and MARGIN * peak < 0.75 * self.now.get(key, 0):
+                why = f"Nothing spilled, and an executor needed at most {peak:.0f} MiB of {name}."
+                yield Move("less-off-heap" if key == OFF_HEAP else "less-memory", scaled(self.now, 0.25, key), why)
 
-    def _heap(self) -> float:
-        return self.now.get(self.heap_key, math.inf)
-
-    def _heap_needed(self) -> float:
-        tasks = self.study.plan.baseline.local_threads or self.now.get(EXECUTOR_CORES, 1)
-        working = self.metrics.peak_task_mib * tasks / self.now.get(_MEMORY_FRACTION, 0.6)
-        return max(2 * _RESERVED_HEAP_MIB, _RESERVED_HEAP_MIB + _MEMORY_MARGIN * working)
+    def _heap_holds_twice_the_cores(self) -> bool:
+        plan = self.study.plan
+        doubled = plan.space.settings(self.now | scaled(self.now, 2, EXECUTOR_CORES))
+        return all(each.key != self.heap_key for each in safety.check(plan.baseline, doubled, self.study.evidence))

@@ -51,7 +51,9 @@ def generator(study: Study) -> np.random.Generator:
 
 def launchable(study: Study, numbers: Numbers) -> Settings | None:
     """`numbers` clipped to what may be launched, unless that has been tried."""
-    settings = study.plan.fit(numbers, study.incumbent.spec.settings if study.incumbent else {})
+    anchor = study.evidence.step_from or (study.incumbent.spec.settings if study.incumbent else {})
+    acting = {key: number for key, number in numbers.items() if key not in study.idle_keys or key in anchor}
+    settings = study.plan.fit(acting, anchor, study.evidence)
     return None if any(trial.spec.settings == settings for trial in study.trials) else settings
 
 

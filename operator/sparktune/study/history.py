@@ -1,11 +1,16 @@
 """A plan and its trials so far, and the questions that every decision asks of them."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
+from sparktune import safety
+from sparktune.analysis.memory import need_after
+from sparktune.api.history import MemoryNeed
 from sparktune.api.trial import Cause, Outcome, Role, Trial
+from sparktune.spark.catalogue import Settings
 from sparktune.study.plan import Plan
+from sparktune.study.relevance import IDLE, relevance
 
 MOST_SLOWDOWN = 1.1
 """How much slower than the baseline a cost result may be when there is no deadline."""
@@ -40,6 +45,35 @@ class Study:
     trials: list[Trial]
     """In order of launch."""
     elapsed_seconds: float = 0
+    given_evidence: safety.Evidence | None = None
+    """For a policy, which knows more of its job than these trials show."""
+
+    @cached_property
+    def evidence(self) -> safety.Evidence:
+        """Only runs of the user's own settings count, so that what is safe does not shift with each step."""
+        if self.given_evidence:
+            return self.given_evidence
+        own, need = [trial.status for trial in self.trials if not trial.spec.settings], MemoryNeed()
+        for status in own:
+            need = need_after(need, self.plan.baseline, status)
+        waited = (Cause.EXECUTORS_UNSCHEDULABLE, Cause.FEWER_EXECUTORS)
+        return safety.Evidence(
+            self.plan.named,
+            need,
+            [run.telling_metrics for run in own if run.telling_metrics and run.outcome == Outcome.SUCCEEDED],
+            nodes_ran_out=any(trial.status.cause in waited for trial in self.trials),
+        )
+
+    @cached_property
+    def idle_keys(self) -> set[str]:
+        """The settings that no run has given anything to act on, other than those that the user names."""
+        shown = list(filter(None, (relevance(trial) for trial in self.trials if measured(trial))))
+        unnamed = self.plan.space.parameters.keys() - self.plan.named.keys()
+        return {key for key in unnamed if shown and all(run.get(key, 1) <= IDLE for run in shown)}
+
+    def objection(self, settings: Settings) -> str | None:
+        """Why these settings may not be run again or published, if so."""
+        return self.plan.objection(settings, replace(self.evidence, step_from=None))
 
     @cached_property
     def running(self) -> list[Trial]:
@@ -102,7 +136,7 @@ class Study:
             measured(trial)
             and not trial.status.memory_loss
             and (trial.status.seconds or 0) <= self.allowed_seconds
-            and not self.plan.objection(trial.spec.settings)
+            and not self.objection(trial.spec.settings)
         )
 
     def preferred(self, trials: list[Trial]) -> Trial | None:
@@ -119,4 +153,5 @@ class Study:
         return min((trial for trial in trials if self.score(trial) <= lowest * (1 + NOISE)), key=burden, default=None)
 
     def before(self, trial: Trial) -> "Study":
-        return Study(self.plan, [t for t in self.trials if t.spec.number < trial.spec.number])
+        earlier = [t for t in self.trials if t.spec.number < trial.spec.number]
+        return Study(self.plan, earlier, given_evidence=self.given_evidence)

@@ -8,8 +8,10 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+from sparktune import safety
 from sparktune.api.job import JobSpec
 from sparktune.errors import Refusal
+from sparktune.safety.search_space import safe_space
 from sparktune.spark import units
 from sparktune.spark.application import Application, Json
 from sparktune.spark.capacity import Capacity, Room
@@ -22,6 +24,8 @@ from sparktune.spark.redaction import Redactor
 from sparktune.spark.source import Source, check_tunable, with_environment
 from sparktune.spark.space import Space
 from sparktune.workloads import builtin
+
+_PROGRESS_TIMEOUT = "30m"
 
 
 @dataclass(frozen=True)
@@ -60,6 +64,8 @@ class Plan:
     prices: Prices
     room: Room
     notes: list[str]
+    named: dict[str, safety.Range]
+    """The settings that `parameters` asks to have searched."""
     _sizes: dict[frozenset[tuple[str, str]], Footprint] = field(default_factory=dict, compare=False)
 
     @property
@@ -74,6 +80,10 @@ class Plan:
     def deadline_seconds(self) -> float | None:
         deadline = self.spec.objective.deadline
         return units.duration_seconds(deadline) if deadline else None
+
+    @property
+    def progress_timeout_seconds(self) -> float:
+        return units.duration_seconds(self.spec.budget.progress_timeout or _PROGRESS_TIMEOUT)
 
     @cached_property
     def budget_key(self) -> str:
@@ -128,28 +138,49 @@ class Plan:
         """What a second costs with these settings, over the baseline's."""
         return self.prices.a_second(self.size(settings).total) / self.prices.a_second(self.size({}).total)
 
-    def objection(self, settings: Settings) -> str | None:
-        """Why these settings may not be launched, if so."""
+    def misfit(self, settings: Settings) -> str | None:
+        """Why the limits or the cluster cannot hold these settings, if so."""
         size = self.size(settings)
         if not size.total.within(self.limits):
-            return f"it asks for {size.total}, and the limits are {self.limits}"
-        # An autoscaler may add nodes, so what the user already asks for is not held against today's.
-        if size.executors > self.room.executors_on_nodes(size) and not size.total.within(self.size({}).total):
-            return f"the nodes cannot hold {size.executors} executors of {size.executor.requests}"
+            return f"it asks for {size.total}, and spec.limits allows {self.limits}"
         return self.room.objection(size)
 
-    def fit(self, numbers: dict[str, float], anchor: Settings) -> Settings | None:
+    def objection(self, settings: Settings, evidence: safety.Evidence | None = None) -> str | None:
+        """Why these settings may not be launched, if so. With no evidence, why they never may."""
+        violations = safety.check(self.baseline, settings, evidence or safety.Evidence(self.named))
+        if violation := next((each for each in violations if evidence or each.lasting), None):
+            return str(violation)
+        size = self.size(settings)
+        # Until executors have waited in vain, an autoscaler may add nodes for them.
+        grows = evidence and evidence.nodes_ran_out and not size.total.within(self.size({}).total)
+        if grows and size.executors > self.room.executors_on_nodes(size):
+            return f"the nodes cannot hold {size.executors} executors of {size.executor.requests}, and none were added"
+        return self.misfit(settings)
+
+    def fit(self, numbers: dict[str, float], anchor: Settings, evidence: safety.Evidence | None = None) -> Settings | None:
         """The nearest settings that may be launched, drawing sizes back towards `anchor`'s."""
-        start = self.space.numbers(anchor)
+        start, evidence = self.space.numbers(anchor), evidence or safety.Evidence(self.named)
         for share in (1, 0.8, 0.6, 0.4, 0.2, 0):
             drawn = {
                 key: start[key] + (number - start[key]) * share if key in SIZING and number > start[key] else number
                 for key, number in numbers.items()
             }
-            settings = without_inert(self.baseline, self.space.settings(drawn))
-            if not self.objection(settings):
+            settings = without_inert(self.baseline, self._made_safe(drawn, evidence))
+            if not self.objection(settings, evidence):
                 return settings
         return None
+
+    def _made_safe(self, numbers: dict[str, float], evidence: safety.Evidence) -> Settings:
+        settings = self.space.settings(numbers)
+        # Mending one value can bring up another, as a heap that goes back up allows a larger broadcast.
+        for _ in range(3):
+            violations = [each for each in safety.check(self.baseline, settings, evidence) if each.key in self.space]
+            if not violations:
+                break
+            own = self.space.numbers({})
+            nearest = {each.key: own[each.key] if each.nearest is None else each.nearest for each in violations}
+            settings = self.space.settings(self.space.numbers(settings) | nearest)
+        return settings
 
 
 def make_plan(
@@ -160,7 +191,7 @@ def make_plan(
     local_threads: int | None = None,
 ) -> Plan:
     original = Application(source.spec, local_threads)
-    check_tunable(original)
+    check_tunable(original, bool(spec.workload.runs_to_completion))
     overridden = spec.workload.trial_overrides.spark_conf
     if resizing := sorted(overridden.keys() & SIZING):
         raise Refusal(
@@ -177,6 +208,8 @@ def make_plan(
     wishes = {key: Wish(wish.min, wish.max, wish.pinned) for key, wish in spec.parameters.items()}
     wishes |= {key: Wish(pinned=True) for key in overridden}
     space, space_notes = build_space(baseline, wishes, str(source.annotations))
+    named = {key: _range(space, key, wish) for key, wish in wishes.items() if key in space}
+    space, safety_notes = safe_space(baseline, space, safety.Evidence(named))
     asked = footprint(baseline).total
     default = builtin.LIMITS[spec.workload.hibench.size] if spec.workload.hibench else asked
     limits = _limits(spec, Resources(max(default.cores, asked.cores), max(default.memory_mib, asked.memory_mib)))
@@ -185,11 +218,16 @@ def make_plan(
             "LimitsTooTight", f"the baseline asks for {asked}, over the limits of {limits}: raise spec.limits"
         )
     room = capacity.room_for(baseline)
-    plan = Plan(spec, source, original, baseline, space, limits, prices, room, notes + space_notes)
+    plan = Plan(spec, source, original, baseline, space, limits, prices, room, notes + space_notes + safety_notes, named)
     least = plan.size(space.settings({key: parameter.low for key, parameter in space.parameters.items()})).total
     if not least.within(limits):
         raise Refusal("LimitsTooTight", f"spec.parameters asks for at least {least}, over the limits of {limits}")
     return plan
+
+
+def _range(space: Space, key: str, wish: Wish) -> safety.Range:
+    read = space.parameters[key].setting.read
+    return safety.Range(*(None if end is None else read(end) for end in (wish.low, wish.high)))
 
 
 def _limits(spec: JobSpec, default: Resources) -> Resources:

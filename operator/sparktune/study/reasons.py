@@ -6,14 +6,9 @@ from sparktune.study.history import Study
 
 
 def changes(study: Study, settings: Settings) -> list[Change]:
-    parameters = study.plan.space.parameters
+    before = study.plan.in_force({})
     return [
-        Change(
-            key=key,
-            before=parameters[key].setting.write(parameters[key].baseline),
-            after=value,
-            reason=_reason(study, settings, key),
-        )
+        Change(key=key, before=before.get(key, ""), after=value, reason=_reason(study, settings, key))
         for key, value in settings.items()
     ]
 
@@ -24,6 +19,6 @@ def _reason(study: Study, settings: Settings, key: str) -> str:
     for trial in reversed([*study.before(found).searched, found]):
         if trial.spec.settings.get(key) == settings[key] and key in trial.spec.reasons:
             return trial.spec.reasons[key]
-    if study.plan.space.parameters[key].forced:
+    if key in study.plan.space and study.plan.space.parameters[key].forced:
         return "spec.parameters leaves out the job's own value."
     return f"One of the settings of trial {found.spec.number} ({found.spec.origin}). It was not tried alone."

@@ -2,14 +2,14 @@
 
 import math
 
+from sparktune.analysis.memory import MUCH_GC
 from sparktune.api.metrics import RunMetrics
 from sparktune.api.trial import Trial
-from sparktune.spark.catalogue import DRIVER_MEMORY, EXECUTOR_MEMORY
+from sparktune.spark.catalogue import DRIVER_MEMORY, EXECUTOR_MEMORY, OFF_HEAP
 from sparktune.spark.effects import EFFECTS, HEAP_A_SLOT, SLOTS, TOTAL_HEAP
 
 IDLE = 0.1
 """The relevance of a setting that the job gave nothing to act on."""
-MUCH_GC = 0.08
 _LEAST_SHUFFLE_MIB = 1
 
 
@@ -34,7 +34,7 @@ def relevance(trial: Trial | None) -> dict[str, float]:
         "memoryPressure": 1 if pressed else 0.5 if metrics.caches else IDLE,
     }
     found = {name: min(done[need] for need in effect.needs) for name, effect in EFFECTS.items() if effect.needs}
-    found |= dict.fromkeys((HEAP_A_SLOT, TOTAL_HEAP, EXECUTOR_MEMORY, DRIVER_MEMORY), 1.5 if pressed else 0.3)
+    found |= dict.fromkeys((HEAP_A_SLOT, TOTAL_HEAP, EXECUTOR_MEMORY, DRIVER_MEMORY, OFF_HEAP), 1.5 if pressed else 0.3)
     return found | {SLOTS: max(0.3, 3 * working_share(metrics, trial.status.seconds or 0))}
 
 

@@ -47,7 +47,7 @@ def failure(reason: str, message: str) -> Result:
 def conclude(study: Study, unproven: str | None = None) -> Result:
     """`unproven` says why a candidate's confirmation cannot go on."""
     states = confirmations(study)
-    if winners := [state for state in states if state.won and not study.plan.objection(state.candidate.spec.settings)]:
+    if winners := [state for state in states if state.won and not study.plan.misfit(state.candidate.spec.settings)]:
         return _won(
             study,
             max(winners, key=lambda s: s.evidence.gain if s.evidence else -study.objective(s.candidate)),

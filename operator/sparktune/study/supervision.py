@@ -2,7 +2,8 @@
 
 import math
 
-from sparktune.api.trial import Cause, Outcome, Role, Trial, TrialStatus
+from sparktune.api.metrics import RunMetrics
+from sparktune.api.trial import Cause, Outcome, Role, Trial, TrialSpec, TrialStatus
 from sparktune.spark import units
 from sparktune.study import budget, neighbours
 from sparktune.study.history import SEARCH_ROLES, Study, measured
@@ -10,7 +11,10 @@ from sparktune.study.history import SEARCH_ROLES, Study, measured
 _WELL_PAST_BEST = 2.0
 _WELL_PAST_ALLOWED = 1.5
 _GRACE_SECONDS = 10
+_WELL_PAST_BASELINE = 4.0
 _IMPLAUSIBLE_SHARE = 0.2
+_SAME_WORK_SHARE = 0.5
+"""The driver's REST API misses the end of a run, and a broadcast can let a scan skip files."""
 
 
 def stop_cause(study: Study, trial: Trial, lookahead_seconds: float) -> tuple[Cause, str] | None:
@@ -25,6 +29,11 @@ def stop_cause(study: Study, trial: Trial, lookahead_seconds: float) -> tuple[Ca
         return Cause.BUDGET_SPENT, "Stopped to keep within the budget."
     if trial.spec.settings and trial.status.memory_loss:
         return trial.status.memory_loss, "Stopped at its first loss to memory: it could never be published."
+    if (idle := trial.status.seconds_without_progress or 0) > study.plan.progress_timeout_seconds:
+        return Cause.NO_PROGRESS, (
+            f"It finished no task and read no data for {units.duration_text(idle)}. "
+            "If the job is meant to be quiet for so long, raise spec.budget.progressTimeout."
+        )
     if trial.status.run_seconds > (limit := cutoff_seconds(study, trial)):
         return Cause.CUT_OFF, f"Stopped after {units.duration_text(limit)}, well past the best run."
     return None
@@ -33,6 +42,8 @@ def stop_cause(study: Study, trial: Trial, lookahead_seconds: float) -> tuple[Ca
 def cutoff_seconds(study: Study, trial: Trial) -> float:
     """On the clock of `run_seconds`, which is the only one that can be read in mid-run."""
     best = study.best
+    if not trial.spec.settings and study.baseline:
+        return _WELL_PAST_BASELINE * study.baseline.status.run_seconds + _GRACE_SECONDS
     if not trial.spec.settings or not best:
         return math.inf
     confirming = trial.spec.role == Role.CONFIRMATION
@@ -42,6 +53,18 @@ def cutoff_seconds(study: Study, trial: Trial) -> float:
         rates = [study.plan.prices.a_second(study.plan.size(t.spec.settings).total) for t in (yardstick, trial)]
         seconds = min(seconds * rates[0] / rates[1], study.allowed_seconds * _WELL_PAST_ALLOWED)
     return max(seconds, yardstick.status.seconds or 0) + _untimed_seconds(study) + _GRACE_SECONDS
+
+
+def is_looked_into(study: Study, trial: Trial) -> bool:
+    """Giving metrics costs a run time, and a comparison must be of the runs that the user will have."""
+    return trial.spec.role != Role.CONFIRMATION or not (trial.spec.settings or study.baseline)
+
+
+def most_seconds(study: Study, spec: TrialSpec) -> float:
+    """How long a trial that starts now can run within the budget, even if nothing watches it."""
+    left, cores = budget.left(study), study.plan.size(spec.settings).total.cores
+    sharing = study.plan.spec.parallelism if spec.role == Role.TRAINING else 1
+    return min(left.seconds, left.core_hours * 3600 / cores / sharing)
 
 
 def review(study: Study, trial: Trial) -> TrialStatus:
@@ -80,9 +103,20 @@ def _wrong_work(study: Study, trial: Trial, status: TrialStatus) -> tuple[Cause,
         return None
     cores = [study.plan.size(t.spec.settings).total.cores for t in (reference, trial)]
     floor = (reference.status.seconds or 0) * _IMPLAUSIBLE_SHARE * min(1, cores[0] / cores[1])
-    if (status.seconds or 0) < floor:
-        return (
-            Cause.IMPLAUSIBLY_FAST,
-            "It ended too soon to have done the baseline's work. Did its output exist?",
-        )
-    return None
+    if (status.seconds or 0) >= floor:
+        return None
+    # A confirmation run has no metrics, so the run that found its settings speaks for it.
+    twins = [each.status for each in study.searched if each.spec.settings == trial.spec.settings and measured(each)]
+    shown = [run.metrics for run in [status, *twins] if run.metrics]
+    expected = reference.status.telling_metrics
+    if expected and shown and _did_the_work(shown[0], expected):
+        return None
+    return Cause.IMPLAUSIBLY_FAST, "It ended too soon, and nothing shows that it did the baseline's work. Did its output exist?"
+
+
+def _did_the_work(run: RunMetrics, baseline: RunMetrics) -> bool:
+    """Going by what was read, since tasks and shuffles follow the settings. A job may make its own input, though."""
+    for name in ("input_records", "input_mib", "stages"):
+        if expected := getattr(baseline, name):
+            return bool((getattr(run, name) or 0) > _SAME_WORK_SHARE * expected)
+    return False

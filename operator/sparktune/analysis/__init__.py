@@ -1,0 +1,1 @@
+"""What a job's runs say about it. No I/O."""

@@ -1,0 +1,29 @@
+"""Whether a change of settings may run. Trials, policies, the webhook and `apply` all ask `check`."""
+
+from sparktune.safety import dependencies, memory, partitions, protections, steps
+from sparktune.safety.change import Change, Evidence, Range, Violation
+from sparktune.spark.application import Application
+from sparktune.spark.catalogue import Settings
+
+__all__ = ["Evidence", "Range", "Violation", "check"]
+
+_RULES = (
+    dependencies.serializer,
+    dependencies.codec,
+    dependencies.initial_heap,
+    protections.stay_on,
+    memory.heap,
+    memory.off_heap,
+    memory.unmeasured,
+    memory.fraction,
+    memory.broadcast_threshold,
+    partitions.unset_parallelism,
+    partitions.room_to_grow,
+    steps.bounded,
+)
+
+
+def check(application: Application, change: Settings, evidence: Evidence) -> list[Violation]:
+    """The reasons why `change` may not be made to the user's `application`, or none."""
+    proposed = Change(application, change, evidence)
+    return [violation for rule in _RULES for violation in rule(proposed)] if change else []

@@ -1,0 +1,55 @@
+"""Settings that the job's own code, its libraries or its JVM options depend on."""
+
+import json
+import re
+from collections.abc import Iterator
+
+from sparktune.safety.change import Change, Violation
+from sparktune.spark import units
+from sparktune.spark.application import ROLES, Application, dig
+from sparktune.spark.catalogue import CATALOGUE
+
+_SERIALIZER, _CODEC = "spark.serializer", "spark.io.compression.codec"
+_NEEDS_KRYO = re.compile(r"hudi|hoodie|sedona|geomesa|geotrellis|celeborn|uniffle", re.I)
+_NATIVE_ENGINES = re.compile(r"gluten|comet|auron|blaze|rapids|com\.nvidia\.spark", re.I)
+_INITIAL_HEAP = re.compile(r"-(?:Xms|Xmn|XX:(?:InitialHeapSize|MinHeapSize|NewSize)=)(\d+[kKmMgGtT]?)\b")
+
+
+def serializer(change: Change) -> Iterator[Violation]:
+    if not change.sets(_SERIALIZER):
+        return
+    if (library := _uses(change.app, _NEEDS_KRYO)) and "Kryo" not in change.settings[_SERIALIZER]:
+        yield Violation(_SERIALIZER, f"{library} needs Kryo", lasting=True)
+    elif not change.names(_SERIALIZER) and (_SERIALIZER in change.app.conf or library):
+        yield Violation(_SERIALIZER, "the job may depend on the serializer that it has", lasting=True)
+    elif "Kryo" in change.settings[_SERIALIZER] and change.app.flag("spark.kryo.registrationRequired"):
+        yield Violation(_SERIALIZER, "Kryo would refuse every class that the job has not registered", lasting=True)
+
+
+def codec(change: Change) -> Iterator[Violation]:
+    if not (change.sets(_CODEC) and (engine := _uses(change.app, _NATIVE_ENGINES))):
+        return
+    if change.settings[_CODEC] == "snappy" or not change.names(_CODEC):
+        yield Violation(_CODEC, f"a native engine ({engine}) has only some of Spark's codecs", lasting=True)
+
+
+def initial_heap(change: Change) -> Iterator[Violation]:
+    for role in ROLES:
+        if (key := f"spark.{role}.memory") not in change.settings or change.after(key) >= change.before(key):
+            continue
+        # Options reach a JVM from the conf, from a typed field and from the environment.
+        options = [value for name, value in change.app.conf.items() if role in name]
+        found = _INITIAL_HEAP.findall(json.dumps([options, dig(change.app.spec, role)], default=str))
+        least = max((units.size_bytes(size, "b") / units.MIB for size in found), default=0)
+        if change.after(key) < least:
+            reason = f"the {role}'s Java options start its heap at {least:.0f} MiB, and no JVM starts with less"
+            step = CATALOGUE[key].step
+            yield Violation(key, reason, min(-(-least // step) * step, change.before(key)), lasting=True)
+
+
+def _uses(app: Application, libraries: re.Pattern[str]) -> str | None:
+    """The first of `libraries` that the job shows a sign of."""
+    classes = [value for key, value in app.conf.items() if key.startswith(("spark.sql.catalog.", "spark.kryo."))]
+    signs = [*app.libraries, *app.conf, *classes, app.main_file, app.spec.get("mainClass"), app.spec.get("image")]
+    match = libraries.search(" ".join(map(str, signs)))
+    return match[0].capitalize() if match else None

@@ -1,0 +1,48 @@
+"""A number of partitions is fixed while the input grows, so it is cut only as far as leaves room for that."""
+
+from collections.abc import Iterator
+
+from sparktune.safety.change import Change, Violation
+from sparktune.spark.catalogue import EXECUTOR_CORES, EXECUTORS, PARALLELISM, PARTITIONS
+
+FEWEST = 16
+_TASKS_A_SLOT = 2
+_TASK_MIB = 128
+_GROWTH, _GROWTH_IN_FORCE = 4, 2
+
+
+def unset_parallelism(change: Change) -> Iterator[Violation]:
+    if PARALLELISM in change.settings and PARALLELISM not in change.app.conf and not change.names(PARALLELISM):
+        reason = "while it is unset, a shuffle has as many partitions as its input, and so grows with it"
+        yield Violation(PARALLELISM, reason, lasting=True)
+
+
+def room_to_grow(change: Change) -> Iterator[Violation]:
+    for key in (key for key in PARTITIONS if key in change.settings):
+        if (asked := change.range(key).low) is not None:
+            yield from change.at_least(key, asked, "that is the min in parameters")
+        elif key == PARALLELISM and key not in change.app.conf:
+            seen = max((run.reduces.tasks for run in change.evidence.metrics if run.reduces), default=0)
+            yield from change.at_least(key, seen, f"a shuffle of the job has {seen} partitions while it is unset")
+        elif change.after(key) < (own := change.before(key)):
+            least, reason = _fewest(change, own)
+            yield from change.at_least(key, min(own, least), reason)
+
+
+def _fewest(change: Change, own: float) -> tuple[float, str]:
+    metrics = change.evidence.metrics
+    if any(run.spill_mib for run in metrics):
+        return own, "the job spills, and with fewer partitions each task would hold more"
+    usual = max(FEWEST, _TASKS_A_SLOT * _slots(change))
+    if not (shuffle := max((run.largest_shuffle_mib for run in metrics), default=0)):
+        return max(usual, own / 2), "no run has shown the size of the job's shuffles, so it is at most halved"
+    growth = _GROWTH_IN_FORCE if change.evidence.in_force else _GROWTH
+    least = max(usual, growth * shuffle / _TASK_MIB)
+    return least, f"{least:.0f} partitions are needed to keep the slots busy, and tasks small as the input grows"
+
+
+def _slots(change: Change) -> float:
+    app = change.app
+    executors = next((change.after(key) for key in EXECUTORS if key in change.settings), app.executors)
+    growth = max(1, executors) / max(1, app.executors) * change.after(EXECUTOR_CORES) / change.before(EXECUTOR_CORES)
+    return app.slots * growth

@@ -1,0 +1,56 @@
+"""Undoes what Kueue writes into an application when it admits it, so that a copy is queued afresh."""
+
+import json
+from contextlib import suppress
+
+from sparktune.spark.application import ROLES, Json, dig, merge
+
+JOB_UID_LABEL = "kueue.x-k8s.io/job-uid"
+_PREFIX = "kueue.x-k8s.io/"
+_SET_ON_ADMISSION = {f"{_PREFIX}{name}" for name in ("podset", "workload", "cluster-queue-name", "local-queue-name")}
+
+
+def admitted(manifest: Json) -> bool:
+    spec = manifest["spec"]
+    marks = {key for role in ROLES for part in ("labels", "annotations") for key in dig(spec, role, part) or {}}
+    managers = dig(manifest, "metadata", "managedFields") or []
+    wrote_pods = any(_is_kueue(entry) and dig(entry, "fieldsV1", "f:spec", "f:executor") for entry in managers)
+    return bool(marks & _SET_ON_ADMISSION) or wrote_pods
+
+
+def before_admission(spec: Json, manifest: Json, workload: Json | None) -> Json:
+    """`spec` with the user's own placement. Kueue's Workload holds that exactly; without one, it is pieced together."""
+    if not (workload or admitted(manifest)):
+        return spec
+    originals = {each["name"]: dig(each, "template", "spec") for each in dig(workload, "spec", "podSets") or []}
+    for role in (role for role in ROLES if role in spec):
+        selector = spec[role].pop("nodeSelector", {})
+        if original := originals.get(role):
+            own = (original.get("nodeSelector") or {}).keys()
+            spec[role]["tolerations"] = original.get("tolerations") or None
+        else:
+            own = _set_by_user(manifest, role).keys()
+        spec[role]["nodeSelector"] = {key: value for key, value in selector.items() if key in own} or None
+        if pod := dig(spec, role, "template", "spec"):
+            gates = [gate for gate in pod.get("schedulingGates", []) if not gate["name"].startswith(_PREFIX)]
+            pod["schedulingGates"] = gates or None
+    restored: Json = merge({}, spec)
+    return restored
+
+
+def _is_kueue(managed_fields: Json) -> bool:
+    return str(managed_fields.get("manager")).startswith("kueue")
+
+
+def _set_by_user(manifest: Json, role: str) -> Json:
+    """The node selector's keys that another manager than Kueue owns, or that kubectl applied."""
+    found: Json = {}
+    for entry in dig(manifest, "metadata", "managedFields") or []:
+        if not _is_kueue(entry):
+            found |= dig(entry, "fieldsV1", "f:spec", f"f:{role}", "f:nodeSelector") or {}
+    found = {key.removeprefix("f:"): value for key, value in found.items()}
+    with suppress(ValueError, TypeError):
+        applied = json.loads(dig(manifest, "metadata", "annotations", "kubectl.kubernetes.io/last-applied-configuration"))
+        # Kueue moves an application's own selector into each role's.
+        found |= (dig(applied, "spec", "nodeSelector") or {}) | (dig(applied, "spec", role, "nodeSelector") or {})
+    return found

@@ -1,0 +1,49 @@
+"""The labels and annotations by which schedulers and deploy tools find the objects that they own."""
+
+import re
+from typing import Any
+
+from sparktune.spark import units
+
+_DOMAINS = (
+    # Deploy tools, which prune what bears their label and is not in their manifests.
+    "argoproj.io fluxcd.io helm.sh kapp.k14s.io kubectl.kubernetes.io applyset.kubernetes.io config.k8s.io "
+    "configsync.gke.io configmanagement.gke.io cattle.io spinnaker.io skaffold.dev tanka.dev werf.io crossplane.io "
+    # Schedulers, which reattach to a run, stop it or clean it up.
+    "airflow.apache.org dagster prefect.io flyte.org tekton.dev pipelines.kubeflow.org kestra.io batch.kubernetes.io "
+    "sparkoperator.k8s.io sparktune.dev"
+)
+_KEYS = (
+    # Helm and Argo CD.
+    "app.kubernetes.io/instance app.kubernetes.io/managed-by app.kubernetes.io/version heritage release chart "
+    # Airflow.
+    "dag_id parent_dag_id task_id run_id try_number map_index execution_date logical_date already_checked "
+    "spark_kubernetes_operator kubernetes_pod_operator kubernetes_executor airflow-worker airflow_version "
+    "airflow_kpo_in_cluster "
+    # Flyte, Kubeflow Pipelines, DolphinScheduler, Livy, Kyuubi and Kubernetes' own Jobs.
+    "execution-id workflow-name task-name node-id shard-key pipeline/runid dolphinscheduler-label "
+    "dolphinscheduler-task-name spark-app-tag kyuubi-unique-tag controller-uid job-name "
+    # One run's place in a gang.
+    "yunikorn.apache.org/app-id applicationId scheduling.k8s.io/group-name scheduling.volcano.sh/group-name"
+)
+# What a user tells Kueue. It sets every other key of its domain itself, on one particular run.
+_ASKED_OF_KUEUE = "queue-name|priority-class|max-exec-time-seconds|podset-(required|preferred|slice|group)-.*"
+
+
+def _any_of(words: str) -> str:
+    return "|".join(map(re.escape, words.split()))
+
+
+_TRACKING = re.compile(
+    rf"([\w.-]+\.)?({_any_of(_DOMAINS)})/.*|{_any_of(_KEYS)}|kueue\.x-k8s\.io/(?!({_ASKED_OF_KUEUE})$).*"
+)
+
+
+def is_tracking(key: str) -> bool:
+    return bool(_TRACKING.fullmatch(key))
+
+
+def untracked(metadata: dict[str, Any] | None) -> dict[str, str]:
+    """Labels or annotations for a copy that nothing may take for the original. One with no value is dropped."""
+    given = (metadata or {}).items()
+    return {str(key): units.conf_text(value) for key, value in given if value is not None and not is_tracking(str(key))}
