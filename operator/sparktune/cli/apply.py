@@ -13,8 +13,8 @@ from sparktune.cli.tuning import read_job
 from sparktune.controllers.cluster import APPLICATIONS, CONFIG_MAP, Cluster
 from sparktune.controllers.output import JOB_ANNOTATION
 from sparktune.errors import Refusal
+from sparktune.safety.redaction import mask_manifest
 from sparktune.spark.application import Json, dig, merge
-from sparktune.spark.redaction import mask_manifest
 
 
 def run_apply(name: str, namespace: str | None, context: str | None, yes: bool, dry_run: bool, as_json: bool) -> None:

@@ -8,7 +8,7 @@ import urllib3
 
 from sparktune.controllers.cluster import ApiError, Cluster
 from sparktune.errors import Refusal
-from sparktune.spark.redaction import mask_text
+from sparktune.safety.redaction import mask_text
 
 
 @contextmanager

@@ -10,7 +10,7 @@ from sparktune.errors import Refusal
 from sparktune.learning.measured import Measured
 from sparktune.spark.catalogue import CATALOGUE
 from sparktune.spark.effects import measures
-from sparktune.spark.redaction import SENSITIVE_NAME
+from sparktune.spark.sensitive import SENSITIVE_NAME
 from sparktune.study.plan import digest
 
 _REQUIRED = ("workload", "size", "cluster", "seconds", "failed")

@@ -13,11 +13,11 @@ from sparktune.api.documents import find_application, find_job, name_of, read_do
 from sparktune.api.job import NOT_SAFE_MESSAGE, JobSpec
 from sparktune.cli.init import job_for
 from sparktune.errors import Refusal
+from sparktune.safety.redaction import mask_manifest
 from sparktune.spark.application import Json
 from sparktune.spark.capacity import Capacity
 from sparktune.spark.catalogue import CATALOGUE, Settings
 from sparktune.spark.footprint import Resources
-from sparktune.spark.redaction import mask_manifest
 from sparktune.spark.source import Source, trial_manifest
 from sparktune.study import budget
 from sparktune.study.history import Study

@@ -16,9 +16,9 @@ from sparktune.controllers.slots import Slots
 from sparktune.errors import Refusal
 from sparktune.runners.prometheus import Prometheus
 from sparktune.runners.promql import NoAnswer
+from sparktune.safety.redaction import Redactor
 from sparktune.spark.application import Json, dig
 from sparktune.spark.capacity import Capacity
-from sparktune.spark.redaction import Redactor
 from sparktune.study.plan import Prices
 
 _NODES_KEPT_SECONDS = 30

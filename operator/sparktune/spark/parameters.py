@@ -17,7 +17,7 @@ from sparktune.spark.catalogue import (
     Setting,
     Settings,
 )
-from sparktune.spark.redaction import SENSITIVE_NAME
+from sparktune.spark.sensitive import SENSITIVE_NAME
 from sparktune.spark.space import Parameter, Space
 
 

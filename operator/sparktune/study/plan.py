@@ -10,6 +10,7 @@ from typing import Any
 
 from sparktune.api.job import JobSpec
 from sparktune.errors import Refusal
+from sparktune.safety.redaction import Redactor
 from sparktune.spark import units
 from sparktune.spark.application import Application, Json
 from sparktune.spark.capacity import Capacity, Room
@@ -18,7 +19,6 @@ from sparktune.spark.edits import conf_patch, with_settings
 from sparktune.spark.effects import TASK_CPUS
 from sparktune.spark.footprint import Footprint, Resources, footprint
 from sparktune.spark.parameters import Wish, build_space, without_inert
-from sparktune.spark.redaction import Redactor
 from sparktune.spark.source import Source, check_tunable, with_environment
 from sparktune.spark.space import Space
 from sparktune.workloads import builtin

@@ -6,13 +6,10 @@ from typing import Any
 
 from sparktune.spark.application import Json
 from sparktune.spark.catalogue import CATALOGUE
+from sparktune.spark.sensitive import SENSITIVE_NAME
 
 MASK = "***"
-_WORDS = (
-    r"secret|passw(?:or)?d|passphrase|pwd|token|credential|jaas|authorization|signature|connection.?string"
-    r"|(?:access|account|api|private|encryption|license|licence).?key|(?<![a-z])(?:key|pass|sas|dsn|auth)(?![a-z0-9])"
-)
-SENSITIVE_NAME = re.compile(_WORDS, re.I)
+_WORDS = SENSITIVE_NAME.pattern
 # Each pattern's last group is the secret.
 _INSIDE_TEXT = [
     re.compile(pattern, re.I)
