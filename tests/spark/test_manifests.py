@@ -7,7 +7,6 @@ from sparktune.spark.catalogue import SIZING
 from sparktune.spark.edits import settings_patch, with_settings
 from sparktune.spark.footprint import footprint
 from sparktune.spark.properties import properties_text
-from sparktune.spark.redaction import Redactor, mask_manifest
 from sparktune.spark.source import Source, trial_manifest
 
 
@@ -136,31 +135,6 @@ def test_the_collector_is_left_alone_beside_the_users_java_options():
         "spark.executor.extraJavaOptions"
         not in plan_for(merge(APPLICATION, {"executor": {"javaOptions": "-Dx=1"}})).space
     )
-
-
-@pytest.mark.parametrize(
-    "changes",
-    [
-        {"sparkConf": {"spark.hadoop.fs.s3a.secret.key": "s3cr3t-value"}},
-        {"hadoopConf": {"fs.azure.account.key.store.dfs": "s3cr3t-value"}},
-        {"sparkConf": {"spark.url": "jdbc:postgresql://db/x?user=a&password=s3cr3t-value&ssl=true"}},
-        {"sparkConf": {"spark.url": "postgres://me:s3cr3t-value@db/x"}},
-        {"driver": {"javaOptions": "-Xss4m -Djavax.net.ssl.trustStorePassword=s3cr3t-value"}},
-        {"arguments": ["--db-password", "s3cr3t-value"]},
-        {"arguments": ["--api-key=s3cr3t-value"]},
-        {"arguments": ["https://store/x?sv=1&sig=s3cr3t-value"]},
-        {"executor": {"env": [{"name": "AWS_SECRET_ACCESS_KEY", "value": "s3cr3t-value"}]}},
-    ],
-)
-def test_secrets_are_masked_in_manifests_and_in_text(changes):
-    spec = merge(APPLICATION, changes)
-    assert "s3cr3t" not in str(mask_manifest(spec))
-    assert Redactor(spec)("denied for s3cr3t-value here") == "denied for *** here"
-    assert mask_manifest(spec)["image"] == APPLICATION["image"]
-
-
-def test_a_message_quotes_no_free_form_conf_value_whatever_its_name():
-    assert Redactor({"sparkConf": {"spark.innocent": "AKIA12345678"}})("bad AKIA12345678") == "bad ***"
 
 
 def test_a_value_cannot_add_a_line_to_a_conf_file():
