@@ -44,7 +44,10 @@ webhook:
 # Run metrics come from each driver's REST API, on its pod's address. A job's event log is fuller, and is
 # read instead where its spark.eventLog.dir is within a location listed here.
 eventLogs:
-  # Such as s3a://logs/spark, or file:///event-logs with `volume`. See docs/install.md for each store.
+  # A namespace can have only its own logs read. See docs/install.md for each store.
+  #   - s3a://logs/{namespace}                              # a folder for each namespace
+  #   - {location: s3a://sales-logs, namespaces: [sales]}   # only for these namespaces
+  #   - file:///event-logs                                  # shared: a log must name the run's namespace
   locations: []
   # A Secret whose keys become the operator's environment, such as AWS_ACCESS_KEY_ID.
   credentialsSecret: ""

@@ -13,7 +13,7 @@ from tests.support.scripted_spark import Script
 pytestmark = pytest.mark.usefixtures("operator")
 
 
-def event_log_of_a_spilling_job():
+def event_log_of_a_spilling_job(namespace):
     info = {"Stage ID": 0, "Stage Attempt ID": 0, "RDD Info": [], "Submission Time": 1000, "Completion Time": 91_000}
     metrics = {
         "Executor Run Time": 90_000,
@@ -26,6 +26,7 @@ def event_log_of_a_spilling_job():
         "Shuffle Write Metrics": {"Shuffle Bytes Written": 0},
     }
     events = [
+        {"Event": "SparkListenerEnvironmentUpdate", "Spark Properties": {"spark.kubernetes.namespace": namespace}},
         {
             "Event": "SparkListenerExecutorAdded",
             "Timestamp": 1,
@@ -39,9 +40,9 @@ def event_log_of_a_spilling_job():
     return "".join(json.dumps(event, separators=(",", ":")) + "\n" for event in events)
 
 
-def logging_to(folder):
+def logging_to(folder, namespace=None):
     folder.mkdir(parents=True, exist_ok=True)
-    (folder / "spark-1").write_text(event_log_of_a_spilling_job())
+    (folder / "spark-1").write_text(event_log_of_a_spilling_job(namespace))
     conf = {"spark.eventLog.enabled": "true", "spark.eventLog.dir": f"file://{folder}"}
     return {"template": merge(APPLICATION, {"sparkConf": conf}), "safeToRerun": True}
 
@@ -65,6 +66,16 @@ def test_an_event_log_that_the_chart_does_not_list_is_left_unread(team, tmp_path
     condition = team.finished()["MetricsKnown"]
     assert condition["status"] == "False" and "eventLogs.locations" in condition["message"]
     assert "metrics" not in team.trials()[0]["status"]
+
+
+@pytest.mark.parametrize(
+    ("folder", "own", "reason"),
+    [("shared-logs", True, "EventLogRead"), ("shared-logs", False, "NoMetrics"), ("event-logs", True, "NoMetrics")],
+)
+def test_only_a_namespaces_own_event_logs_are_read(team, plane, folder, own, reason):
+    workload = logging_to(plane.folder / folder / "other", team.name if own else "other")
+    team.tune(more_memory_helps, workload=workload, budget={"steps": 0})
+    assert team.finished()["MetricsKnown"]["reason"] == reason
 
 
 def test_a_model_trained_on_measured_runs_is_imported_used_and_exported(team, tmp_path):

@@ -11,6 +11,7 @@ import pytest
 import zstandard
 
 from sparktune.runners import driver_api, event_log, local
+from sparktune.runners.event_log_locations import EventLogsConfig
 from sparktune.runners.tally import MetricsUnknown
 from sparktune.spark.application import Application
 from tests.support import free_port
@@ -70,6 +71,7 @@ def ran(tmp_path_factory):
 def test_the_event_log_shows_what_the_job_was_written_to_do(ran):
     seen = ran.logged
     assert (seen.stages, seen.tasks, seen.reduces.tasks) == (3, TASKS, 8)
+    assert seen.input_records >= 301_000
     assert seen.sql and seen.shuffle_joins and seen.caches
     assert seen.spill_mib > 0 and seen.peak_task_mib > 0 and seen.skew > 1
     assert seen.shuffle_mib == pytest.approx(seen.reduces.mib, rel=0.01) and seen.shuffle_mib > 0.1
@@ -78,8 +80,8 @@ def test_the_event_log_shows_what_the_job_was_written_to_do(ran):
 
 def test_the_rest_api_agrees_with_the_event_log(ran):
     apart = {"source", "peak_heap_mib"}
-    rest, logged = (seen.model_dump(exclude=apart) for seen in (ran.rest, ran.logged))
-    assert rest.pop("reduces") == logged.pop("reduces") and rest.pop("scans") == logged.pop("scans")
+    rest, logged = (seen.model_dump(exclude=apart, exclude_none=True) for seen in (ran.rest, ran.logged))
+    assert rest.pop("reduces") == logged.pop("reduces") and rest.pop("scans", None) == logged.pop("scans", None)
     assert rest == pytest.approx(logged, rel=0.02, abs=0.02)
 
 
@@ -144,7 +146,8 @@ def test_a_log_that_cannot_be_read_says_why(ran, tmp_path):
 )
 def test_only_locations_that_the_chart_lists_are_read(folder, read):
     app = Application({"sparkConf": {"spark.eventLog.enabled": "true", "spark.eventLog.dir": folder}})
-    assert event_log.listed_folder(app, ["s3a://logs/spark", "file:///events/"]) == read
+    found = EventLogsConfig(locations=["s3a://logs/spark", "file:///events/"]).folder_of(app, "team")
+    assert (found and found.url) == read
 
 
 @pytest.mark.parametrize(

@@ -35,12 +35,14 @@ class RunMetrics(Model):
     task_seconds: Amount
     """The time of all tasks together."""
     idle_share: Share
-    """The share of executors' cores that had no task while stages ran."""
+    """The share of executors' task slots that had no task while stages ran."""
     gc_share: Share
     """The share of task time spent collecting garbage."""
     skew: Amount
     """A stage's longest task over its mean task, averaged over stages by their time."""
     input_mib: Amount
+    input_records: Annotated[int, Field(ge=1, le=10**18)] | None = None
+    """The records that all stages read as input."""
     shuffle_mib: Amount
     """Written by all stages."""
     largest_shuffle_mib: Amount
@@ -51,6 +53,8 @@ class RunMetrics(Model):
     """The most execution memory that one task held."""
     peak_heap_mib: Amount | None = None
     """The most heap in use on one executor, garbage included. Spark samples it at heartbeats."""
+    peak_off_heap_mib: Amount | None = None
+    """The most of Spark's off-heap pool in use on one executor. Spark samples it at heartbeats."""
     scans: StageFigures | None = None
     """Stages that read input and no shuffle."""
     reduces: StageFigures | None = None

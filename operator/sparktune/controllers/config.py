@@ -5,6 +5,7 @@ from typing import Literal
 from pydantic import Field
 
 from sparktune.api.base import Duration, UserModel
+from sparktune.runners.event_log_locations import EventLogsConfig
 from sparktune.runners.prometheus import PrometheusConfig
 from sparktune.spark import units
 from sparktune.study.plan import Prices
@@ -20,10 +21,6 @@ class HiBenchConfig(UserModel):
     image: str = SparkImage.name
     spark_version: str = SparkImage.spark_version
     service_account: str = SparkImage.service_account
-
-
-class EventLogsConfig(UserModel):
-    locations: list[str] = Field(default_factory=list)
 
 
 class WebhookConfig(UserModel):

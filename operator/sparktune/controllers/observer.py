@@ -79,9 +79,10 @@ class Observer:
         status = status.model_copy()
         if not status.outcome:
             self._ask_driver(name, status, app)
-        elif folder := event_log.listed_folder(app, self._config.event_logs.locations):
+        elif folder := self._config.event_logs.folder_of(app, self._mirror.namespace):
+            application_id = dig(application, "status", "sparkApplicationId") or ""
             try:
-                status.metrics = event_log.read(folder, dig(application, "status", "sparkApplicationId") or "")
+                status.metrics = event_log.read(folder.url, application_id, folder.tenant)
             except MetricsUnknown as unknown:
                 status.event_log_error = str(unknown)
         return status

@@ -9,7 +9,7 @@ from typing import Any
 import httpx
 
 from sparktune.api.metrics import RunMetrics
-from sparktune.runners.tally import SHUFFLE_JOIN, MetricsUnknown, Stage, Tally
+from sparktune.runners.tally import SHUFFLE_JOIN, MetricsUnknown, NoTaskYet, Stage, Tally
 from sparktune.spark.application import Application, Json, dig
 
 MOST_REPLY_BYTES = 16 * 2**20
@@ -46,34 +46,42 @@ class _Driver:
         self._client, self._deadline = client, time.monotonic() + _MOST_SECONDS
 
     def get(self, path: str, **query: str | int) -> Any:
-        """What is missing is empty: there is no `sql` path before the first session."""
+        """What is missing is None: there is no `sql` path before the first session."""
         body = bytearray()
         with self._client.stream("GET", path, params=query, headers={"Accept-Encoding": "identity"}) as reply:
             if reply.status_code == httpx.codes.NOT_FOUND:
-                return []
+                return None
             for chunk in reply.raise_for_status().iter_raw():
                 body += chunk
                 if len(body) > MOST_REPLY_BYTES or time.monotonic() > self._deadline:
                     raise MetricsUnknown("the driver's reply is too large or too slow")
+        if body.startswith(b"Spark is starting up"):
+            raise NoTaskYet("the driver is starting")
         return json.loads(body)
 
 
 def _read(driver: _Driver) -> RunMetrics:
-    application = driver.get("applications")[0]
+    if (applications := driver.get("applications")) == []:
+        raise NoTaskYet("the driver is starting")
+    application = applications[0]
     if not re.fullmatch(r"[\w-]+", application["id"]):
         raise ValueError("not an application's id")
     root = f"applications/{application['id']}"
     stages = [stage for stage in driver.get(f"{root}/stages") if stage.get("submissionTime")]
     if not stages:
-        raise MetricsUnknown("no stage has begun")
+        raise NoTaskYet("no stage has begun")
+    # A stage's times include those of its running tasks, so they do not tell.
+    if not any(stage["numCompleteTasks"] for stage in stages):
+        raise NoTaskYet("no task has finished")
     executors, attempt = driver.get(f"{root}/allexecutors"), application["attempts"][0]
     now = max(attempt["startTimeEpoch"] + attempt["duration"], *(_time(stage["submissionTime"]) for stage in stages))
     tally, changes = Tally(), []
     for executor in executors:
-        cores = executor["totalCores"]
-        changes += [(_time(executor["addTime"]), 0, cores), (_time(executor.get("removeTime")) or now, 0, -cores)]
-        heap = dig(executor, "peakMemoryMetrics", "JVMHeapMemory") or 0
-        tally.peak_heap = max(tally.peak_heap, heap if cores else 0)
+        # Spark has allowed for spark.task.cpus and for the resource profile. The driver is listed too, with no cores.
+        slots = executor["maxTasks"] if executor["totalCores"] else 0
+        changes += [(_time(executor["addTime"]), 0, slots), (_time(executor.get("removeTime")) or now, 0, -slots)]
+        if slots:
+            tally.sample(executor.get("peakMemoryMetrics"))
         tally.caches |= executor["rddBlocks"] > 0
     stages.sort(key=lambda stage: -stage["executorRunTime"])
     for place, stage in enumerate(stages):
@@ -82,7 +90,7 @@ def _read(driver: _Driver) -> RunMetrics:
         tally.add(_stage(stage, driver.get(path, quantiles="1.0") if place < _STAGES_SUMMARISED else None))
     for change in sorted(changes, key=lambda change: change[0]):
         tally.at(*change)
-    queries = driver.get(f"{root}/sql", details="false", planDescription="true", length=_QUERIES_READ)
+    queries = driver.get(f"{root}/sql", details="false", planDescription="true", length=_QUERIES_READ) or []
     tally.sql = bool(queries)
     tally.shuffle_joins = len(queries) == _QUERIES_READ or any(SHUFFLE_JOIN.search(str(query)) for query in queries)
     return tally.metrics("Rest")
@@ -96,6 +104,7 @@ def _stage(stage: Json, slowest: Json | None) -> Stage:
         longest_task=slowest["executorRunTime"][0] + slowest["executorDeserializeTime"][0] if slowest else 0,
         gc_time=stage["jvmGcTime"],
         input=stage["inputBytes"],
+        input_records=stage.get("inputRecords", 0),
         shuffle_read=stage["shuffleReadBytes"],
         shuffle_write=stage["shuffleWriteBytes"],
         spill=stage["diskBytesSpilled"],

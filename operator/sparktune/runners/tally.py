@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from sparktune.api.metrics import RunMetrics, StageFigures
+from sparktune.spark.application import Json, dig
 from sparktune.spark.units import MIB
 
 SHUFFLE_JOIN = re.compile("SortMergeJoin|ShuffledHashJoin")
@@ -12,6 +13,10 @@ SHUFFLE_JOIN = re.compile("SortMergeJoin|ShuffledHashJoin")
 
 class MetricsUnknown(Exception):
     """A run's metrics cannot be read. The tuning goes on without them."""
+
+
+class NoTaskYet(MetricsUnknown):
+    """The driver answered, but no stage has begun or no task has finished."""
 
 
 @dataclass
@@ -23,6 +28,7 @@ class Stage:
     longest_task: float = 0
     gc_time: float = 0
     input: float = 0
+    input_records: int = 0
     shuffle_read: float = 0
     shuffle_write: float = 0
     spill: float = 0
@@ -54,20 +60,25 @@ class _Kind:
 class Tally:
     def __init__(self) -> None:
         self.sql = self.shuffle_joins = self.caches = False
-        self.peak_heap = 0.0
+        self.peak_heap = self.peak_off_heap = 0.0
         self._total, self._scans, self._reduces = Stage(), _Kind(), _Kind()
-        self._stages = self._running = self._cores = 0
-        self._clock = self._active_time = self._core_time = self._skew_time = 0.0
+        self._stages = self._running = self._slots = 0
+        self._clock = self._active_time = self._slot_time = self._skew_time = 0.0
 
-    def at(self, time: float, stages: int = 0, cores: int = 0) -> None:
-        """Moves the clock on, and then changes how many stages run and how many cores there are."""
+    def at(self, time: float, stages: int = 0, slots: int = 0) -> None:
+        """Moves the clock on, and then changes how many stages run and how many task slots there are."""
         passed = max(0, time - (self._clock or time))
         self._clock = max(self._clock, time)
         if self._running > 0:
             self._active_time += passed
-            self._core_time += passed * self._cores
+            self._slot_time += passed * self._slots
         self._running = max(0, self._running + stages)
-        self._cores += cores
+        self._slots += slots
+
+    def sample(self, executor_metrics: Json | None) -> None:
+        """Takes in one executor's peaks, which both sources name alike."""
+        self.peak_heap = max(self.peak_heap, dig(executor_metrics, "JVMHeapMemory") or 0)
+        self.peak_off_heap = max(self.peak_off_heap, dig(executor_metrics, "OffHeapUnifiedMemory") or 0)
 
     def add(self, stage: Stage) -> None:
         if not stage.tasks:
@@ -78,6 +89,7 @@ class Tally:
         total.task_time += stage.task_time
         total.gc_time += stage.gc_time
         total.input += stage.input
+        total.input_records += stage.input_records
         total.shuffle_write += stage.shuffle_write
         total.shuffle_read = max(total.shuffle_read, stage.shuffle_read, stage.shuffle_write)
         total.spill += stage.spill
@@ -96,15 +108,17 @@ class Tally:
             stages=self._stages,
             tasks=total.tasks,
             task_seconds=round(total.task_time / 1000, 1),
-            idle_share=round(1 - total.task_time / max(self._core_time, total.task_time), 3),
+            idle_share=round(1 - total.task_time / max(self._slot_time, total.task_time), 3),
             gc_share=round(min(1, total.gc_time / total.task_time), 3),
             skew=round(self._skew_time / total.task_time, 2),
             input_mib=_mib(total.input),
+            input_records=total.input_records or None,
             shuffle_mib=_mib(total.shuffle_write),
             largest_shuffle_mib=_mib(total.shuffle_read),
             spill_mib=_mib(total.spill),
             peak_task_mib=_mib(total.peak_task_memory),
             peak_heap_mib=_mib(self.peak_heap) or None,
+            peak_off_heap_mib=_mib(self.peak_off_heap) or None,
             scans=self._scans.figures(total.task_time),
             reduces=self._reduces.figures(total.task_time),
             sql=self.sql,
