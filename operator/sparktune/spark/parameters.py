@@ -20,7 +20,7 @@ from sparktune.spark.catalogue import (
     Settings,
 )
 from sparktune.spark.footprint import off_heap_mib
-from sparktune.spark.redaction import SENSITIVE_NAME
+from sparktune.spark.sensitive import SENSITIVE_NAME
 from sparktune.spark.space import Parameter, Space
 
 

@@ -11,6 +11,7 @@ from typing import Any
 from sparktune import safety
 from sparktune.api.job import JobSpec
 from sparktune.errors import Refusal
+from sparktune.safety.redaction import Redactor
 from sparktune.safety.search_space import safe_space
 from sparktune.spark import units
 from sparktune.spark.application import Application, Json
@@ -20,7 +21,6 @@ from sparktune.spark.edits import conf_patch, with_settings
 from sparktune.spark.effects import TASK_CPUS
 from sparktune.spark.footprint import Footprint, Resources, footprint
 from sparktune.spark.parameters import Wish, build_space, without_inert
-from sparktune.spark.redaction import Redactor
 from sparktune.spark.source import Source, check_tunable, with_environment
 from sparktune.spark.space import Space
 from sparktune.workloads import builtin
