@@ -66,7 +66,7 @@ def test_free_text_and_secrets_stay_out_of_a_model(tmp_path):
     ("text", "said"),
     [
         ("", "lacks workload"),
-        (HEADER.replace(",", ";"), "commas"),
+        (HEADER.replace(",", "|"), "commas, semicolons or tabs"),
         (f"{HEADER},seconds", "two columns named seconds"),
         (HEADER, "no run"),
         (f"{HEADER}\n\netl,1g,east,fast,false,0,1g,true", "line 3"),

@@ -2,10 +2,14 @@
 
 import csv
 import math
+import re
+import string
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
+from sparktune.cli.spreadsheet_numbers import NumberFormat, decimal_marks, plain
 from sparktune.errors import Refusal
 from sparktune.learning.measured import Measured
 from sparktune.spark.catalogue import CATALOGUE
@@ -15,47 +19,95 @@ from sparktune.study.plan import digest
 
 _REQUIRED = ("workload", "size", "cluster", "seconds", "failed")
 _SPELLINGS = {name.lower(): name for name in (*_REQUIRED, *CATALOGUE)}
-_FAILED = {"true": True, "1": True, "yes": True, "false": False, "0": False, "no": False}
+_BOOLEANS = {"true": True, "1": True, "yes": True, "false": False, "0": False, "no": False}
+# How R, pandas, spreadsheets and databases write a gap.
+_GAPS = {"", "na", "nan", "n/a", "#n/a", "<na>", "null"}
+_DELIMITERS = ",;\t"
+_WHOLE = {key for key, setting in CATALOGUE.items() if setting.kind in ("count", "size", "time")}
+
+Rows = list[tuple[int, dict[str, str]]]
+"""Each row's line, and its cells by column."""
 
 
 def read_measured(path: Path) -> tuple[list[Measured], set[str]]:
     """The runs, and the columns that were left out of them."""
     try:
         with path.open(encoding="utf-8-sig", newline="") as file:
-            reader = csv.reader(file, skipinitialspace=True, strict=True)
-            rows = [(reader.line_num, [cell.strip() for cell in row]) for row in reader]
+            lines = list(file)
     except OSError as error:
         raise Refusal("Unreadable", f"cannot read {path}: {error.strerror}") from None
     except UnicodeDecodeError:
         raise Refusal("InvalidFile", f"{path} is not UTF-8: save it as CSV UTF-8") from None
-    except csv.Error as error:
-        raise Refusal("InvalidFile", f"line {reader.line_num} of {path} is not CSV: {error}") from None
-    rows = [(line, row) for line, row in rows if any(row)]
-    header = [_SPELLINGS.get(name.lower(), name) for name in rows[0][1]] if rows else []
-    if missing := [name for name in _REQUIRED if name not in header]:
-        raise Refusal("InvalidFile", f"the first line of {path} lacks {', '.join(missing)}, with commas between them")
-    if repeated := [name for name, count in Counter(filter(None, header)).items() if count > 1]:
-        raise Refusal("InvalidFile", f"{path} has two columns named {repeated[0]}")
+    start, delimiter, header = _header(path, lines)
+    rows = list(_rows(path, lines, start, delimiter, header))
     left_out: set[str] = set()
-    return list(_runs(path, header, rows[1:], left_out)), left_out
+    return list(_runs(path, rows, _formats(header, rows, delimiter), left_out)), left_out
 
 
-def _runs(path: Path, header: list[str], rows: list[tuple[int, list[str]]], left_out: set[str]) -> Iterator[Measured]:
-    seen: Counter[str] = Counter()
-    for line, row in rows:
-        try:
+def _header(path: Path, lines: list[str]) -> tuple[int, str, list[str]]:
+    """Its line, delimiter and names. The required names give it away, so a title may stand above it."""
+    missing = list(_REQUIRED)
+    for number, line in enumerate(lines, 1):
+        for delimiter in _DELIMITERS:
+            with suppress(csv.Error):
+                names = _names(next(csv.reader([line], delimiter=delimiter, skipinitialspace=True)))
+                missing = min(missing, [name for name in _REQUIRED if name not in names], key=len)
+                if missing:
+                    continue
+                if repeated := [name for name, count in Counter(filter(None, names)).items() if count > 1]:
+                    raise Refusal("InvalidFile", f"{path} has two columns named {repeated[0]}")
+                return number, delimiter, names
+    raise Refusal(
+        "InvalidFile", f"the header of {path} lacks {', '.join(missing)}, with commas, semicolons or tabs between names"
+    )
+
+
+def _names(row: list[str]) -> list[str]:
+    return [_SPELLINGS.get(name.lower(), name) for name in map(str.strip, row)]
+
+
+def _rows(
+    path: Path, lines: list[str], start: int, delimiter: str, header: list[str]
+) -> Iterator[tuple[int, dict[str, str]]]:
+    reader = csv.reader(lines[start:], delimiter=delimiter, skipinitialspace=True, strict=True)
+    try:
+        for cells in reader:
+            line, row = start + reader.line_num, [cell.strip() for cell in cells]
+            if not any(row) or _names(row) == header:
+                continue
             if any(row[len(header) :]) or any(header[len(row) :]):
-                raise ValueError(f"it has {len(row)} values for {len(header)} columns")
-            cells = dict(zip(header, row, strict=False))
+                raise Refusal(
+                    "InvalidFile", f"line {line} of {path}: it has {len(row)} values for {len(header)} columns"
+                )
+            yield line, {name: cell for name, cell in zip(header, row, strict=False) if name}
+    except csv.Error as error:
+        raise Refusal("InvalidFile", f"line {start + reader.line_num} of {path} is not CSV: {error}") from None
+
+
+def _formats(header: list[str], rows: Rows, delimiter: str) -> dict[str, NumberFormat]:
+    """For each column that may hold numbers that are kept."""
+    names = [name for name in header if name in ("seconds", "size") or name in CATALOGUE or _may_be_setting(name)]
+    columns = {name: [row[name] for _, row in rows if row[name].lower() not in _GAPS] for name in names}
+    marks = decimal_marks(text for column in columns.values() for text in column)
+    return {name: NumberFormat.of(column, delimiter, marks, name in _WHOLE) for name, column in columns.items()}
+
+
+def _runs(path: Path, rows: Rows, formats: dict[str, NumberFormat], left_out: set[str]) -> Iterator[Measured]:
+    seen: Counter[str] = Counter()
+    for line, cells in rows:
+        try:
             workload, size, cluster, seconds, failed = (cells.pop(name) for name in _REQUIRED)
             workload = workload.lower()  # as the name of any job in a cluster is
-            given = {key: _lowered(value) for key, value in cells.items() if key and value}
-            settings = {key: value for key, value in given.items() if _is_setting(key, value)}
+            with suppress(ValueError):  # it only names a group of runs
+                size = _canonical("size", size, formats["size"])
+            given = {key: value for key, value in cells.items() if value.lower() not in _GAPS}
+            values = {key: _canonical(key, given[key], formats[key]) for key in given if key in formats}
+            settings = {key: value for key, value in values.items() if _is_setting(key, value, given[key])}
             if not workload or not settings:
                 raise ValueError("it needs a workload and at least one setting")
-            if failed.lower() not in _FAILED:
+            if (has_failed := _boolean(failed)) is None:
                 raise ValueError("failed must be true or false")
-            outcome = _seconds(seconds), _FAILED[failed.lower()]
+            outcome = _seconds(_canonical("seconds", seconds, formats["seconds"])), has_failed
         except ValueError as error:
             raise Refusal("InvalidFile", f"line {line} of {path}: {error}") from None
         left_out |= given.keys() - settings.keys()
@@ -65,12 +117,30 @@ def _runs(path: Path, header: list[str], rows: list[tuple[int, list[str]]], left
         yield Measured((workload, size, cluster), settings, *outcome, uid=f"{content}-{seen[content]}")
 
 
-def _lowered(value: str) -> str:
-    """Spreadsheets write TRUE."""
-    return value.lower() if value.lower() in ("true", "false") else value
+def _boolean(text: str) -> bool | None:
+    return _BOOLEANS.get(re.sub(r"[.,]0+$", "", text.lower()))
 
 
-def _is_setting(key: str, value: str) -> bool:
+def _canonical(key: str, text: str, numbers: NumberFormat) -> str:
+    """A cell as Spark would be given it. Spreadsheets write TRUE, and pandas writes 8.0 once a column has a gap."""
+    is_flag = key in CATALOGUE and CATALOGUE[key].kind == "flag"
+    if (is_flag or text.lower() in ("true", "false")) and (flag := _boolean(text)) is not None:
+        return str(flag).lower()
+    if key.lower() not in _SPELLINGS and text.count(".") > 1:
+        return text  # an address or a version, which only looks like thousands
+    digits = text.rstrip(string.ascii_letters)
+    try:
+        number = numbers.read(digits)
+    except ValueError as error:
+        raise ValueError(f"{key}: {error}") from None
+    return text if number is None else plain(number) + text.removeprefix(digits)
+
+
+def _may_be_setting(key: str) -> bool:
+    return "." in key and not key.startswith("load.") and not SENSITIVE_NAME.search(key)
+
+
+def _is_setting(key: str, value: str, written: str) -> bool:
     """Free text may hold a secret, and a model must not."""
     if setting := CATALOGUE.get(key):
         if setting.kind == "choice":
@@ -78,17 +148,13 @@ def _is_setting(key: str, value: str) -> bool:
         try:
             setting.read(value)
         except ValueError as error:
-            raise ValueError(f"{key}: {error}") from None
+            raise ValueError(f"{key} is {written}: {error}") from None
         return True
-    return (
-        "." in key and not key.startswith("load.") and not SENSITIVE_NAME.search(key) and key in measures({key: value})
-    )
+    return key in measures({key: value})
 
 
 def _seconds(text: str) -> float:
-    try:
+    with suppress(ValueError):
         if 0 < (seconds := float(text)) < math.inf:
             return seconds
-    except ValueError:
-        pass
     raise ValueError("seconds must be a number above zero, such as 93.5")
