@@ -1,28 +1,38 @@
 """The cluster that a command talks to."""
 
+import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-import kubernetes
 import urllib3
 
 from sparktune.controllers.cluster import ApiError, Cluster
+from sparktune.controllers.kubeconfig import KubeconfigError
 from sparktune.errors import Refusal
 from sparktune.spark.redaction import mask_text
+
+TIMEOUT_SECONDS = 10
+# Someone is waiting, so a request is repeated only when the server asks for that with Retry-After.
+_RETRIES = urllib3.Retry(total=3, connect=0, read=0, other=0, raise_on_status=False)
 
 
 @contextmanager
 def connected(namespace: str | None, context: str | None) -> Iterator[tuple[Cluster, str]]:
     """The cluster and the namespace, which defaults to the context's. Their errors become refusals."""
     try:
-        yield Cluster(context), namespace or _default_namespace(context)
+        cluster = Cluster(context, TIMEOUT_SECONDS, _RETRIES)
+        yield cluster, namespace or cluster.default_namespace
+    except KubeconfigError as error:
+        raise error.refusal() from None
     except ApiError as error:
         raise Refusal("ClusterRefused", f"{error}: {mask_text(error.message)}") from None
-    except (kubernetes.config.ConfigException, urllib3.exceptions.HTTPError) as error:
-        raise Refusal("NoCluster", f"cannot reach a cluster; check KUBECONFIG ({error})") from None
-
-
-def _default_namespace(context: str | None) -> str:
-    contexts, current = kubernetes.config.list_kube_config_contexts()
-    chosen = next((each for each in contexts if each["name"] == context), current)
-    return str(chosen["context"].get("namespace", "default"))
+    except json.JSONDecodeError:
+        raise Refusal("NoCluster", f"{cluster.server} is not a Kubernetes API server; check KUBECONFIG") from None
+    except urllib3.exceptions.HTTPError as error:
+        cause = getattr(error, "reason", error)
+        # urllib3 counts a refused connection among its timeouts.
+        if type(cause) in (urllib3.exceptions.ConnectTimeoutError, urllib3.exceptions.ReadTimeoutError):
+            message = f"{cluster.server} gave no answer in {TIMEOUT_SECONDS} s; check your network and KUBECONFIG"
+        else:
+            message = f"cannot reach a cluster at {cluster.server}; check KUBECONFIG ({mask_text(str(cause))})"
+        raise Refusal("NoCluster", message) from None

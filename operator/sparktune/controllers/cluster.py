@@ -6,8 +6,10 @@ from typing import Any
 from urllib.parse import quote
 
 import kubernetes
+import urllib3
 
 from sparktune.api import base
+from sparktune.controllers import kubeconfig
 from sparktune.spark import application
 from sparktune.spark.application import Json
 
@@ -51,19 +53,18 @@ class ApiError(Exception):
 
 
 class Cluster:
-    def __init__(self, context: str | None = None) -> None:
-        self._context = context
+    def __init__(
+        self, context: str | None = None, timeout: float = _TIMEOUT_SECONDS, retries: urllib3.Retry | None = None
+    ) -> None:
+        self._context, self._timeout, self._retries = context, timeout, retries
         self._log_in()
 
     def _log_in(self) -> None:
-        context, configuration = self._context, kubernetes.client.Configuration()
-        try:
-            kubernetes.config.load_kube_config(context=context, client_configuration=configuration)
-        except kubernetes.config.ConfigException:
-            if context:
-                raise
-            kubernetes.config.load_incluster_config(client_configuration=configuration)
+        configuration = kubernetes.client.Configuration()
+        self.default_namespace = kubeconfig.load(self._context, configuration)
+        self.server: str = configuration.host
         configuration.connection_pool_maxsize = _MOST_CONNECTIONS
+        configuration.retries = self._retries
         self._client = kubernetes.client.ApiClient(configuration)
 
     def get(self, kind: Kind, namespace: str | None, name: str) -> Json | None:
@@ -128,7 +129,7 @@ class Cluster:
             body=body,
             auth_settings=["BearerToken"],
         )
-        response = self._client.call_api(*request, _request_timeout=_TIMEOUT_SECONDS)
+        response = self._client.call_api(*request, _request_timeout=self._timeout)
         data: bytes = response.read()
         if response.status == 401:
             self._log_in()  # the token may have been rotated, and the caller's next try will have the new one

@@ -16,15 +16,23 @@ from sparktune.controllers.cluster import APPLICATION, HISTORY, JOB, POD, POLICY
 from sparktune.controllers.config import Config
 from sparktune.controllers.decisions import Decisions
 from sparktune.controllers.dispatch import Dispatch
+from sparktune.controllers.kubeconfig import KubeconfigError
 from sparktune.controllers.queue import WorkQueue
 from sparktune.controllers.services import Services
 from sparktune.spark import units
 
+# Well within the timeouts of the chart's probes.
+_FIRST_ANSWER_SECONDS = 2
+
 
 def run_operator(config: Config) -> None:
     _set_up_logging(config)
+    try:
+        cluster = Cluster()
+    except KubeconfigError as error:
+        raise error.refusal() from None
     prometheus_client.start_http_server(config.metrics_port, config.bind_address)
-    asyncio.run(_operate(config))
+    asyncio.run(_operate(cluster, config))
 
 
 def _set_up_logging(config: Config) -> None:
@@ -38,9 +46,9 @@ def _set_up_logging(config: Config) -> None:
         logging.getLogger(chatty).setLevel(logging.WARNING)
 
 
-async def _operate(config: Config) -> None:
+async def _operate(cluster: Cluster, config: Config) -> None:
     queue, decisions = WorkQueue(), Decisions()
-    services = Services(Cluster(), config, queue.wake)
+    services = Services(cluster, config, queue.wake)
     if config.webhook:
         certificate = Certificate(services.cluster, config.webhook)
         webhook.serve(decisions, config.bind_address, config.webhook.port, certificate.tls)
@@ -91,6 +99,9 @@ def _registry(dispatch: Dispatch, queue: WorkQueue, services: Services) -> kopf.
 
     @kopf.on.probe(id="prometheus", registry=registry)
     async def prometheus(**_: Any) -> str:
+        # kopf repeats a probe's result for 10 s, and the kubelet's first probe comes as the operator starts.
+        if not services.prometheus_asked.is_set():
+            await asyncio.to_thread(services.prometheus_asked.wait, _FIRST_ANSWER_SECONDS)
         return services.prometheus_state
 
     @kopf.on.cleanup(registry=registry)

@@ -31,6 +31,7 @@ class Services:
         self.prices = Prices(config.prices.core_hour, config.prices.gib_hour)
         self.prometheus = Prometheus(config.prometheus)
         self.prometheus_state = "NotAskedYet: the operator has just started"
+        self.prometheus_asked = threading.Event()
         self.learner = Learner()
         self.priors = Priors(cluster)
         self.slots = Slots(config.max_running_trials, self._jobs_of_running_trials)
@@ -46,6 +47,7 @@ class Services:
                     self.prometheus_state = "ok"
                 except NoAnswer as unknown:
                     self.prometheus_state = f"{unknown.reason}: {unknown}"
+                self.prometheus_asked.set()
                 metrics.NODE_LOAD_KNOWN.set(self.prometheus_state == "ok")
                 time.sleep(_PROMETHEUS_CHECKED_SECONDS)
 
