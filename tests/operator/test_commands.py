@@ -2,12 +2,17 @@
 
 import json
 import subprocess
+import threading
+import time
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+import httpx
 import pytest
 
 from tests.operator.test_tuning import fewer_partitions_help
 from tests.support import SPARKTUNE, eventually
 from tests.support.scripted_spark import Script
+from tests.support.servers import Kubectl, serve
 
 pytestmark = pytest.mark.usefixtures("operator")
 
@@ -70,3 +75,116 @@ def test_doctor_names_each_remedy_until_nothing_fails(team):
     kubeflow_controller(team, '--namespaces=""')
     available(team, "sparktune", "sparktune")
     assert [text.split()[0] for text in checks().values()] == ["ok"] * 5 + ["warning"]
+
+
+class Install:
+    """A release that has just been installed. There is no kubelet, so a relay stands in for the route to its pod."""
+
+    def __init__(self, team, operator, stack):
+        self.team, self.rounds, self.on_round, self.spoilt = team, 0, {}, {}
+        self._kubectl, install = team.plane.kubectl, self
+        health = f"http://127.0.0.1:{operator.config['healthPort']}/healthz"
+
+        class Relay(BaseHTTPRequestHandler):
+            def do_GET(self):
+                body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+                path = self.path.partition("?")[0]
+                if path.endswith("/sparktuningjobs"):
+                    install.rounds += 1
+                    install.on_round.get(install.rounds, lambda: None)()
+                if waiting := install.spoilt.get(path.rpartition("/")[2]):
+                    reply = waiting.pop(0)
+                elif path.endswith("/proxy/healthz"):
+                    reply = httpx.get(health)
+                else:
+                    headers = {"Content-Type": "application/json"}
+                    reply = team.plane.http.request(self.command, self.path, content=body, headers=headers)
+                self.send_response(reply.status_code)
+                self.end_headers()
+                self.wfile.write(reply.content)
+
+            do_POST = do_GET
+
+        server = ThreadingHTTPServer(("127.0.0.1", 0), Relay)
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        stack.callback(server.shutdown)
+        self._user = Kubectl(team.plane.kubeconfig_for(team.name, "-", f"http://127.0.0.1:{server.server_port}"))
+
+    def patch_status(self, kind, **status):
+        patch = json.dumps({"status": status})
+        self._kubectl(
+            "patch", kind, "sparktune", "-n", "sparktune", "--subresource=status", "--type=merge", "-p", patch
+        )
+
+    def start_pod(self):
+        self.patch_status("pod", phase="Running")
+        available(self.team, "sparktune", "sparktune")
+
+    def doctor(self):
+        done = self._user.run(SPARKTUNE, "doctor", "-n", self.team.name, "--json", check=False)
+        return {each["check"]: f"{each['state']} {each['message']}" for each in json.loads(done.stdout)["checks"]}
+
+
+@pytest.fixture
+def install(team, operator, stack):
+    kubectl = team.plane.kubectl
+    team.kubectl("create", "serviceaccount", "spark-operator-spark")
+    team.kubectl("create", "role", "driver", "--verb=*", "--resource=pods,configmaps")
+    team.kubectl("create", "rolebinding", "a", "--role=driver", f"--serviceaccount={team.name}:spark-operator-spark")
+    kubeflow_controller(team, f"--namespaces={team.name}")
+    stored = kubectl.get("configmap", "sparktune", "-n", "sparktune")["data"]
+
+    def configure(data):
+        kubectl("patch", "configmap", "sparktune", "-n", "sparktune", "-p", json.dumps({"data": data}))
+
+    configure({"config.json": json.dumps(operator.config)})
+    labels = kubectl.get("deployment", "sparktune", "-n", "sparktune")["spec"]["selector"]["matchLabels"]
+    pod = {"metadata": {"name": "sparktune", "labels": labels}, "spec": {"containers": [{"name": "c", "image": "c"}]}}
+    kubectl.apply("sparktune", {"apiVersion": "v1", "kind": "Pod"} | pod)
+    install = Install(team, operator, stack)
+    install.patch_status("deployment", readyReplicas=0, availableReplicas=0)
+    yield install
+    kubectl("delete", "pod", "sparktune", "-n", "sparktune", "--force")
+    team.kubectl("delete", "deployment", "controller")
+    configure(stored)
+
+
+def test_doctor_waits_for_what_is_not_known_yet(install):
+    install.on_round[3] = install.start_pod
+    install.spoilt["sparktuningpolicies"] = [httpx.Response(404), httpx.Response(503)]
+    install.spoilt["healthz"] = [httpx.Response(503), httpx.Response(200, json={"prometheus": "NotAskedYet: new"})]
+    assert [text.split()[0] for text in install.doctor().values()] == ["ok"] * 6
+    assert not any(install.spoilt.values())
+
+
+def test_doctor_does_not_wait_for_a_pod_that_cannot_start(install):
+    container = {"name": "c", "image": "c", "imageID": "", "ready": False, "restartCount": 0}
+    install.patch_status("pod", containerStatuses=[container | {"state": {"waiting": {"reason": "ImagePullBackOff"}}}])
+    found = install.doctor()["sparktune's operator"]
+    assert found.startswith("failed") and "ImagePullBackOff" in found and install.rounds == 1
+
+
+def test_doctor_does_not_wait_once_something_has_failed(install):
+    install.team.kubectl("delete", "serviceaccount", "spark-operator-spark")
+    found = install.doctor()
+    assert found["The driver's account"].startswith("failed") and install.rounds == 1
+    assert found["sparktune's operator"].startswith("unknown")
+
+
+def test_doctor_gives_up_on_a_pod_that_never_answers(install):
+    install.start_pod()
+    install.spoilt["healthz"] = [httpx.Response(503)] * 1000
+    assert install.doctor()["Prometheus"].startswith("unknown") and install.rounds > 1
+
+
+def test_the_operators_first_health_report_knows_of_prometheus(operator):
+    url, slow = operator.config["prometheus"]["url"], serve(lambda _: time.sleep(0.5) or "{}")
+    operator.kill()
+    try:
+        operator.start(prometheus={"url": f"http://127.0.0.1:{slow.server_port}"})
+        health = httpx.get(f"http://127.0.0.1:{operator.config['healthPort']}/healthz").json()
+        assert health["prometheus"].startswith("PrometheusUnavailable")
+    finally:
+        slow.shutdown()
+        operator.kill()
+        operator.start(prometheus={"url": url})
