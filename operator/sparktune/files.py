@@ -1,11 +1,12 @@
 """Files that must never be half written, or written by two processes."""
 
+import errno
 import fcntl
 import json
 import os
 import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TypeVar
 
@@ -16,17 +17,49 @@ from sparktune.errors import Refusal
 M = TypeVar("M", bound=BaseModel)
 
 
+@contextmanager
+def naming(path: Path) -> Iterator[None]:
+    """An error from writing to an open file does not say which file it was."""
+    try:
+        yield
+    except OSError as error:
+        error.filename = error.filename or str(path)
+        raise
+
+
 def write_atomically(path: Path, content: str | bytes) -> None:
     """Through a symbolic link, and with the mode that the file had."""
-    path = path.resolve()
-    partial = path.with_name(f".{path.name}.partial")
-    with partial.open("wb") as file:
-        if path.exists():
-            shutil.copymode(path, partial)
-        file.write(content.encode() if isinstance(content, str) else content)
-        file.flush()
-        os.fsync(file.fileno())
-    partial.replace(path)
+    write_together({path: content})
+
+
+def write_together(contents: Mapping[Path, str | bytes]) -> None:
+    """No file is replaced until all are written, so that a full disk leaves no mix of old and new."""
+    with ExitStack() as cleanup:
+        partials = {}
+        for given, content in contents.items():
+            path = given.resolve()
+            if path.exists() and not path.is_file():
+                raise OSError(errno.EINVAL, "Not a regular file", str(path))
+            partial = partials[path] = path.with_name(f".{path.name}.partial")
+            with naming(path), partial.open("wb") as file:
+                cleanup.callback(partial.unlink, missing_ok=True)
+                if path.exists():
+                    shutil.copymode(path, partial)
+                file.write(content.encode() if isinstance(content, str) else content)
+                file.flush()
+                os.fsync(file.fileno())
+        for path, partial in partials.items():
+            partial.replace(path)
+
+
+def write_new(path: Path, content: str | bytes, mode: int = 0o666) -> None:
+    """Overwrites nothing, and leaves nothing behind if it fails."""
+    path.touch(mode, exist_ok=False)
+    try:
+        write_atomically(path, content)
+    except BaseException:
+        path.unlink()
+        raise
 
 
 def read_stored(path: Path, model: type[M], newest_format: int, remedy: str) -> M:

@@ -1,6 +1,9 @@
 """A local tuning's files: its progress, its results and its model."""
 
+import errno
 import json
+import os
+import shutil
 import uuid
 from contextlib import AbstractContextManager
 from pathlib import Path
@@ -63,6 +66,18 @@ def read_state(folder: Path, fingerprint: str) -> State:
 
 def write_state(folder: Path, state: State) -> None:
     files.write_atomically(folder / "state.json", json.dumps(state.document(), indent=1))
+
+
+def check_room(log: Path) -> None:
+    """While Spark runs, since deleting its scratch files afterwards hides that the disk was full."""
+    if (usage := shutil.disk_usage(log.parent)).total and not usage.free:
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(log))
+
+
+def close_log(log: Path) -> None:
+    """Spark ignores a failure to write its log, so this last write is what shows one."""
+    with files.naming(log), log.open("ab") as file:
+        file.write(b"\n")
 
 
 def read_model(path: Path) -> Memory:

@@ -17,6 +17,7 @@ from sparktune.cli.measured_csv import read_measured
 from sparktune.controllers import models
 from sparktune.controllers.cluster import MODEL
 from sparktune.errors import Refusal
+from sparktune.files import write_new
 from sparktune.learning.experience import Memory
 from sparktune.learning.measured import experience_of
 from sparktune.spark.application import Json
@@ -93,8 +94,7 @@ def _emit(name: str, spec: ModelSpec, output: Path | None, as_json: bool, figure
     manifest = {"apiVersion": API_VERSION, "kind": MODEL.name, "metadata": {"name": name}, "spec": spec.document()}
     if output:
         try:
-            with output.open("x", encoding="utf-8") as file:
-                yaml.safe_dump(manifest, file, sort_keys=False)
+            write_new(output, yaml.safe_dump(manifest, sort_keys=False))
         except OSError as error:
             raise Refusal("Unwritable", f"cannot write {output}: {error.strerror}") from None
     if as_json:

@@ -19,7 +19,7 @@ def run_report(
     tuning = _local(Path(name)) if local else _in_cluster(name, namespace, context)
     output = output or Path(f"{tuning.name}-report.html")
     try:
-        if output.exists() and SIGNATURE.encode() not in output.read_bytes():
+        if output.exists() and not (output.is_file() and SIGNATURE.encode() in output.read_bytes()):
             raise Refusal("OutputTaken", f"{output} exists, and is not an earlier report: choose another --output")
         files.write_atomically(output, render(tuning))
     except OSError as error:

@@ -45,13 +45,13 @@ class Loop:
 
     def start(self) -> None:
         """Brings the servers to the stored values, in case the last run was cut off in the middle of a change."""
+        if not self._path.exists():
+            self._servers.keep_originals()
         try:
-            if not self._path.exists():
-                self._servers.keep_originals()
             self._servers.apply(self._state.values)
-            self._save()
-        except (OSError, ReloadFailed) as error:
+        except ReloadFailed as error:
             raise Refusal("ReloadFailed", str(error)) from None
+        self._save()
 
     def period(self) -> Report:
         state = self._state

@@ -1,7 +1,6 @@
 """Writes each tier's config and reloads it: all of them, or none."""
 
 import re
-import shutil
 import subprocess
 import tempfile
 from pathlib import Path
@@ -32,8 +31,8 @@ class Servers:
             for tier in self._tiers:
                 before, after = tier.config.read_bytes() if tier.config.exists() else None, self._render(tier, values)
                 if before != after:
-                    undo.append((tier, before))
                     files.write_atomically(tier.config, after)
+                    undo.append((tier, before))
                     self._reload(tier)
         except (OSError, ReloadFailed) as error:
             problems = [str(error), *filter(None, (self._restore(*each) for each in reversed(undo)))]
@@ -44,7 +43,7 @@ class Servers:
         for tier in self._tiers:
             original = tier.config.with_name(f".{tier.config.name}.original")
             if tier.config.exists() and not original.exists():
-                shutil.copy2(tier.config, original)
+                files.write_new(original, tier.config.read_bytes(), tier.config.stat().st_mode & 0o777)
 
     def _render(self, tier: Tier, values: Values) -> bytes:
         """The server's own ${VARIABLES} stay as they are."""
