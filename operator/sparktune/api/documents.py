@@ -2,6 +2,7 @@
 
 import re
 import sys
+from collections.abc import Iterator
 from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
@@ -20,6 +21,11 @@ _MOST_VALUES = 200_000
 _DEEPEST = 64
 # Helm, Jinja and Airflow, or a placeholder where a value should start.
 _PLACEHOLDER = re.compile(rb"^[^#\n]*?(\{\{|\{%|: *\{[A-Z_]+\})", re.MULTILINE)
+_MANIFEST = re.compile(rb"""^[^#\n]*?(?<![\w.])(kind|apiVersion)["']?[ \t]*:""", re.MULTILINE)
+# A line of spark-defaults.conf, of spark-env.sh or of a script that submits a job.
+_SPARK_SETTINGS = re.compile(
+    rb"^[^#\n]*?\b(spark\.\w+[\s.=:]|SPARK_[A-Z_]+=|spark\d?-(submit|sql|shell)\b|pyspark\s)", re.MULTILINE
+)
 
 
 class _Loader(yaml.SafeLoader):
@@ -31,24 +37,59 @@ class _Loader(yaml.SafeLoader):
             return node.value
         return super().construct_object(node, deep)
 
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        """kubectl sends `instances: 4.0` as 4."""
+        mapping = super().construct_mapping(node, deep)
+        counts = {name: mapping[name] for name in application.WHOLE_NUMBER_FIELDS if name in mapping}
+        return mapping | {name: int(n) for name, n in counts.items() if isinstance(n, float) and n.is_integer()}
+
 
 def read_documents(path: Path) -> list[Json]:
     """Every object in a file, or in standard input if it is `-`. A List gives its items."""
+    return _parse(path, _content(path))
+
+
+def read_manifests(path: Path) -> list[Json]:
+    """As `read_documents`, for a file that should describe a Spark job."""
+    content = _content(path)
+    if _SPARK_SETTINGS.search(content) and not _MANIFEST.search(content):
+        raise Refusal(
+            "NotAManifest",
+            f"{path} is not a manifest, and Spark conf files and spark-submit scripts are not read: describe the job "
+            "under spec.workload.template of a SparkTuningJob, with these settings as its sparkConf",
+        )
+    return _parse(path, content)
+
+
+def _content(path: Path) -> bytes:
     try:
         with nullcontext(sys.stdin.buffer) if str(path) == "-" else path.open("rb") as file:
-            if len(content := file.read(LARGEST_FILE_BYTES + 1)) > LARGEST_FILE_BYTES:
-                raise Refusal("TooLarge", f"{path} is over the limit of {LARGEST_FILE_BYTES // 2**20} MiB")
-        loaded = list(yaml.load_all(content, _Loader))
+            content: bytes = file.read(LARGEST_FILE_BYTES + 1)
     except OSError as error:
         raise Refusal("Unreadable", f"cannot read {path}: {error.strerror}") from None
+    if len(content) > LARGEST_FILE_BYTES:
+        raise Refusal("TooLarge", f"{path} is over the limit of {LARGEST_FILE_BYTES // 2**20} MiB")
+    return content
+
+
+def _parse(path: Path, content: bytes) -> list[Json]:
+    try:
+        loaded = list(yaml.load_all(content, _Loader))
     except yaml.YAMLError as error:
         raise _syntax_refusal(path, content, error) from None
     except RecursionError:
         raise Refusal("TooLarge", f"{path} is nested too deeply") from None
     if not _within_limits(loaded):
         raise Refusal("TooLarge", f"{path} holds over {_MOST_VALUES} values, or is nested too deeply, with its aliases")
-    objects = [document for document in loaded if isinstance(document, dict)]
-    return [item for each in objects for item in (each.get("items") or [] if "items" in each else [each])]
+    return list(_objects(loaded))
+
+
+def _objects(value: object) -> Iterator[Json]:
+    if isinstance(value, list):
+        for item in value:
+            yield from _objects(item)
+    elif isinstance(value, dict):
+        yield from _objects(value["items"]) if "items" in value else [value]
 
 
 def _within_limits(loaded: object) -> bool:
@@ -113,9 +154,9 @@ def find_job(documents: list[Json]) -> tuple[str, JobSpec] | None:
 def find_application(documents: list[Json], reference: ApplicationRef | None = None) -> Json:
     found = [document for document in documents if document.get("kind") in application.KINDS]
     if reference:
-        found = [
-            each for each in found if (each["kind"], dig(each, "metadata", "name")) == (reference.kind, reference.name)
-        ]
+        names = [(dig(each, "metadata", "name"), each) for each in found if each["kind"] == reference.kind]
+        # Airflow names an application as it submits it, so one without a name may be the one that is meant.
+        found = [each for name, each in names if name == reference.name] or [each for name, each in names if not name]
         if not found:
             raise Refusal(
                 "ApplicationNotFound",
@@ -124,7 +165,8 @@ def find_application(documents: list[Json], reference: ApplicationRef | None = N
     if len(found) != 1:
         raise Refusal(
             "InvalidFile",
-            f"expected one SparkApplication or ScheduledSparkApplication, and found {len(found)}",
+            f"expected one SparkApplication or ScheduledSparkApplication, and found {len(found)}"
+            + ("" if found else "; any other job goes under spec.workload.template of a SparkTuningJob"),
         )
     if found[0].get("apiVersion") != application.API_VERSION:
         raise Refusal(
@@ -135,8 +177,8 @@ def find_application(documents: list[Json], reference: ApplicationRef | None = N
     return found[0]
 
 
-def name_of(document: Json) -> str:
-    name = str(dig(document, "metadata", "name") or "")
+def name_of(document: Json, default: str = "") -> str:
+    name = str(dig(document, "metadata", "name") or default)
     check_rendered(name, "metadata.name")
     if not re.fullmatch(r"[a-z0-9]([-.a-z0-9]{0,251}[a-z0-9])?", name):
         raise Refusal(

@@ -8,9 +8,10 @@ import typer
 import yaml
 
 from sparktune.api.base import API_VERSION
-from sparktune.api.documents import JOB_KIND, find_application, name_of, read_documents
+from sparktune.api.documents import JOB_KIND, find_application, name_of
 from sparktune.api.job import NOT_SAFE_MESSAGE, Budget
-from sparktune.spark.application import Application, Json, dig
+from sparktune.cli.selection import default_name, select
+from sparktune.spark.application import KINDS, Application, Json, dig
 from sparktune.spark.catalogue import MAX_EXECUTORS
 from sparktune.spark.footprint import footprint
 from sparktune.spark.source import Source, check_tunable
@@ -19,23 +20,24 @@ from sparktune.spark.units import cpu_text
 _UNBOUNDED_EXECUTORS = 10
 
 
-def job_for(manifest: Json, safe_to_rerun: bool) -> Json:
+def job_for(manifest: Json, safe_to_rerun: bool, default: str = "") -> Json:
+    """`default` names the job if the application has no name."""
     app = Application(Source.of(manifest).spec)
     check_tunable(app)
-    size, name, namespace = footprint(app), name_of(manifest), dig(manifest, "metadata", "namespace")
+    size, name, namespace = footprint(app), name_of(manifest, default), dig(manifest, "metadata", "namespace")
     total = size.total
     if app.dynamic and MAX_EXECUTORS not in app.conf:
         total = size.driver.requests + size.executor.requests * max(size.executors, _UNBOUNDED_EXECUTORS)
     cores = cpu_text(total.cores)
+    workload: Json = {"applicationRef": {"kind": manifest["kind"], "name": name}}
+    if not dig(manifest, "metadata", "name"):
+        workload = {"template": app.spec}  # there is nothing in the cluster to refer to
     return {
         "apiVersion": API_VERSION,
         "kind": JOB_KIND,
         "metadata": {"name": name} | ({"namespace": namespace} if namespace else {}),
         "spec": {
-            "workload": {
-                "applicationRef": {"kind": manifest["kind"], "name": name},
-                "safeToRerun": safe_to_rerun,
-            },
+            "workload": workload | {"safeToRerun": safe_to_rerun},
             "objective": {"minimize": "duration"},
             "limits": {
                 "cores": int(cores) if cores.isdigit() else cores,
@@ -46,8 +48,8 @@ def job_for(manifest: Json, safe_to_rerun: bool) -> Json:
     }
 
 
-def run_init(file: Path, safe_to_rerun: bool, as_json: bool) -> None:
-    job = job_for(find_application(read_documents(file)), safe_to_rerun)
+def run_init(file: Path, name: str | None, safe_to_rerun: bool, as_json: bool) -> None:
+    job = job_for(find_application(select(file, name, KINDS)), safe_to_rerun, name or default_name(file))
     typer.echo(json.dumps(job) if as_json else yaml.safe_dump(job, sort_keys=False).rstrip())
     if not safe_to_rerun:
         typer.echo(f"Before you apply this: {NOT_SAFE_MESSAGE}.", err=True)

@@ -8,9 +8,11 @@ from typing import Annotated
 
 import typer
 
+from sparktune.cli.failures import Commands, refusal_of
 from sparktune.errors import Refusal
 
 app = typer.Typer(
+    cls=Commands,
     help="Makes Spark jobs faster or cheaper, and proves it.",
     no_args_is_help=True,
     add_completion=False,
@@ -28,22 +30,27 @@ Namespace = Annotated[str | None, typer.Option("--namespace", "-n", show_default
 Context = Annotated[str | None, typer.Option(help="A kubeconfig context.")]
 Local = Annotated[bool, typer.Option("--local", help="Use the models of local tunings, not the cluster's.")]
 NewFile = Annotated[Path | None, typer.Option("--output", "-o", help="A new file.", show_default="standard output")]
+Chosen = Annotated[str | None, typer.Option(help="Which one, if FILE holds several.", show_default=False)]
 
 
 @contextmanager
 def _refusals(as_json: bool) -> Iterator[None]:
     try:
         yield
-    except Refusal as refusal:
+    except (Refusal, OSError) as error:
+        if isinstance(error, OSError) and not error.filename:
+            raise  # it may be standard output itself that failed
+        refusal = error if isinstance(error, Refusal) else refusal_of(error)
+        typer.echo(f"error: {refusal}", err=True)
         if as_json:
             typer.echo(json.dumps({"reason": refusal.reason, "error": refusal.message}))
-        typer.echo(f"error: {refusal}", err=True)
         raise typer.Exit(1) from None
 
 
 @app.command()
 def tune(
     file: File,
+    name: Chosen = None,
     output: Annotated[
         Path | None, typer.Option(help="Folder for results and progress.", show_default="<name>-tuned")
     ] = None,
@@ -54,12 +61,13 @@ def tune(
     from sparktune.cli.tune import run_tune
 
     with _refusals(as_json):
-        raise typer.Exit(run_tune(file, output, models, as_json))
+        raise typer.Exit(run_tune(file, name, output, models, as_json))
 
 
 @app.command()
 def plan(
     file: File,
+    name: Chosen = None,
     settings: Annotated[
         list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Show the trial with this setting.")
     ] = None,
@@ -69,12 +77,13 @@ def plan(
     from sparktune.cli.plan import run_plan
 
     with _refusals(as_json):
-        run_plan(file, settings or [], as_json)
+        run_plan(file, name, settings or [], as_json)
 
 
 @app.command()
 def init(
     file: File,
+    name: Chosen = None,
     safe_to_rerun: Annotated[
         bool, typer.Option("--safe-to-rerun", help="State that repeating the job's writes is harmless.")
     ] = False,
@@ -84,7 +93,7 @@ def init(
     from sparktune.cli.init import run_init
 
     with _refusals(as_json):
-        run_init(file, safe_to_rerun, as_json)
+        run_init(file, name, safe_to_rerun, as_json)
 
 
 @app.command()
@@ -219,4 +228,8 @@ def operator(
     from sparktune.controllers.handlers import run_operator
 
     with _refusals(as_json=False):
-        run_operator(Config.parse(json.loads(config.read_bytes()) if config else {}, root=()))
+        try:
+            settings = json.loads(config.read_bytes()) if config else {}
+        except ValueError as error:
+            raise Refusal("InvalidFile", f"{config} is not JSON: {error}") from None
+        run_operator(Config.parse(settings, root=()))

@@ -2,6 +2,7 @@
 
 import difflib
 import json
+import re
 from pathlib import Path
 
 import typer
@@ -9,11 +10,12 @@ import yaml
 from rich.console import Console
 from rich.table import Column, Table
 
-from sparktune.api.documents import find_application, find_job, name_of, read_documents
+from sparktune.api.documents import JOB_KIND, find_application, find_job
 from sparktune.api.job import NOT_SAFE_MESSAGE, JobSpec
 from sparktune.cli.init import job_for
+from sparktune.cli.selection import default_name, select
 from sparktune.errors import Refusal
-from sparktune.spark.application import Json
+from sparktune.spark.application import KINDS, Json
 from sparktune.spark.capacity import Capacity
 from sparktune.spark.catalogue import CATALOGUE, Settings
 from sparktune.spark.footprint import Resources
@@ -31,11 +33,11 @@ def own_source(spec: JobSpec, documents: list[Json]) -> Source:
     return Source.of({"kind": "SparkApplication", "spec": spec.workload.template})
 
 
-def run_plan(file: Path, assignments: list[str], as_json: bool) -> None:
-    documents = read_documents(file)
+def run_plan(file: Path, chosen: str | None, assignments: list[str], as_json: bool) -> None:
+    documents = select(file, chosen, (JOB_KIND, *KINDS))
     if not (job := find_job(documents)):
-        manifest = find_application(documents)
-        job = name_of(manifest), JobSpec.parse(job_for(manifest, safe_to_rerun=False)["spec"])
+        written = job_for(find_application(documents), safe_to_rerun=False, default=chosen or default_name(file))
+        job = written["metadata"]["name"], JobSpec.parse(written["spec"])
     name, spec = job
     stem = name_stem(name, name)
     if hibench := spec.workload.hibench:
@@ -60,7 +62,7 @@ def _settings(plan: Plan, assignments: list[str]) -> Settings:
             close = difflib.get_close_matches(key, known, 1)
             raise Refusal("InvalidSetting", f"{key} cannot be tuned" + (f"; did you mean {close[0]}?" if close else ""))
         try:
-            number = setting.read(value)
+            number = setting.read(re.sub(r"^(-?\d+)\.0+(?=[a-zA-Z]*$)", r"\1", value))
         except ValueError as error:
             raise Refusal("InvalidSetting", f"--set {key}: {error}") from None
         low, high = setting.valid_range()

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import signal
+import tempfile
 import time
 import uuid
 from functools import partial
@@ -13,12 +14,13 @@ import psutil
 import typer
 
 from sparktune import files
-from sparktune.api.documents import find_job, read_documents
+from sparktune.api.documents import JOB_KIND, find_job
 from sparktune.api.job import FROZEN_ONCE_STARTED, NOT_SAFE_MESSAGE, JobSpec
 from sparktune.api.trial import Cause, Role, Trial, TrialSpec, TrialStatus
 from sparktune.cli import local_store
 from sparktune.cli.plan import own_source
 from sparktune.cli.progress import Progress, outcome_text
+from sparktune.cli.selection import select
 from sparktune.errors import Refusal
 from sparktune.learning.agent import final_weights
 from sparktune.learning.experience import runs_of
@@ -39,8 +41,8 @@ _INTERRUPTED_EXIT_CODE = 130
 _MEMORY_SHARE = 0.8
 
 
-def run_tune(file: Path, output: Path | None, models: Path, as_json: bool) -> int:
-    documents = read_documents(file)
+def run_tune(file: Path, chosen: str | None, output: Path | None, models: Path, as_json: bool) -> int:
+    documents = select(file, chosen, [JOB_KIND])
     if not (job := find_job(documents)):
         raise Refusal("InvalidFile", f"{file} holds no SparkTuningJob: `sparktune init` writes one")
     name, spec = job
@@ -116,8 +118,8 @@ class _Tuning:
                 self._run_trial(action.model_copy(update={"load": load}), progress)
         assert isinstance(action, Result), "nothing is running, so there is nothing to wait for"
         if action.verdict:
-            for file_name, text in result_files(self._plan, action.settings).items():
-                files.write_atomically(self._folder / file_name, text)
+            results = result_files(self._plan, action.settings)
+            files.write_together({self._folder / name: text for name, text in results.items()})
         self._state.summary = local_store.Summary(
             name=self._name,
             objective=self._plan.spec.objective.minimize,
@@ -145,6 +147,7 @@ class _Tuning:
         def supervise(status: TrialStatus) -> tuple[Cause, str] | None:
             trials[-1] = trial.with_status(status)
             progress.show(trials)
+            local_store.check_room(log)
             return supervision.stop_cause(self.study, trials[-1], 2 * local.POLL_SECONDS)
 
         log = self._folder / "logs" / f"{spec.number}.log"
@@ -152,7 +155,10 @@ class _Tuning:
         app = self._plan.application(spec.settings, trial.name)
         # An event log costs time, and the proof must compare the runs that the user will have.
         run = local.run if spec.role == Role.CONFIRMATION else local.run_with_metrics
-        ended = trial.with_status(run(app, self._home, log, self._plan.own_timer, supervise))
+        # A run on a full disk says nothing of its settings. It stays open, so that resuming runs it again.
+        with files.naming(Path(tempfile.gettempdir())):
+            ended = trial.with_status(run(app, self._home, log, self._plan.own_timer, supervise))
+        local_store.close_log(log)
         status = supervision.review(self.study, ended)
         status.message = status.message and self._plan.redact(status.message)
         trials[-1] = trial.with_status(status)

@@ -1,0 +1,76 @@
+"""Turns a template of Airflow's SparkKubernetesOperator into the SparkApplication that Airflow submits."""
+
+import re
+
+from sparktune.api.documents import check_rendered
+from sparktune.errors import Refusal
+from sparktune.spark.application import ROLES, Json, dig, merge
+
+# Airflow takes a memory limit for the heap plus 40% of overhead.
+_LIMIT_TO_HEAP = 1.4
+_POD_FIELDS = {
+    "volume_mounts": "volumeMounts",
+    "affinity": "affinity",
+    "tolerations": "tolerations",
+    "node_selector": "nodeSelector",
+}
+
+
+def submitted(document: Json) -> Json:
+    """Any other document is returned as it is."""
+    manifest = document.get("spark", document)
+    if dig(manifest, "kind") != "SparkApplication" or not isinstance(manifest.get("spec"), dict):
+        return document
+    if not manifest.get("apiVersion") and "apiGroup" in manifest:
+        manifest = manifest | {"apiVersion": f"{manifest['apiGroup']}/{manifest.get('version')}"}
+    patch: Json = {
+        role: _resources(given, role) | {"container_resources": None}
+        for role in ROLES
+        if (given := dig(manifest, "spec", role, "container_resources")) is not None
+    }
+    if "spark" in document:
+        # Airflow's own sample has these, and a SparkApplication has no such fields.
+        patch |= {"labels": None, "successfulRunHistoryLimit": None}
+        if section := document.get("kubernetes"):
+            try:
+                patch = _with_pod_settings(patch, section, manifest["spec"].get("labels"))
+            except (AttributeError, TypeError):
+                raise Refusal("InvalidApplication", "the template's kubernetes section is not as Airflow's") from None
+    return {**manifest, "spec": merge(manifest["spec"], patch)} if patch else manifest
+
+
+def _resources(given: Json, role: str) -> Json:
+    where, fields = f"spec.{role}.container_resources", Json()
+    check_rendered(given, where)
+    try:
+        if request := dig(given, "cpu", "request"):
+            fields["cores"] = int(float(request))
+        if limit := dig(given, "cpu", "limit"):
+            fields["coreLimit"] = str(limit)
+        if memory := dig(given, "memory", "limit"):
+            mib = float(re.sub("(Gi?|m)$", "", memory)) * (1024 if "G" in memory else 1)
+            fields["memory"] = f"{int(mib / _LIMIT_TO_HEAP)}m"
+        if dig(given, "gpu", "name") and (quantity := dig(given, "gpu", "quantity")):
+            fields["gpu"] = {"name": given["gpu"]["name"], "quantity": int(float(quantity))}
+    except (ValueError, TypeError, OverflowError):
+        raise Refusal("InvalidApplication", f"{where} needs numbers of cores, and memory such as 4Gi or 512m") from None
+    return fields
+
+
+def _with_pod_settings(patch: Json, section: Json, labels: Json | None) -> Json:
+    """The `kubernetes` section replaces these fields of both roles, even where it leaves them empty."""
+    env, secrets = section.get("env_vars"), section.get("image_pull_secrets")
+    mounts = section.get("config_map_mounts") or {}
+    pod: Json = {field: section.get(name) or [] for name, field in _POD_FIELDS.items()} | {"labels": labels}
+    pod["env"] = [{"name": name, "value": value} for name, value in env.items()] if isinstance(env, dict) else env
+    pod["envFrom"] = [
+        *(section.get("env_from") or []),
+        *({"configMapRef": {"name": name}} for name in section.get("from_env_config_map") or []),
+        *({"secretRef": {"name": name}} for name in section.get("from_env_secret") or []),
+    ]
+    pod["volumeMounts"] = pod["volumeMounts"] + [{"name": name, "mountPath": path} for name, path in mounts.items()]
+    volumes = [*(section.get("volumes") or []), *({"name": name, "configMap": {"name": name}} for name in mounts)]
+    patch = patch | {"volumes": volumes or None}
+    if secrets:
+        patch["imagePullSecrets"] = secrets.split(",") if isinstance(secrets, str) else secrets
+    return patch | {role: patch.get(role, {}) | {field: pod[field] or None for field in pod} for role in ROLES}

@@ -1,0 +1,38 @@
+"""Turns the operating system's errors, such as a full disk, into messages."""
+
+import errno
+import os
+import sys
+from contextlib import suppress
+from typing import Any
+
+import typer
+from typer.core import TyperGroup
+
+from sparktune.errors import Refusal
+
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
+
+def refusal_of(error: OSError) -> Refusal:
+    if error.errno in _NO_ROOM:
+        target = error.filename or "the output"
+        return Refusal("Unwritable", f"cannot write {target}: {error.strerror}. Make room, and run this again")
+    if error.filename:
+        return Refusal("Unwritable", f"cannot use {error.filename}: {error.strerror}")
+    return Refusal("SystemError", error.strerror or str(error))
+
+
+class Commands(TyperGroup):
+    """Standard output can fail outside a command too, as it does for --help."""
+
+    def main(self, *args: Any, **options: Any) -> Any:
+        try:
+            return super().main(*args, **options)
+        except OSError as error:
+            with suppress(OSError):
+                typer.echo(f"error: {refusal_of(error)}", err=True)
+            # Python would try the unwritten output again as it exits, and print the exception.
+            with suppress(OSError):
+                os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            sys.exit(1)

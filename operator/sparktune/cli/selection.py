@@ -1,0 +1,60 @@
+"""Chooses the job or the application that `plan`, `init` and `tune` work on, from all that a file holds."""
+
+import re
+from collections import Counter
+from collections.abc import Collection
+from pathlib import Path
+
+from sparktune.api.documents import JOB_KIND, read_manifests
+from sparktune.cli import airflow
+from sparktune.errors import Refusal
+from sparktune.spark import application
+from sparktune.spark.application import Json, dig
+
+
+def select(file: Path, name: str | None, kinds: Collection[str]) -> list[Json]:
+    """One application, or one job with the applications that it may refer to. A job goes before an application."""
+    documents = [airflow.submitted(document) for document in read_manifests(file)]
+    candidates = [each for each in documents if str(each.get("kind")) in kinds]
+    matches = [each for each in candidates if name is None or name in _spellings(each)]
+    matches = matches or [each for each in candidates if not _name(each)]
+    matches = [each for each in matches if each["kind"] == JOB_KIND] or matches
+    if not candidates:
+        return []
+    if not matches:
+        raise Refusal("NotFound", f"nothing in {file} is named {name}: give --name one of {_listed(candidates)}")
+    if len(matches) > 1:
+        what = f"{JOB_KIND}s" if matches[0]["kind"] == JOB_KIND else "applications"
+        raise Refusal("InvalidFile", f"{file} holds {len(matches)} {what}: choose one with --name: {_listed(matches)}")
+    if matches[0]["kind"] != JOB_KIND:
+        return matches
+    applications = [each for each in documents if str(each.get("kind")) in application.KINDS]
+    beside = [each for each in applications if _namespace(each) == _namespace(matches[0])]
+    taken = {(each["kind"], _name(each)) for each in beside}
+    return [*matches, *beside, *(each for each in applications if (each["kind"], _name(each)) not in taken)]
+
+
+def default_name(file: Path) -> str:
+    """For an application without a name, which Airflow would take from its task."""
+    return re.sub("[^a-z0-9]+", "-", file.stem.lower()).strip("-") or "application"
+
+
+def _name(document: Json) -> str:
+    return str(dig(document, "metadata", "name") or "")
+
+
+def _namespace(document: Json) -> str:
+    return str(dig(document, "metadata", "namespace") or "")
+
+
+def _spellings(document: Json) -> list[str]:
+    """Shortest first. Names repeat across namespaces and kinds, as in the output of `kubectl get -A`."""
+    name, namespace, kind = _name(document) or "unnamed", _namespace(document), document["kind"]
+    places = [f"{namespace}/", f"{kind}/", f"{namespace}/{kind}/"] if namespace else [f"{kind}/"]
+    return [name, *(place + name for place in places)]
+
+
+def _listed(documents: list[Json]) -> str:
+    uses = Counter(spelling for each in documents for spelling in _spellings(each))
+    names = [min(_spellings(each), key=uses.__getitem__) for each in documents]
+    return ", ".join(names) + (" (give each a metadata.name of its own first)" if len(set(names)) < len(names) else "")
