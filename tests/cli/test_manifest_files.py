@@ -146,3 +146,8 @@ def test_the_hibench_example_is_for_a_supported_spark_and_mounts_nothing(run):
     assert [entry["name"] for entry in yaml.safe_load(text)["spec"]["workload"]["template"]["driver"]["env"]] == [
         "SPARKBENCH_PROPERTIES_FILES"
     ]
+
+
+@pytest.mark.parametrize("kind", ["sparktuningjob", "SparkTuningJob.", None])
+def test_a_job_with_a_misspelt_kind_is_not_passed_over(run, kind):
+    assert "SparkTuningJob" in run("plan", [job("a", "orders") | {"kind": kind}, application("orders")])["error"]

@@ -94,3 +94,9 @@ def test_a_setting_is_stored_as_spark_would_be_given_it(read, name, value, read_
 def test_an_ambiguous_or_wrong_number_is_refused_by_line_and_value(read, delimiter, name, values):
     with pytest.raises(Refusal, match=rf"line 3 .*{name}.*{values[1]}"):
         read(column(delimiter, name, *values))
+
+
+def test_the_order_of_columns_and_the_form_of_accents_change_nothing(read):
+    backwards = "\n".join(",".join(reversed(line.split(","))) for line in CLEAN.splitlines())
+    assert repr(read(backwards)) == repr(read(CLEAN))
+    assert read(CLEAN.replace("west", "ze\u0301ro")) == read(CLEAN.replace("west", "z\u00e9ro"))

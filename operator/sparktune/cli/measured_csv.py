@@ -4,6 +4,7 @@ import csv
 import math
 import re
 import string
+import unicodedata
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
@@ -33,7 +34,7 @@ def read_measured(path: Path) -> tuple[list[Measured], set[str]]:
     """The runs, and the columns that were left out of them."""
     try:
         with path.open(encoding="utf-8-sig", newline="") as file:
-            lines = list(file)
+            lines = [unicodedata.normalize("NFC", line) for line in file]
     except OSError as error:
         raise Refusal("Unreadable", f"cannot read {path}: {error.strerror}") from None
     except UnicodeDecodeError:
@@ -101,7 +102,7 @@ def _runs(path: Path, rows: Rows, formats: dict[str, NumberFormat], left_out: se
             with suppress(ValueError):  # it only names a group of runs
                 size = _canonical("size", size, formats["size"])
             given = {key: value for key, value in cells.items() if value.lower() not in _GAPS}
-            values = {key: _canonical(key, given[key], formats[key]) for key in given if key in formats}
+            values = {key: _canonical(key, given[key], formats[key]) for key in sorted(given) if key in formats}
             settings = {key: value for key, value in values.items() if _is_setting(key, value, given[key])}
             if not workload or not settings:
                 raise ValueError("it needs a workload and at least one setting")

@@ -5,16 +5,22 @@ from collections import Counter
 from collections.abc import Collection
 from pathlib import Path
 
+from sparktune.api.base import API_VERSION
 from sparktune.api.documents import JOB_KIND, read_manifests
 from sparktune.cli import airflow
 from sparktune.errors import Refusal
 from sparktune.spark import application
 from sparktune.spark.application import Json, dig
 
+_OWN_KINDS = {f"SparkTuning{name}" for name in ("Job", "Trial", "Model", "Policy", "History")}
+
 
 def select(file: Path, name: str | None, kinds: Collection[str]) -> list[Json]:
     """One application, or one job with the applications that it may refer to. A job goes before an application."""
     documents = [airflow.submitted(document) for document in read_manifests(file)]
+    if any(each.get("apiVersion") == API_VERSION and str(each.get("kind")) not in _OWN_KINDS for each in documents):
+        # Otherwise `plan` would pass over the job, and plan its application alone.
+        raise Refusal("InvalidFile", f"an object of {API_VERSION} in {file} has an unknown kind: is it a {JOB_KIND}?")
     candidates = [each for each in documents if str(each.get("kind")) in kinds]
     matches = [each for each in candidates if name is None or name in _spellings(each)]
     matches = matches or [each for each in candidates if not _name(each)]
