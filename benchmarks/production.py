@@ -49,10 +49,14 @@ class Production:
         history, choice = self.history, Choice()
         if self._last_plan:
             # As in the operator, the decision is made from the last run, before anyone has seen an edit.
-            plan = plan_for(self.policy, self._last_plan.source, None, Prices(), Capacity()) if self._edited else self.plan
+            plan = (
+                plan_for(self.policy, self._last_plan.source, None, Prices(), Capacity()) if self._edited else self.plan
+            )
             course.follow_policy(history, self.policy, plan)
             course.withdraw_if_unsafe(history, self.policy, plan)
-            history.decision = course.decision_of(history, plan, course.next_choice(history, self.policy, plan, self._propose))
+            history.decision = course.decision_of(
+                history, plan, course.next_choice(history, self.policy, plan, self._propose)
+            )
             choice = course.choice_for(history.decision, course.policy_key(self.policy), self.plan.original)
         name, own = f"run-{history.seen}", fingerprint(self.plan.original)
         fields = {"purpose": choice.purpose, "settings": choice.settings, "fingerprint": own.settings, "code": own.code}

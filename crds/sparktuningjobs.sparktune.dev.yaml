@@ -134,6 +134,9 @@ spec:
                     default: false
                     description: 'Required for your own job: every trial repeats its writes.'
                     type: boolean
+                  runsToCompletion:
+                    type: boolean
+                    description: Set it to true for a job that looks like a stream or a server, but ends by itself.
                   trialOverrides:
                     properties:
                       arguments:
@@ -319,6 +322,25 @@ spec:
                       message: min is above max
                     - rule: '!has(self.pinned) || !self.pinned || !(has(self.min) || has(self.max))'
                       message: a pinned setting takes no min or max
+                  spark.memory.offHeap.size:
+                    type: object
+                    properties:
+                      pinned:
+                        type: boolean
+                      min:
+                        type: string
+                        pattern: ^[0-9]{1,9}[kKmMgGtT]([bB]|i)?$
+                        maxLength: 12
+                      max:
+                        type: string
+                        pattern: ^[0-9]{1,9}[kKmMgGtT]([bB]|i)?$
+                        maxLength: 12
+                    x-kubernetes-validations:
+                    - rule: '!has(self.min) || !has(self.max) || quantity(self.min.upperAscii().find(''[0-9]+[KMGT]'') + ''i'').compareTo(quantity(self.max.upperAscii().find(''[0-9]+[KMGT]'')
+                        + ''i'')) <= 0'
+                      message: min is above max
+                    - rule: '!has(self.pinned) || !self.pinned || !(has(self.min) || has(self.max))'
+                      message: a pinned setting takes no min or max
                   spark.driver.cores:
                     type: object
                     properties:
@@ -448,6 +470,24 @@ spec:
                     - rule: '!has(self.pinned) || !self.pinned || !(has(self.min) || has(self.max))'
                       message: a pinned setting takes no min or max
                   spark.sql.shuffle.partitions:
+                    type: object
+                    properties:
+                      pinned:
+                        type: boolean
+                      min:
+                        type: integer
+                        minimum: 1
+                        maximum: 1000000
+                      max:
+                        type: integer
+                        minimum: 1
+                        maximum: 1000000
+                    x-kubernetes-validations:
+                    - rule: '!has(self.min) || !has(self.max) || self.min <= self.max'
+                      message: min is above max
+                    - rule: '!has(self.pinned) || !self.pinned || !(has(self.min) || has(self.max))'
+                      message: a pinned setting takes no min or max
+                  spark.sql.adaptive.coalescePartitions.initialPartitionNum:
                     type: object
                     properties:
                       pinned:
@@ -855,6 +895,14 @@ spec:
                     type: number
                     description: A hard cap on the requested core-hours of all trials.
                     minimum: 0
+                  progressTimeout:
+                    maxLength: 32
+                    pattern: ^([0-9]{1,6}(\.[0-9]+)?[hms])+$
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be longer than zero
+                      rule: duration(self) > duration('0s')
+                    description: A trial that finishes no task and reads no data for this long is stopped. Defaults to 30m.
                 type: object
                 description: What the tuning may spend. Raise it on a finished job to go on.
                 default: {}
@@ -1056,6 +1104,23 @@ spec:
                 - weights
                 type: object
                 description: What the search started from.
+              fingerprint:
+                properties:
+                  sizes:
+                    description: A digest of the sizes and counts of its pods and partitions.
+                    type: string
+                  settings:
+                    description: A digest of those, and of its other Spark settings.
+                    type: string
+                  code:
+                    description: A digest of its image, main file, libraries and plugins.
+                    type: string
+                required:
+                - sizes
+                - settings
+                - code
+                type: object
+                description: Stands for the application that was tuned, so that `apply` can tell whether it has changed.
               configMap:
                 type: string
                 description: The result, once it is written.

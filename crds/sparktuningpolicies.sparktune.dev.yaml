@@ -279,6 +279,25 @@ spec:
                       message: min is above max
                     - rule: '!has(self.pinned) || !self.pinned || !(has(self.min) || has(self.max))'
                       message: a pinned setting takes no min or max
+                  spark.memory.offHeap.size:
+                    type: object
+                    properties:
+                      pinned:
+                        type: boolean
+                      min:
+                        type: string
+                        pattern: ^[0-9]{1,9}[kKmMgGtT]([bB]|i)?$
+                        maxLength: 12
+                      max:
+                        type: string
+                        pattern: ^[0-9]{1,9}[kKmMgGtT]([bB]|i)?$
+                        maxLength: 12
+                    x-kubernetes-validations:
+                    - rule: '!has(self.min) || !has(self.max) || quantity(self.min.upperAscii().find(''[0-9]+[KMGT]'') + ''i'').compareTo(quantity(self.max.upperAscii().find(''[0-9]+[KMGT]'')
+                        + ''i'')) <= 0'
+                      message: min is above max
+                    - rule: '!has(self.pinned) || !self.pinned || !(has(self.min) || has(self.max))'
+                      message: a pinned setting takes no min or max
                   spark.driver.cores:
                     type: object
                     properties:
@@ -408,6 +427,24 @@ spec:
                     - rule: '!has(self.pinned) || !self.pinned || !(has(self.min) || has(self.max))'
                       message: a pinned setting takes no min or max
                   spark.sql.shuffle.partitions:
+                    type: object
+                    properties:
+                      pinned:
+                        type: boolean
+                      min:
+                        type: integer
+                        minimum: 1
+                        maximum: 1000000
+                      max:
+                        type: integer
+                        minimum: 1
+                        maximum: 1000000
+                    x-kubernetes-validations:
+                    - rule: '!has(self.min) || !has(self.max) || self.min <= self.max'
+                      message: min is above max
+                    - rule: '!has(self.pinned) || !self.pinned || !(has(self.min) || has(self.max))'
+                      message: a pinned setting takes no min or max
+                  spark.sql.adaptive.coalescePartitions.initialPartitionNum:
                     type: object
                     properties:
                       pinned:

@@ -152,6 +152,9 @@ spec:
                 - DriverOOMKilled
                 - ExecutorHeapFull
                 - ExecutorOOMKilled
+                - ExecutorOffHeapFull
+                - DiskFull
+                - NoProgress
                 - JobError
                 - InvalidSetting
                 - WrongResult
@@ -209,6 +212,9 @@ spec:
                 - DriverOOMKilled
                 - ExecutorHeapFull
                 - ExecutorOOMKilled
+                - ExecutorOffHeapFull
+                - DiskFull
+                - NoProgress
                 - JobError
                 - InvalidSetting
                 - WrongResult
@@ -238,7 +244,11 @@ spec:
                 description: The part of that share that others used, where it can be told.
               disturbed:
                 type: boolean
-                description: Neighbours were much busier than in earlier runs, so its time is not used.
+                description: 'Its time is not compared with others'': neighbours were much busier than usual, or it lacked
+                  executors.'
+              executorsStarted:
+                type: integer
+                description: For a production run that got fewer executors than it asked for, how many it got.
               metrics:
                 properties:
                   source:
@@ -271,7 +281,7 @@ spec:
                     minimum: 0
                     type: number
                   idleShare:
-                    description: The share of executors' cores that had no task while stages ran.
+                    description: The share of executors' task slots that had no task while stages ran.
                     maximum: 1
                     minimum: 0
                     type: number
@@ -289,6 +299,11 @@ spec:
                     maximum: 1000000000000.0
                     minimum: 0
                     type: number
+                  inputRecords:
+                    maximum: 1000000000000000000
+                    minimum: 1
+                    type: integer
+                    description: The records that all stages read as input.
                   shuffleMib:
                     description: Written by all stages.
                     maximum: 1000000000000.0
@@ -314,6 +329,11 @@ spec:
                     minimum: 0
                     type: number
                     description: The most heap in use on one executor, garbage included. Spark samples it at heartbeats.
+                  peakOffHeapMib:
+                    maximum: 1000000000000.0
+                    minimum: 0
+                    type: number
+                    description: The most of Spark's off-heap pool in use on one executor. Spark samples it at heartbeats.
                   scans:
                     properties:
                       share:
@@ -431,6 +451,8 @@ spec:
                     enum:
                     - HeapFull
                     - OOMKilled
+                    - DiskFull
+                    - PastDeadline
                     - Preempted
                     - Error
                     - Completed
@@ -474,6 +496,8 @@ spec:
                       enum:
                       - HeapFull
                       - OOMKilled
+                      - DiskFull
+                      - PastDeadline
                       - Preempted
                       - Error
                       - Completed

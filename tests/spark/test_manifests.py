@@ -7,7 +7,8 @@ from sparktune.spark.catalogue import SIZING
 from sparktune.spark.edits import settings_patch, with_settings
 from sparktune.spark.footprint import footprint
 from sparktune.spark.properties import properties_text
-from sparktune.spark.source import Source, trial_manifest
+from sparktune.spark.source import Source
+from sparktune.spark.trial_manifest import trial_manifest
 
 
 def app(changes):

@@ -87,8 +87,14 @@ spec:
                     number:
                       type: integer
                     fingerprint:
-                      description: Stands for the user's own settings and image.
+                      description: Stands for the user's own settings.
                       type: string
+                    sizes:
+                      type: string
+                      description: Stands for their sizes alone.
+                    code:
+                      type: string
+                      description: Stands for its image, main file, libraries and plugins.
                     purpose:
                       enum:
                       - Own
@@ -129,6 +135,9 @@ spec:
                           - DriverOOMKilled
                           - ExecutorHeapFull
                           - ExecutorOOMKilled
+                          - ExecutorOffHeapFull
+                          - DiskFull
+                          - NoProgress
                           - JobError
                           - InvalidSetting
                           - WrongResult
@@ -186,6 +195,9 @@ spec:
                           - DriverOOMKilled
                           - ExecutorHeapFull
                           - ExecutorOOMKilled
+                          - ExecutorOffHeapFull
+                          - DiskFull
+                          - NoProgress
                           - JobError
                           - InvalidSetting
                           - WrongResult
@@ -215,7 +227,11 @@ spec:
                           description: The part of that share that others used, where it can be told.
                         disturbed:
                           type: boolean
-                          description: Neighbours were much busier than in earlier runs, so its time is not used.
+                          description: 'Its time is not compared with others'': neighbours were much busier than usual, or
+                            it lacked executors.'
+                        executorsStarted:
+                          type: integer
+                          description: For a production run that got fewer executors than it asked for, how many it got.
                         metrics:
                           properties:
                             source:
@@ -248,7 +264,7 @@ spec:
                               minimum: 0
                               type: number
                             idleShare:
-                              description: The share of executors' cores that had no task while stages ran.
+                              description: The share of executors' task slots that had no task while stages ran.
                               maximum: 1
                               minimum: 0
                               type: number
@@ -266,6 +282,11 @@ spec:
                               maximum: 1000000000000.0
                               minimum: 0
                               type: number
+                            inputRecords:
+                              maximum: 1000000000000000000
+                              minimum: 1
+                              type: integer
+                              description: The records that all stages read as input.
                             shuffleMib:
                               description: Written by all stages.
                               maximum: 1000000000000.0
@@ -291,6 +312,11 @@ spec:
                               minimum: 0
                               type: number
                               description: The most heap in use on one executor, garbage included. Spark samples it at heartbeats.
+                            peakOffHeapMib:
+                              maximum: 1000000000000.0
+                              minimum: 0
+                              type: number
+                              description: The most of Spark's off-heap pool in use on one executor. Spark samples it at heartbeats.
                             scans:
                               properties:
                                 share:
@@ -409,6 +435,8 @@ spec:
                               enum:
                               - HeapFull
                               - OOMKilled
+                              - DiskFull
+                              - PastDeadline
                               - Preempted
                               - Error
                               - Completed
@@ -452,6 +480,8 @@ spec:
                                 enum:
                                 - HeapFull
                                 - OOMKilled
+                                - DiskFull
+                                - PastDeadline
                                 - Preempted
                                 - Error
                                 - Completed
@@ -488,6 +518,13 @@ spec:
                 properties:
                   fingerprint:
                     type: string
+                  sizes:
+                    type: string
+                  code:
+                    type: string
+                  reprovingSince:
+                    type: integer
+                    description: The first run of new code, until the good settings have held up with it.
                   policyKey:
                     description: Stands for the policy's spec.
                     type: string
@@ -521,6 +558,9 @@ spec:
                       since:
                         description: The number of the first run that counts as evidence of it.
                         type: integer
+                      wasPromoted:
+                        type: boolean
+                        description: It has passed a proof before, so one bad run does not end a new one.
                     type: object
                   step:
                     description: Chosen, and not yet run to its end.
@@ -552,6 +592,9 @@ spec:
                       since:
                         description: The number of the first run that counts as evidence of it.
                         type: integer
+                      wasPromoted:
+                        type: boolean
+                        description: It has passed a proof before, so one bad run does not end a new one.
                     type: object
                   candidate:
                     description: A step that is being confirmed.
@@ -583,6 +626,9 @@ spec:
                       since:
                         description: The number of the first run that counts as evidence of it.
                         type: integer
+                      wasPromoted:
+                        type: boolean
+                        description: It has passed a proof before, so one bad run does not end a new one.
                     type: object
                   tried:
                     items:
@@ -615,6 +661,9 @@ spec:
                         since:
                           description: The number of the first run that counts as evidence of it.
                           type: integer
+                        wasPromoted:
+                          type: boolean
+                          description: It has passed a proof before, so one bad run does not end a new one.
                       type: object
                     type: array
                   steps:
@@ -655,6 +704,11 @@ spec:
                         description: The most heap that an executor has had in use.
                         type: number
                       heapACoreMib:
+                        type: number
+                      offHeapMib:
+                        description: The same for Spark's off-heap pool. Like the heap's figures, it is zero while it is unknown.
+                        type: number
+                      offHeapACoreMib:
                         type: number
                       ranOut:
                         type: boolean
@@ -747,8 +801,17 @@ spec:
                 properties:
                   fingerprint:
                     type: string
+                  sizes:
+                    type: string
+                  code:
+                    type: string
+                    description: A run of any other code gets `meanwhile`. Absent where the code changes too often to wait
+                      for it to settle.
                   policyKey:
                     type: string
+                  essential:
+                    type: boolean
+                    description: Without these settings the job would run out of memory, or miss its deadline.
                   next:
                     properties:
                       purpose:

@@ -73,7 +73,14 @@ _CAUSES = {
         Cause.EXECUTOR_OOM_KILLED,
         Cause.EXECUTOR_OFF_HEAP,
     },
-    Outcome.FAILED: {Cause.JOB_ERROR, Cause.INVALID_SETTING, Cause.WRONG_RESULT, Cause.IMPLAUSIBLY_FAST, Cause.DISK_FULL, Cause.NO_PROGRESS},
+    Outcome.FAILED: {
+        Cause.JOB_ERROR,
+        Cause.INVALID_SETTING,
+        Cause.WRONG_RESULT,
+        Cause.IMPLAUSIBLY_FAST,
+        Cause.DISK_FULL,
+        Cause.NO_PROGRESS,
+    },
     Outcome.UNSCHEDULABLE: {
         Cause.DRIVER_UNSCHEDULABLE,
         Cause.EXECUTORS_UNSCHEDULABLE,
@@ -138,7 +145,9 @@ class PodRecord(Model):
     scheduled_at: datetime | None = None
     started_at: datetime | None = None
     ended_at: datetime | None = None
-    ending: Literal["HeapFull", "OOMKilled", "DiskFull", "PastDeadline", "Preempted", "Error", "Completed", "Unseen"] | None = None
+    ending: (
+        Literal["HeapFull", "OOMKilled", "DiskFull", "PastDeadline", "Preempted", "Error", "Completed", "Unseen"] | None
+    ) = None
     waiting: Literal["Unschedulable", "Image", "Volume"] | None = None
     message: str | None = None
 

@@ -3,71 +3,165 @@
 import difflib
 import json
 import sys
+from collections.abc import Callable
+from dataclasses import dataclass
 
 import typer
 import yaml
 
-from sparktune.api.status import Verdict
+from sparktune import safety
+from sparktune.api.base import POLICY_LABEL
+from sparktune.api.job import Limits
+from sparktune.api.status import Fingerprint, Verdict
 from sparktune.cli.connection import connected
 from sparktune.cli.tuning import read_job
-from sparktune.controllers.cluster import APPLICATIONS, CONFIG_MAP, Cluster
-from sparktune.controllers.output import JOB_ANNOTATION
+from sparktune.controllers import baseline
+from sparktune.controllers.cluster import APPLICATIONS, CONFIG_MAP, HISTORY, ApiError, Cluster, Kind
+from sparktune.controllers.history import StoredHistory
+from sparktune.controllers.job import Job, read_trials
 from sparktune.errors import Refusal
-from sparktune.safety.redaction import mask_manifest
-from sparktune.spark.application import Json, dig, merge
+from sparktune.recurring.care import broken_by
+from sparktune.recurring.identity import SCHEDULE, fingerprint
+from sparktune.recurring.migrations import migrate
+from sparktune.safety.redaction import Redactor, mask_manifest
+from sparktune.spark.application import Application, Json, merge
+from sparktune.spark.capacity import Capacity
+from sparktune.spark.catalogue import MAX_EXECUTORS, Settings
+from sparktune.spark.edits import settings_patch
+from sparktune.spark.source import Source
+from sparktune.study.history import Study
+from sparktune.study.plan import Prices, make_plan
+from sparktune.study.result import published
+from sparktune.workloads.builtin import SparkImage
 
 
-def run_apply(name: str, namespace: str | None, context: str | None, yes: bool, dry_run: bool, as_json: bool) -> None:
+@dataclass(frozen=True)
+class Options:
+    yes: bool
+    dry_run: bool
+    force: bool
+    as_json: bool
+
+
+@dataclass(frozen=True)
+class _Result:
+    kind: Kind
+    target: Json
+    settings: Settings
+    violations: list[safety.Violation]
+    changed: Callable[[], str | None]
+    """Names what has changed in the target since it was tuned."""
+
+
+def run_apply(name: str, policy: str | None, namespace: str | None, context: str | None, options: Options) -> None:
     with connected(namespace, context) as (cluster, namespace):
-        outcome = _apply(cluster, namespace, name, yes, dry_run, as_json)
-    typer.echo(json.dumps(outcome) if as_json else outcome["message"])
+        found = _of_policy(cluster, namespace, policy, name) if policy else _of_job(read_job(cluster, namespace, name))
+        outcome = _unapplied(found) if isinstance(found, str) else _apply(cluster, namespace, found, options)
+    typer.echo(json.dumps(outcome) if options.as_json else outcome["message"])
 
 
-def _apply(cluster: Cluster, namespace: str, name: str, yes: bool, dry_run: bool, as_json: bool) -> Json:
-    job = read_job(cluster, namespace, name).body
-    status = job.get("status", {})
-    if not (verdict := status.get("verdict")):
-        raise Refusal("NoResult", f"{name} has no result: its phase is {status.get('phase', 'Pending')}")
-    if verdict not in (Verdict.IMPROVED, Verdict.RESCUED):
-        return {"applied": False, "diff": "", "message": f"Nothing to apply: the verdict is {verdict}."}
-    result = cluster.get(CONFIG_MAP, namespace, status["configMap"])
-    if result is None or dig(result, "metadata", "annotations", JOB_ANNOTATION) != name:
-        raise Refusal("NoResult", f"ConfigMap {status['configMap']} no longer holds the result of {name}")
-    if not (reference := job["spec"]["workload"].get("applicationRef")):
+def _of_job(job: Job) -> _Result | str:
+    """It goes by the job's status and trials, so the result's ConfigMap may have been deleted."""
+    status = job.status
+    if not status.verdict:
+        raise Refusal("NoResult", f"{job.name} has no result: its phase is {status.phase}")
+    if status.verdict not in (Verdict.IMPROVED, Verdict.RESCUED):
+        return f"Nothing to apply: the verdict is {status.verdict}."
+    if not (reference := job.spec.workload.application_ref):
+        raise Refusal("NothingToPatch", f"{job.name} refers to no application: {_where_the_patch_is(job)}")
+    kind = APPLICATIONS[reference.kind]
+    if (target := job.cluster.get(kind, job.namespace, reference.name)) is None:
+        raise Refusal("NotFound", f"there is no {kind.name} {reference.name} in {job.namespace}")
+    app = Application((source := Source.of(target)).spec)
+    # The limits were for trials. They still matter only where they are what bounded the executors.
+    unbounded = app.dynamic and MAX_EXECUTORS not in app.conf
+    spec = job.spec if unbounded else job.spec.model_copy(update={"limits": Limits(cores="1000000", memory="1000Ti")})
+    plan, settings = make_plan(spec, source, Prices(), Capacity()), {each.key: each.after for each in status.changes}
+    violations = safety.check(plan.baseline, settings, Study(plan, read_trials(job)).evidence)
+
+    def changed() -> str | None:
+        # A job that 0.1.0 finished has no fingerprint, but its Secret still has the application.
+        tuned = status.fingerprint or fingerprint(Application(baseline.read_source(job, SparkImage(), True).spec))
+        return _difference(tuned, fingerprint(app))
+
+    return _Result(kind, target, published(plan, settings), violations, changed)
+
+
+def _where_the_patch_is(job: Job) -> str:
+    if job.cluster.get(CONFIG_MAP, job.namespace, job.status.config_map or ""):
+        return f"take patch.yaml from ConfigMap {job.status.config_map}"
+    again = json.dumps({"spec": {"output": {"configMap": f"{job.stem}-{job.generation}"}}})
+    return (
+        f"ConfigMap {job.status.config_map} was deleted. To have it written again, with no new run: "
+        f"kubectl patch sparktuningjob {job.name} -n {job.namespace} --type merge -p '{again}'"
+    )
+
+
+def _of_policy(cluster: Cluster, namespace: str, policy: str, job: str) -> _Result | str:
+    """It needs no running operator, since its absence is just when this is wanted."""
+    stored = cluster.search(HISTORY, namespace, labelSelector=f"{POLICY_LABEL}={policy[:63].rstrip('-.')}")
+    if (body := next((each for each in stored if each["spec"]["job"] == job), None)) is None:
+        known = ", ".join(sorted(each["spec"]["job"] for each in stored)[:10]) or "none"
+        raise Refusal("NotFound", f"SparkTuningPolicy {policy} in {namespace} has no job {job}; it has {known}")
+    if not (read := StoredHistory(job, body)).readable:
+        raise Refusal("NoResult", read.spec.message)
+    history, progress = read.spec, read.spec.progress
+    if not progress.good.settings:
+        return f"Nothing to apply: {job} runs with its own settings."
+    if (target := cluster.get(APPLICATIONS[SCHEDULE], namespace, job)) is None:
+        where = f"take patch.yaml from ConfigMap {body['metadata']['name']}"
+        raise Refusal("NothingToPatch", f"{job} has no {SCHEDULE}: {where}")
+    app = Application(Source.of(target).spec)
+    migrate(history, app)
+    # A policy keeps its settings through new code, and so does this.
+    edited = "its settings" if fingerprint(app).settings != progress.fingerprint else None
+    settings = progress.good.settings
+    return _Result(APPLICATIONS[SCHEDULE], target, settings, broken_by(app, settings), lambda: edited)
+
+
+def _difference(tuned: Fingerprint, now: Fingerprint) -> str | None:
+    if tuned.settings != now.settings:
+        return "its sizes" if tuned.sizes != now.sizes else "its Spark settings"
+    return "its image, main file or libraries" if tuned.code != now.code else None
+
+
+def _apply(cluster: Cluster, namespace: str, result: _Result, options: Options) -> Json:
+    kind, target, name = result.kind, result.target, result.target["metadata"]["name"]
+    source = Source.of(target)
+    if result.settings.items() <= Application(source.spec).conf.items():
+        return _unapplied(f"{kind.name} {name} has these settings already.")
+    if not options.force and (changed := result.changed()):
         raise Refusal(
-            "NothingToPatch",
-            f"{name} refers to no application: take patch.yaml from ConfigMap {status['configMap']}",
+            "ApplicationChanged",
+            f"{kind.name} {name} has changed since it was tuned ({changed}): tune it again, or pass --force",
         )
-    kind, target_name = APPLICATIONS[reference["kind"]], reference["name"]
-    target = cluster.get(kind, namespace, target_name)
-    if target is None:
-        raise Refusal("NotFound", f"there is no {kind.name} {target_name} in {namespace}")
-    patch = yaml.safe_load(result["data"]["patch.yaml"])
-    if not (diff := _diff(target["spec"], merge(target, patch)["spec"], f"{kind.name}/{target_name}")):
-        return {
-            "applied": False,
-            "diff": "",
-            "message": f"{kind.name} {target_name} has these settings already.",
-        }
-    typer.echo(diff, err=as_json)
+    if result.violations:
+        raise Refusal("NotSafe", f"the result is not safe, so tune it again. {'. '.join(map(str, result.violations))}")
+    patch = source.result_patch(settings_patch(Application(source.spec), result.settings))
+    diff = _diff(target["spec"], merge(target, patch)["spec"], f"{kind.name}/{name}")
+    typer.echo(diff, err=options.as_json)
     reruns = kind.name == "SparkApplication"
     typer.echo(
         "This reruns the application at once, even if it has finished." if reruns else "Later runs get these settings.",
         err=True,
     )
-    if dry_run or not (yes or _confirmed()):
-        return {"applied": False, "diff": diff, "message": "Nothing was changed."}
+    if options.dry_run or not (options.yes or _confirmed()):
+        return _unapplied("Nothing was changed.") | {"diff": diff}
     # Pinned to the version that was shown, unless only its status has moved since.
-    latest = cluster.get(kind, namespace, target_name) or target
+    latest = cluster.get(kind, namespace, name) or target
     if latest["spec"] != target["spec"]:
-        raise Refusal("Changed", f"{kind.name} {target_name} was edited meanwhile: run this again")
-    cluster.patch(
-        kind,
-        namespace,
-        target_name,
-        patch | {"metadata": {"resourceVersion": latest["metadata"]["resourceVersion"]}},
-    )
-    return {"applied": True, "diff": diff, "message": f"Patched {kind.name} {target_name}."}
+        raise Refusal("Changed", f"{kind.name} {name} was edited meanwhile: run this again")
+    try:
+        cluster.patch(
+            kind, namespace, name, patch | {"metadata": {"resourceVersion": latest["metadata"]["resourceVersion"]}}
+        )
+    except ApiError as error:
+        raise Refusal("ClusterRefused", f"{error}: {Redactor(source.spec)(error.message)}") from None
+    return {"applied": True, "diff": diff, "message": f"Patched {kind.name} {name}."}
+
+
+def _unapplied(message: str) -> Json:
+    return {"applied": False, "diff": "", "message": message}
 
 
 def _confirmed() -> bool:

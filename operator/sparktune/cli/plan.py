@@ -2,6 +2,7 @@
 
 import difflib
 import json
+import re
 from pathlib import Path
 
 import typer
@@ -9,17 +10,20 @@ import yaml
 from rich.console import Console
 from rich.table import Column, Table
 
-from sparktune.api.documents import find_application, find_job, name_of, read_documents
+from sparktune.api.documents import JOB_KIND, find_application, find_job
 from sparktune.api.job import NOT_SAFE_MESSAGE, JobSpec
+from sparktune.api.trial import Role, TrialSpec
 from sparktune.cli.init import job_for
+from sparktune.cli.selection import default_name, select
 from sparktune.errors import Refusal
 from sparktune.safety.redaction import mask_manifest
-from sparktune.spark.application import Json
+from sparktune.spark.application import KINDS, Json
 from sparktune.spark.capacity import Capacity
 from sparktune.spark.catalogue import CATALOGUE, Settings
 from sparktune.spark.footprint import Resources
-from sparktune.spark.source import Source, trial_manifest
-from sparktune.study import budget
+from sparktune.spark.source import Source
+from sparktune.spark.trial_manifest import trial_manifest
+from sparktune.study import budget, supervision
 from sparktune.study.history import Study
 from sparktune.study.plan import Plan, Prices, make_plan, name_stem
 from sparktune.workloads import builtin
@@ -31,11 +35,11 @@ def own_source(spec: JobSpec, documents: list[Json]) -> Source:
     return Source.of({"kind": "SparkApplication", "spec": spec.workload.template})
 
 
-def run_plan(file: Path, assignments: list[str], as_json: bool) -> None:
-    documents = read_documents(file)
+def run_plan(file: Path, chosen: str | None, assignments: list[str], as_json: bool) -> None:
+    documents = select(file, chosen, (JOB_KIND, *KINDS))
     if not (job := find_job(documents)):
-        manifest = find_application(documents)
-        job = name_of(manifest), JobSpec.parse(job_for(manifest, safe_to_rerun=False)["spec"])
+        written = job_for(find_application(documents), safe_to_rerun=False, default=chosen or default_name(file))
+        job = written["metadata"]["name"], JobSpec.parse(written["spec"])
     name, spec = job
     stem = name_stem(name, name)
     if hibench := spec.workload.hibench:
@@ -51,7 +55,7 @@ def run_plan(file: Path, assignments: list[str], as_json: bool) -> None:
 
 
 def _settings(plan: Plan, assignments: list[str]) -> Settings:
-    known = CATALOGUE | {name: parameter.setting for name, parameter in plan.space.parameters.items()}
+    known = {name: parameter.setting for name, parameter in plan.space.parameters.items()} | CATALOGUE
     settings = {}
     for key, equals, value in (assignment.partition("=") for assignment in assignments):
         if not equals:
@@ -60,7 +64,7 @@ def _settings(plan: Plan, assignments: list[str]) -> Settings:
             close = difflib.get_close_matches(key, known, 1)
             raise Refusal("InvalidSetting", f"{key} cannot be tuned" + (f"; did you mean {close[0]}?" if close else ""))
         try:
-            number = setting.read(value)
+            number = setting.read(re.sub(r"^(-?\d+)\.0+(?=[a-zA-Z]*$)", r"\1", value))
         except ValueError as error:
             raise Refusal("InvalidSetting", f"--set {key}: {error}") from None
         low, high = setting.valid_range()
@@ -75,7 +79,7 @@ def _amounts(size: Resources) -> Json:
 
 
 def _report(plan: Plan, settings: Settings, trial_name: str) -> Json:
-    notes = list(plan.notes)
+    notes, study = list(plan.notes), Study(plan, [])
     if not (plan.own_timer or plan.spec.workload.safe_to_rerun):
         notes.append(f"It will not run yet: {NOT_SAFE_MESSAGE}.")
     if layout := [key for key, parameter in plan.space.parameters.items() if parameter.setting.layout]:
@@ -84,10 +88,12 @@ def _report(plan: Plan, settings: Settings, trial_name: str) -> Json:
         )
     for key, value in settings.items():
         parameter = plan.space.parameters.get(key)
-        if not (parameter and parameter.low <= parameter.setting.read(value) <= parameter.high):
+        if not (parameter and parameter.allows(value)):
             notes.append(f"The search would never try {key}={value}.")
     if objection := plan.objection(settings):
         notes.append(f"This trial would never be launched: {objection}.")
+    elif objection := plan.objection(settings, study.evidence):
+        notes.append(f"This trial would be launched only if the baseline's metrics showed it to be safe. {objection}.")
     parameters = {}
     for key, parameter in plan.space.parameters.items():
         setting = parameter.setting
@@ -95,12 +101,13 @@ def _report(plan: Plan, settings: Settings, trial_name: str) -> Json:
         parameters[key] = {"baseline": setting.write(parameter.baseline)} | (
             ends if setting.numeric else {"choices": setting.choices}
         )
-    trial = trial_manifest(plan.source, plan.application(settings, trial_name), trial_name, {})
+    most_seconds = supervision.most_seconds(study, TrialSpec(number=0, role=Role.STEP, settings=settings))
+    trial = trial_manifest(plan.source, plan.application(settings, trial_name), trial_name, {}, most_seconds)
     return {
         "baseline": _amounts(plan.size({}).total),
         "limits": _amounts(plan.limits),
         "parameters": parameters,
-        "maxLaunches": budget.max_launches(Study(plan, [])),
+        "maxLaunches": budget.max_launches(study),
         "notes": notes,
         "trialRequests": _amounts(plan.size(settings).total),
         "trial": mask_manifest(trial),

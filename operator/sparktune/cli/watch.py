@@ -8,8 +8,8 @@ import typer
 from sparktune.api.trial import Trial
 from sparktune.cli.connection import connected
 from sparktune.cli.progress import Progress, outcome_text
-from sparktune.cli.tuning import message_of, read_job, read_trials
-from sparktune.controllers.job import settled
+from sparktune.cli.tuning import message_of, read_job
+from sparktune.controllers.job import read_trials, settled
 from sparktune.controllers.resource import now
 from sparktune.runners.pods import running_seconds
 

@@ -61,7 +61,9 @@ class JobFollower:
             raise
         except Exception as error:
             # A retry will meet the same fault, so the user is told, and other jobs get the slot.
-            fault = Refusal("InternalError", f"sparktune failed ({type(error).__name__}): the operator's log has the details")
+            fault = Refusal(
+                "InternalError", f"sparktune failed ({type(error).__name__}): the operator's log has the details"
+            )
             running = any("outcome" not in trial.get("status", {}) for trial in self.mirror.all(TRIAL))
             self._stall(job, job.status.model_copy(deep=True), fault, running)
             raise

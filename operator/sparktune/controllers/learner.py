@@ -73,7 +73,11 @@ class Question:
         if error := future.exception():
             self._asked = None
             log.error("the learner failed, and will be asked again", exc_info=error)
-            cause = "its process died, perhaps of too little memory" if isinstance(error, BrokenProcessPool) else type(error).__name__
+            cause = (
+                "its process died, perhaps of too little memory"
+                if isinstance(error, BrokenProcessPool)
+                else type(error).__name__
+            )
             raise Refusal("LearnerFailed", f"the learner failed ({cause}): the operator's log has the details")
         return future.result()
 

@@ -2,6 +2,7 @@
 
 import math
 import time
+from functools import cache
 
 from sparktune.api.trial import PodRecord, TrialStatus
 from sparktune.controllers.cluster import APPLICATION, EVENT, POD, ApiError
@@ -11,6 +12,7 @@ from sparktune.controllers.services import Services
 from sparktune.runners import driver_api, event_log, kubeflow
 from sparktune.runners.progress import ProgressWatch
 from sparktune.runners.tally import MetricsUnknown, NoTaskYet
+from sparktune.safety.redaction import Redactor
 from sparktune.spark.application import Application, Json, dig
 
 POLL_SECONDS = 3.0
@@ -64,12 +66,17 @@ class Observer:
             status, timeout, lambda seconds: self._log(status.driver, app, sinceSeconds=str(math.ceil(seconds)))
         )
 
-    def _sighting(self, name: str, before: TrialStatus, app: Application, application: Json | None) -> kubeflow.Sighting:
+    def _sighting(
+        self, name: str, before: TrialStatus, app: Application, application: Json | None
+    ) -> kubeflow.Sighting:
         namespace, since = self._mirror.namespace, before.launched_at or now()
 
         def seen(role: str) -> list[PodRecord]:
             """An earlier run may have had the same name."""
-            return [pod for pod in self._mirror.pods_seen(name, role) if pod.created_at >= since]
+            found = [pod for pod in self._mirror.pods_seen(name, role) if pod.created_at >= since]
+            # The kubelet's messages are stored, and may quote a container's command.
+            redact = cache(Redactor(app.spec)) if any(pod.message for pod in found) else str
+            return [pod.model_copy(update={"message": redact(pod.message)}) if pod.message else pod for pod in found]
 
         driver = next(iter(seen("driver")), before.driver)
 

@@ -148,7 +148,9 @@ class RecurringJob:
                 if is_new or own.fingerprint.settings == self.history.progress.fingerprint:
                     self._own = own
                 self._newest = version
-        elif result and not self._own and self.history.progress.fingerprint in ("", _fingerprint(result.source).settings):
+        elif (
+            result and not self._own and self.history.progress.fingerprint in ("", _fingerprint(result.source).settings)
+        ):
             self._own = _Own(result.source, _fingerprint(result.source), result.schedule)
             if not self.history.progress.fingerprint:
                 course.adopt(self.history, self._own.fingerprint)
@@ -200,7 +202,9 @@ class RecurringJob:
             self._choose(policy, plan)
             history.state, history.message = ("Waiting", obstacle) if obstacle else describe(history, spec)
             if history.decision and history.decision.essential:
-                history.message += f" It depends on them, and lacks them while sparktune is down. {self._how_to_keep(policy)}"
+                history.message += (
+                    f" It depends on them, and lacks them while sparktune is down. {self._how_to_keep(policy)}"
+                )
             self._show_good(policy, plan)
         self._decided_for = basis
 
@@ -304,7 +308,9 @@ class RecurringJob:
             return
         # It is written after every run, so that one that was deleted comes back.
         if self._advised_for != (basis := (good.settings, history.progress.fingerprint, history.finished)):
-            verdict = {"deadline": "Deadline", "rescue": "Rescued"}.get(good.origin, "Improved" if good.settings else "Unproven")
+            verdict = {"deadline": "Deadline", "rescue": "Rescued"}.get(
+                good.origin, "Improved" if good.settings else "Unproven"
+            )
             advice.publish(policy, history_name(policy, self._name), plan, good, verdict)
             self._advised_for = basis
         steps, known = history.progress.steps, references(history)
@@ -317,7 +323,9 @@ class RecurringJob:
 def _still_describes(result: Confirmed, progress: Progress) -> bool:
     """A rescue holds until the user sizes the job themselves. Any other result holds until they edit a setting."""
     tuned = _fingerprint(result.source)
-    return tuned.sizes == progress.sizes if result.finding.origin == "rescue" else tuned.settings == progress.fingerprint
+    return (
+        tuned.sizes == progress.sizes if result.finding.origin == "rescue" else tuned.settings == progress.fingerprint
+    )
 
 
 def _fingerprint(source: Source) -> Fingerprint:

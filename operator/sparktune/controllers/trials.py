@@ -99,7 +99,9 @@ class Trials:
     def _manifest(self, study: Study, spec: TrialSpec) -> Json:
         plan, name = study.plan, self._name(spec)
         labels = self._job.labels | {TRIAL_LABEL: name}
-        return trial_manifest(plan.source, plan.application(spec.settings, name), name, labels, supervision.most_seconds(study, spec))
+        return trial_manifest(
+            plan.source, plan.application(spec.settings, name), name, labels, supervision.most_seconds(study, spec)
+        )
 
     def _record(self, spec: TrialSpec) -> Trial:
         body = {"metadata": self._job.owned_metadata(self._name(spec)), "spec": spec.document()}
@@ -135,7 +137,9 @@ class Trials:
                 status = observer.with_metrics(trial.name, status, app, application)
                 if not status.outcome:
                     timeout = study.plan.progress_timeout_seconds
-                    status.seconds_without_progress = observer.seconds_without_progress(trial.name, status, app, timeout)
+                    status.seconds_without_progress = observer.seconds_without_progress(
+                        trial.name, status, app, timeout
+                    )
             seen = trial.with_status(status)
             stop = not status.outcome and supervision.stop_cause(
                 _with(study, seen), seen, POLL_SECONDS + _STOPPING_SECONDS
@@ -157,7 +161,6 @@ class Trials:
                 cpu = self._services.prometheus.cpu_during(self._job.namespace, ran, driver.started_at, end)
                 status.node_cpu, status.neighbour_cpu = cpu.node, cpu.neighbours
         status = supervision.review(study, trial.with_status(status))
-        status.message = status.message and study.plan.redact(status.message)
         status.executors = None
         return status
 

@@ -110,7 +110,9 @@ def end(history: HistorySpec, policy: PolicySpec, plan: Plan | None, run: Produc
     if run.status.memory_loss or run.status.outcome == Outcome.OUT_OF_MEMORY:
         history.progress.need.ran_out = True  # whichever version of the job it was
     if plan and run.fingerprint == history.progress.fingerprint:
-        history.progress.need = need_after(history.progress.need, with_settings(plan.baseline, run.settings), run.status)
+        history.progress.need = need_after(
+            history.progress.need, with_settings(plan.baseline, run.settings), run.status
+        )
         if holds_deadline(policy):
             history.saved += deadline.saved(history, plan, run)
             deadline.hold(history, plan, run)

@@ -82,7 +82,9 @@ def fingerprint(app: Application) -> Fingerprint:
     sizes |= {role: limit for role in ROLES if (limit := dig(app.spec, role, "memoryLimit"))}
     others = {key: value for key, value in conf.items() if _SPARKS_OWN.match(key) and _PLAIN.fullmatch(value)}
     others |= {key: conf[key] for key in conf.keys() & _CHOICES}
-    options = {key: _JVM_FLAG.findall(value) for key, value in conf.items() if key.endswith("JavaOptions") and value.strip()}
+    options = {
+        key: _JVM_FLAG.findall(value) for key, value in conf.items() if key.endswith("JavaOptions") and value.strip()
+    }
     images = [app.spec.get("image"), *(dig(app.spec, role, "image") for role in ROLES)]
     files = [name.partition("?")[0] for name in [app.main_file, *app.libraries]]
     return Fingerprint(

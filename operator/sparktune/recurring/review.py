@@ -128,7 +128,9 @@ class Review:
             return run.failed
         deadline = self._plan.deadline_seconds
         # A scheduler that gives up on a run deletes it. A step may ask for executors that no node has room for.
-        if run.status.outcome == Outcome.INTERRUPTED or (run.status.executors_started is not None and run.purpose.unproven):
+        if run.status.outcome == Outcome.INTERRUPTED or (
+            run.status.executors_started is not None and run.purpose.unproven
+        ):
             longest = max(each.status.seconds or 0 for each in self._references)
             return run.status.run_seconds > REGRESSION * max(longest, longest / good.time_ratio)
         if not self._comparable:
@@ -175,7 +177,9 @@ class Review:
         if harmed:
             return self._harm(candidate)
         attempts = sum(
-            run.settings == candidate.settings and run.number >= candidate.since and (run.timed or not candidate.was_promoted)
+            run.settings == candidate.settings
+            and run.number >= candidate.since
+            and (run.timed or not candidate.was_promoted)
             for run in _current(self._history)
         )
         blind = self._objective.blind

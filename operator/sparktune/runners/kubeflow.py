@@ -255,7 +255,9 @@ def _never_started(status: TrialStatus) -> Ending | None:
 
 def _disk_full(status: TrialStatus) -> Ending | None:
     full = (pod for pod in [status.driver, *(status.executors or [])] if pod and pod.ending == "DiskFull")
-    return next(((Cause.DISK_FULL, f"Pod {pod.name} was evicted for its use of disk. {pod.message}") for pod in full), None)
+    return next(
+        ((Cause.DISK_FULL, f"Pod {pod.name} was evicted for its use of disk. {pod.message}") for pod in full), None
+    )
 
 
 def _not_started(pod: PodRecord, unschedulable: Cause, seen: Sighting | None) -> Ending:

@@ -88,7 +88,9 @@ def run_with_metrics(
         return status
 
 
-def run(app: Application, folder: Path, log_path: Path, own_timer: bool, supervise: Supervisor, events: Path | None = None) -> TrialStatus:
+def run(
+    app: Application, folder: Path, log_path: Path, own_timer: bool, supervise: Supervisor, events: Path | None = None
+) -> TrialStatus:
     """Runs to the end, or until `supervise` stops it. Relative paths start at `folder`.
 
     It makes progress while its output grows, or the event log in the folder `events` does.
@@ -106,7 +108,10 @@ def run(app: Application, folder: Path, log_path: Path, own_timer: bool, supervi
             status.core_hours = size.cores * status.run_seconds / 3600
             status.gib_hours = size.memory_mib / 1024 * status.run_seconds / 3600
             with suppress(OSError):  # Spark renames its event log as it ends
-                if events and (size_now := sum(path.stat().st_size for path in [log_path, *events.iterdir()])) != written:
+                if (
+                    events
+                    and (size_now := sum(path.stat().st_size for path in [log_path, *events.iterdir()])) != written
+                ):
                     written, grew_at = size_now, status.run_seconds
             status.seconds_without_progress = status.run_seconds - grew_at if events else None
             stop = supervise(status) if process.returncode is None else None

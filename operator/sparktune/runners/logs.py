@@ -34,7 +34,11 @@ _ERROR_LINE = re.compile(r"^(?!\s|Caused by|\d\d/).*(Exception|Error)\b.*|^Error
 
 def memory_cause(log: str, failed: bool) -> tuple[Cause, str] | None:
     """In a run that completed, only a lost task or executor counts: its own output may say anything."""
-    patterns = {Cause.EXECUTOR_OFF_HEAP: _EXECUTOR_OFF_HEAP, Cause.EXECUTOR_HEAP: _EXECUTOR_HEAP, Cause.EXECUTOR_OOM_KILLED: _EXECUTOR_KILLED}
+    patterns = {
+        Cause.EXECUTOR_OFF_HEAP: _EXECUTOR_OFF_HEAP,
+        Cause.EXECUTOR_HEAP: _EXECUTOR_HEAP,
+        Cause.EXECUTOR_OOM_KILLED: _EXECUTOR_KILLED,
+    }
     return _first(log, patterns | ({Cause.DRIVER_HEAP: _DRIVER_HEAP} if failed else {}))
 
 

@@ -20,7 +20,9 @@ class ProgressWatch:
     """When the driver's REST API last answered."""
     _done: object = None
 
-    def seconds_without_progress(self, status: TrialStatus, timeout: float, recent_log: Callable[[float], str]) -> float:
+    def seconds_without_progress(
+        self, status: TrialStatus, timeout: float, recent_log: Callable[[float], str]
+    ) -> float:
         """Zero until that is over `timeout`. `recent_log` gives what the driver wrote in so many seconds."""
         if metrics := status.metrics:
             self.answered_at = max(self.answered_at, metrics.asked_at)

@@ -75,4 +75,6 @@ class Change:
         if self.after(key) < least - 1e-9:
             step = CATALOGUE[key].step
             nearest = math.ceil(least / step - 1e-9) * step
-            yield Violation(key, reason, min(nearest, self.before(key)) if least <= self.before(key) else nearest, lasting)
+            yield Violation(
+                key, reason, min(nearest, self.before(key)) if least <= self.before(key) else nearest, lasting
+            )

@@ -181,7 +181,9 @@ class Application:
         main = next((c for c in listed if c.get("name") == f"spark-kubernetes-{role}"), listed[0])
         places = (dig(self.spec, role), dig(self.spec, role, "template", "spec"))
         # An init container that is always restarted is a sidecar, and lasts as long as the pod.
-        native = [c for place in places for c in dig(place, "initContainers") or [] if c.get("restartPolicy") == "Always"]
+        native = [
+            c for place in places for c in dig(place, "initContainers") or [] if c.get("restartPolicy") == "Always"
+        ]
         return main, [c for c in listed if c is not main] + (dig(self.spec, role, "sidecars") or []) + native
 
     def patched(self, patch: Json) -> "Application":

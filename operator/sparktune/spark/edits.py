@@ -4,7 +4,16 @@ import math
 
 from sparktune.spark import units
 from sparktune.spark.application import ROLES, WHOLE_NUMBER_FIELDS, Application, Json, dig
-from sparktune.spark.catalogue import CATALOGUE, EXECUTOR_CORES, INSTANCES, MAX_EXECUTORS, OFF_HEAP, PYSPARK_MEMORY, SIZING, Settings
+from sparktune.spark.catalogue import (
+    CATALOGUE,
+    EXECUTOR_CORES,
+    INSTANCES,
+    MAX_EXECUTORS,
+    OFF_HEAP,
+    PYSPARK_MEMORY,
+    SIZING,
+    Settings,
+)
 from sparktune.spark.footprint import off_heap_mib, overhead_mib, pod_size, pyspark_mib
 
 _SET_OVERHEAD = ("mainApplicationFile", "sparkVersion")

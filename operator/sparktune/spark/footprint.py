@@ -82,7 +82,9 @@ def pod_size(app: Application, role: str) -> PodSize:
         template_limit = Resources.of(dig(main, "resources", "limits")).cores or None
         sidecars = sum((container_requests(container) for container in others), Resources())
     except ValueError as error:
-        raise Refusal("InvalidApplication", f"the resources of a container of the {role} are invalid: {error}") from None
+        raise Refusal(
+            "InvalidApplication", f"the resources of a container of the {role} are invalid: {error}"
+        ) from None
     core_limit = app.read(f"spark.kubernetes.{role}.limit.cores", units.quantity, template_limit)
     return PodSize(Resources(cores, memory), core_limit, max(memory, _memory_limit_mib(app, role)), sidecars)
 

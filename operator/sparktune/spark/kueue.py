@@ -50,7 +50,9 @@ def _set_by_user(manifest: Json, role: str) -> Json:
             found |= dig(entry, "fieldsV1", "f:spec", f"f:{role}", "f:nodeSelector") or {}
     found = {key.removeprefix("f:"): value for key, value in found.items()}
     with suppress(ValueError, TypeError):
-        applied = json.loads(dig(manifest, "metadata", "annotations", "kubectl.kubernetes.io/last-applied-configuration"))
+        applied = json.loads(
+            dig(manifest, "metadata", "annotations", "kubectl.kubernetes.io/last-applied-configuration")
+        )
         # Kueue moves an application's own selector into each role's.
         found |= (dig(applied, "spec", "nodeSelector") or {}) | (dig(applied, "spec", role, "nodeSelector") or {})
     return found

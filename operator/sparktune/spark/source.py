@@ -24,8 +24,12 @@ _MAPS = _SECTIONS | {
 _LISTS_OF_MAPS = {"sidecars", "containers", "initContainers", "tolerations", "env"}
 _STREAMING = re.compile(r"[./]streaming[./]|spark-streaming")
 # Other streaming keys turn up in the defaults that a team gives all of its jobs.
-_STREAMING_KEYS = re.compile(r"spark\.streaming\.|spark\.sql\.streaming\.(checkpointLocation|stateStore\.|continuous\.)")
-_SERVERS = re.compile(r"\.(HiveThriftServer2|SparkConnectServer|HistoryServer)$|^org\.apache\.(kyuubi\.engine|livy\.rsc)\.")
+_STREAMING_KEYS = re.compile(
+    r"spark\.streaming\.|spark\.sql\.streaming\.(checkpointLocation|stateStore\.|continuous\.)"
+)
+_SERVERS = re.compile(
+    r"\.(HiveThriftServer2|SparkConnectServer|HistoryServer)$|^org\.apache\.(kyuubi\.engine|livy\.rsc)\."
+)
 
 
 @dataclass(frozen=True)

@@ -30,6 +30,10 @@ class Parameter:
         """Its range leaves out the baseline's value, so every step changes it."""
         return not self.low <= self.baseline <= self.high
 
+    def allows(self, value: str) -> bool:
+        setting = self.setting
+        return self.low <= setting.read(value) <= self.high if setting.numeric else value in setting.choices
+
     def snap(self, number: float) -> float:
         """The nearest value that is tried: on the setting's grid, or the baseline's own."""
         step = self.setting.step

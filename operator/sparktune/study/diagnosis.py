@@ -41,7 +41,9 @@ def first_step(study: Study, trial: Trial, metrics: RunMetrics) -> list[Move]:
     now = study.plan.space.numbers(trial.spec.settings)
     sizes = list(_Reading(study, trial, metrics, now).sizes())
     resized = now | {key: number for move in sizes for key, number in move.changes.items()}
-    fitted = study.plan.space.numbers(study.plan.fit(resized, trial.spec.settings, study.evidence) or trial.spec.settings)
+    fitted = study.plan.space.numbers(
+        study.plan.fit(resized, trial.spec.settings, study.evidence) or trial.spec.settings
+    )
     return [*sizes, *_Reading(study, trial, metrics, fitted).plain_faults()]
 
 
@@ -164,7 +166,10 @@ class _Reading:
             keys = EXECUTORS if several else (EXECUTOR_CORES,)
             yield Move("fewer-executors" if several else "fewer-cores", scaled(self.now, share, *keys), why)
         need = self.study.evidence.memory
-        for key, name, peak in ((self.heap_key, "heap", need.heap_mib), (OFF_HEAP, "off-heap memory", need.off_heap_mib)):
+        for key, name, peak in (
+            (self.heap_key, "heap", need.heap_mib),
+            (OFF_HEAP, "off-heap memory", need.off_heap_mib),
+        ):
             # It asks for a quarter, and the safety check raises that to what the runs have shown a need for.
             if peak and not need.ran_out and MARGIN * peak < 0.75 * self.now.get(key, 0):
                 why = f"Nothing spilled, and an executor needed at most {peak:.0f} MiB of {name}."

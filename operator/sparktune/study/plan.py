@@ -107,7 +107,7 @@ class Plan:
 
     @cached_property
     def redact(self) -> Redactor:
-        return Redactor(self.source.spec, self.application({}, "").spec)
+        return Redactor(self.source.spec, self.application({}, "${trial}").spec)
 
     def application(self, settings: Settings, trial_name: str) -> Application:
         """What a trial runs."""
@@ -157,7 +157,9 @@ class Plan:
             return f"the nodes cannot hold {size.executors} executors of {size.executor.requests}, and none were added"
         return self.misfit(settings)
 
-    def fit(self, numbers: dict[str, float], anchor: Settings, evidence: safety.Evidence | None = None) -> Settings | None:
+    def fit(
+        self, numbers: dict[str, float], anchor: Settings, evidence: safety.Evidence | None = None
+    ) -> Settings | None:
         """The nearest settings that may be launched, drawing sizes back towards `anchor`'s."""
         start, evidence = self.space.numbers(anchor), evidence or safety.Evidence(self.named)
         for share in (1, 0.8, 0.6, 0.4, 0.2, 0):
@@ -218,7 +220,9 @@ def make_plan(
             "LimitsTooTight", f"the baseline asks for {asked}, over the limits of {limits}: raise spec.limits"
         )
     room = capacity.room_for(baseline)
-    plan = Plan(spec, source, original, baseline, space, limits, prices, room, notes + space_notes + safety_notes, named)
+    plan = Plan(
+        spec, source, original, baseline, space, limits, prices, room, notes + space_notes + safety_notes, named
+    )
     least = plan.size(space.settings({key: parameter.low for key, parameter in space.parameters.items()})).total
     if not least.within(limits):
         raise Refusal("LimitsTooTight", f"spec.parameters asks for at least {least}, over the limits of {limits}")

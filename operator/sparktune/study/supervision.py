@@ -12,6 +12,8 @@ _WELL_PAST_BEST = 2.0
 _WELL_PAST_ALLOWED = 1.5
 _GRACE_SECONDS = 10
 _WELL_PAST_BASELINE = 4.0
+_STOPPED_BY_US = (Cause.SUSPENDED, Cause.BUDGET_SPENT, Cause.CUT_OFF, Cause.NO_PROGRESS, Cause.NOT_PICKED_UP)
+"""Their messages quote nothing of the job."""
 _IMPLAUSIBLE_SHARE = 0.2
 _SAME_WORK_SHARE = 0.5
 """The driver's REST API misses the end of a run, and a broadcast can let a scan skip files."""
@@ -70,6 +72,8 @@ def most_seconds(study: Study, spec: TrialSpec) -> float:
 def review(study: Study, trial: Trial) -> TrialStatus:
     """Completes the status that a runner gave a finished trial."""
     status = trial.status.model_copy()
+    if status.message and status.cause not in _STOPPED_BY_US:
+        status.message = study.plan.redact(status.message)
     if status.seconds is None and status.outcome in (Outcome.SUCCEEDED, Outcome.TOO_SLOW):
         status.seconds = round(max(status.run_seconds - _untimed_seconds(study), 0.5), 3)
     if status.seconds is None:
@@ -111,7 +115,10 @@ def _wrong_work(study: Study, trial: Trial, status: TrialStatus) -> tuple[Cause,
     expected = reference.status.telling_metrics
     if expected and shown and _did_the_work(shown[0], expected):
         return None
-    return Cause.IMPLAUSIBLY_FAST, "It ended too soon, and nothing shows that it did the baseline's work. Did its output exist?"
+    return (
+        Cause.IMPLAUSIBLY_FAST,
+        "It ended too soon, and nothing shows that it did the baseline's work. Did its output exist?",
+    )
 
 
 def _did_the_work(run: RunMetrics, baseline: RunMetrics) -> bool:
