@@ -59,7 +59,8 @@ class Production:
             )
             choice = course.choice_for(history.decision, course.policy_key(self.policy), self.plan.original)
         name, own = f"run-{history.seen}", fingerprint(self.plan.original)
-        fields = {"purpose": choice.purpose, "settings": choice.settings, "fingerprint": own.settings, "code": own.code}
+        fields = {"purpose": choice.purpose, "settings": choice.settings}
+        fields |= {"fingerprint": own.settings, "sizes": own.sizes, "code": own.code}
         course.begin(history, run := ProductionRun(name=name, uid=name, number=history.seen, **fields), own)
         course.follow_policy(history, self.policy, self.plan)
         self._last_plan, self._edited = self.plan, False

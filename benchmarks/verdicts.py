@@ -38,6 +38,8 @@ SCENARIOS = [
     Scenario("gain_50_at_3", 0.03, 0.5, rough=False),
     Scenario("gain_10_at_3_rough", 0.03, 0.1, rough=True),
     Scenario("gain_30_at_10_rough", 0.10, 0.3, rough=True),
+    Scenario("no_gain_3_plain", 0.03, 0, rough=False),
+    Scenario("no_gain_10_plain", 0.10, 0, rough=False),
 ]
 
 
@@ -86,7 +88,7 @@ def main() -> None:
         results[scenario.name] = measure(scenario, number, tunings)
         print(scenario.name, results[scenario.name], flush=True)
     summary = {
-        "false_win_rate": max(results[name]["win_rate"] for name in ("no_gain_3", "no_gain_10")),
+        "false_win_rate": max(results[each.name]["win_rate"] for each in SCENARIOS if not each.gain),
         "detection_rate": results["gain_10_at_3"]["win_rate"],
         "most_confirmation_runs": max(result["most_confirmation_runs"] for result in results.values()),
         "tunings": tunings,

@@ -85,7 +85,7 @@ def test_an_edit_sets_what_wins_leaves_no_rival_and_touches_nothing_else(tuning)
     assert edited.conf.items() >= chosen.items()
     assert not chosen.keys() & edited.typed_fields.keys() & edited.spec["sparkConf"].keys()
     moved = {key for key in edited.conf if edited.conf[key] != plan.original.conf.get(key)}
-    assert all(key in chosen or key.endswith(("request.cores", "limit.cores")) for key in moved)
+    assert all(key in chosen or key.endswith(("request.cores", "limit.cores", "memoryOverhead")) for key in moved)
     assert merge(edited.spec, settings_patch(edited, chosen)) == edited.spec
 
 

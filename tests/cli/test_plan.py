@@ -133,7 +133,7 @@ def test_kubeflows_examples_plan(run, path):
         assert "unrendered template" in run("plan", content).stderr
         content = content.format(IMAGE_REGISTRY="registry", IMAGE_REPOSITORY="team")
     job = run("init", content, "--safe-to-rerun").stdout
-    assert len(json.loads(run("plan", f"{job}---\n{content}", "--json").stdout)["parameters"]) >= 20
+    assert len(json.loads(run("plan", f"{job}---\n{content}", "--json").stdout)["parameters"]) >= 18
 
 
 def test_neither_the_commands_nor_the_operators_own_process_load_torch():

@@ -2,6 +2,7 @@
 
 import base64
 import json
+import shlex
 import ssl
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -12,7 +13,7 @@ from simulation import APPLICATION
 
 from sparktune.spark.application import Application, merge
 from tests.operator.test_experience import logging_to
-from tests.support import eventually
+from tests.support import SPARKTUNE, eventually
 from tests.support.scheduler import LABELS, RESOURCES, Scheduler, policy_manifest
 from tests.support.scripted_spark import Script
 
@@ -90,6 +91,8 @@ def test_tune_steps_confirms_promotes_and_gives_the_users_settings_back(team, op
     assert "Promoted" in {event["reason"] for event in team.list("events", "/api/v1")}
 
     job.spec = APPLICATION | {"image": "spark:next"}
+    assert purpose(job.run(idle)) == "Proven" and "code is new" in job.history()["message"]
+    job.spec = merge(APPLICATION, {"executor": {"memory": "5g"}})
     assert not changes(job.run(idle)) and not job.history()["progress"]["good"]["settings"]
     for _ in range(2):
         job.run(idle)
@@ -97,7 +100,7 @@ def test_tune_steps_confirms_promotes_and_gives_the_users_settings_back(team, op
     team.kubectl("delete", "stp", "nightly")
     eventually(lambda: not changes(job.create(dry_run=True)), "the user's own settings")
     eventually(lambda: not job.history() and f'{team.name}",policy' not in operator.metrics(), "cleanup")
-    assert len(team.applications()) == 11
+    assert len(team.applications()) == 12
 
 
 def test_one_step_at_a_time_and_none_after_a_failure_even_across_a_restart(team, operator):
@@ -308,3 +311,40 @@ def test_the_certificate_is_renewed_with_no_run_missed(team, operator):
         operator.kill()
         operator.start(webhook=usual | {"certificateLife": "2160h"})
     injecting(job)
+
+
+def test_a_held_size_outlives_a_deploy_and_one_command_makes_it_permanent_while_the_operator_is_down(team, operator):
+    holding = {"mode": "Tune", "objective": {"deadline": "100s"}, "limits": {"cores": 64, "memory": "256Gi"}}
+    job = following(team, policy=holding)
+    job.run(lambda app: Script(170))
+    held = injecting(job)["spec"]["executor"]["instances"]
+    job.spec = APPLICATION | {"image": "spark:next"}
+    assert job.run(lambda app: Script(86))["spec"]["executor"]["instances"] == held > 4
+    labels = f'{{namespace="{team.name}",policy="nightly"}}'
+    eventually(lambda: f"sparktune_policy_dependent_jobs{labels} 1" in operator.metrics(), "the gauge")
+    command = shlex.split(job.history()["message"].split("`")[1])
+    operator.kill()
+    try:
+        assert not changes(job.create())
+        team.plane.kubectl.run(SPARKTUNE, *command[1:], "--yes")
+    finally:
+        operator.start()
+    schedule = json.loads(team.kubectl("get", "scheduledsparkapplication", "etl", "-o", "json"))
+    assert schedule["spec"]["template"]["executor"]["instances"] == held
+    eventually(lambda: "RunNotTuned" in str(team.list("events", "/api/v1")), "the warning")
+    assert f"sparktune_policy_missed_runs_total{labels} 1" in operator.metrics()
+
+
+def test_a_result_that_is_not_safe_is_neither_injected_nor_applied(team):
+    """An earlier release could publish such a one."""
+    job = following(team, policy={"mode": "Apply"})
+    reference = {"applicationRef": {"kind": "ScheduledSparkApplication", "name": "etl"}, "safeToRerun": True}
+    team.tune(lambda app: Script(50 if "spark.sql.shuffle.partitions" in app.conf else 100), workload=reference)
+    team.finished()
+    injecting(job)
+    unsafe = {"key": "spark.sql.adaptive.enabled", "before": "true", "after": "false", "reason": "Found by search."}
+    patch = json.dumps({"status": {"changes": [unsafe], "fingerprint": None}})
+    team.kubectl("patch", "stj", "nightly", "--subresource=status", "--type=merge", "-p", patch)
+    job.until(lambda history: "not safe" in history["message"])
+    refused = team.plane.kubectl.run(SPARKTUNE, "apply", "nightly", "-n", team.name, "--yes", "--json", check=False)
+    assert not changes(job.create(dry_run=True)) and json.loads(refused.stdout)["reason"] == "NotSafe"

@@ -1,7 +1,9 @@
 """The operator, against a real API server and Prometheus. Spark's runs are scripted."""
 
 import json
+import shlex
 
+import psutil
 import pytest
 import yaml
 from simulation import APPLICATION
@@ -60,7 +62,11 @@ def test_a_built_in_workload_is_tuned_confirmed_and_published(team, operator):
     result = team.config_map("pagerank-tuned")["data"]
     assert int(json.loads(result["conf.json"])[PARTITIONS]) < 200
     baseline, winner = launched[0]["spec"], launched[-2]["spec"]
-    assert merge(baseline, yaml.safe_load(result["patch.yaml"])["spec"]) == winner
+    deadlines = [spec["driver"].pop("template")["spec"]["activeDeadlineSeconds"] for spec in (baseline, winner)]
+    assert (
+        86_400 == deadlines[0] > deadlines[1]
+        and merge(baseline, yaml.safe_load(result["patch.yaml"])["spec"]) == winner
+    )
     assert "def pagerank" in team.config_map(baseline["volumes"][0]["configMap"]["name"])["data"]["hibench.py"]
     assert {"Baseline", "Tuning", "Confirming", "TrialSucceeded"} <= {
         event["reason"] for event in team.list("events", "/api/v1")
@@ -126,10 +132,12 @@ def test_the_source_is_read_once_never_changed_and_patched_only_by_apply(team):
     def apply(*flags):
         return team.plane.kubectl.run(SPARKTUNE, "apply", "nightly", "-n", team.name, *flags, given="", check=False)
 
-    refused = apply()
+    assert "has changed since it was tuned (its image" in apply("--yes").stderr
+    team.kubectl("delete", "configmap", "nightly-tuned")
+    refused = apply("--force")
     assert (refused.returncode, f"+    {PARTITIONS}" in refused.stdout, "--yes" in refused.stderr) == (1, True, True)
     assert team.kubectl("get", "scheduledsparkapplication", "etl", "-o", "json") == edited
-    assert json.loads(apply("--yes", "--json").stdout)["applied"]
+    assert json.loads(apply("--yes", "--force", "--json").stdout)["applied"]
     template = json.loads(team.kubectl("get", "scheduledsparkapplication", "etl", "-o", "json"))["spec"]["template"]
     assert int(template["sparkConf"][PARTITIONS]) < 200
     assert "already" in apply("--yes").stdout
@@ -341,3 +349,52 @@ def test_a_spark_webhook_that_is_down_is_named_and_costs_no_trial(team):
     team.tune(fewer_partitions_help)
     assert "spark.example.com" in team.reason("ApplicationRefused")["Stalled"]["message"]
     assert not team.trials()
+
+
+def test_a_baseline_that_makes_no_progress_is_stopped_with_the_cause(team):
+    team.tune(lambda app: Script(1, "RUNNING", log=""), budget={"progressTimeout": "1s"})
+    assert "progressTimeout" in team.reason("NoProgress")["Stalled"]["message"]
+    eventually(lambda: not team.applications(), "the run to be deleted")
+
+
+def test_a_learner_that_dies_stalls_the_job_which_then_goes_on(team, operator):
+    def kill_learner_until_stalled():
+        for child in psutil.Process(operator.process.pid).children():
+            if "spawn_main" in " ".join(child.cmdline()):
+                child.kill()
+        return team.status().get("Stalled", {}).get("reason") == "LearnerFailed"
+
+    team.tune(fewer_partitions_help)
+    eventually(kill_learner_until_stalled, "the stall")
+    assert team.finished()["verdict"] == "Improved"
+
+
+def test_the_command_that_apply_names_brings_a_deleted_result_back(team):
+    team.tune(fewer_partitions_help)
+    trials, result = team.finished()["trials"], team.config_map()["data"]
+    team.kubectl("delete", "configmap", "nightly-tuned")
+    refusal = team.plane.kubectl.run(SPARKTUNE, "apply", "nightly", "-n", team.name, check=False).stderr
+    team.plane.kubectl.run(*shlex.split(refusal[refusal.index("kubectl") :]))
+    status = team.finished()
+    assert (status["trials"], team.config_map(status["configMap"])["data"]) == (trials, result)
+
+
+def test_what_kueue_wrote_into_a_live_application_stays_out_of_its_trials(team):
+    own = merge(APPLICATION, {"executor": {"nodeSelector": {"arch": "arm64"}}})
+    team.kubectl("create", "-f", "-", given=json.dumps(scheduled() | {"kind": "SparkApplication", "spec": own}))
+    added = json.dumps({"spec": {"executor": {"nodeSelector": {"flavor": "spot"}}}})
+    team.kubectl("patch", "sparkapplication", "etl", "--type=merge", "--field-manager=kueue", "-p", added)
+    launched = team.tune(
+        lambda app: Script(state=None), workload={"applicationRef": {"name": "etl"}, "safeToRerun": True}
+    )
+    assert eventually(lambda: launched, "the baseline")[0]["spec"]["executor"]["nodeSelector"] == {"arch": "arm64"}
+
+
+def test_arguments_and_environment_values_reach_nothing_that_is_stored(team, operator):
+    secrets = ["Tr0ub4dor", "c0rrecth0rse", "b4tterystaple", "p0sitional", "envs3cret"]
+    arguments = [f"--db-pw={secrets[0]}", "--dbpass", secrets[1], "-p", secrets[2], secrets[3]]
+    own = merge(APPLICATION, {"arguments": arguments, "driver": {"env": [{"name": "DB_PW", "value": secrets[4]}]}})
+    log = f"ValueError: bad arguments {arguments} {secrets[4]}\n"
+    team.tune(lambda app: Script(5, "FAILED", log), workload={"template": own, "safeToRerun": True})
+    visible = str([team.finished(), team.trials(), team.list("events", "/api/v1"), operator.log.read_text()])
+    assert "bad arguments" in visible and not [secret for secret in secrets if secret in visible]

@@ -10,6 +10,7 @@ from simulation import APPLICATION
 from sparktune.api.history import HistorySpec
 from sparktune.api.metrics import RunMetrics
 from sparktune.api.trial import Cause
+from sparktune.recurring.states import describe
 from sparktune.spark.application import merge
 from sparktune.spark.edits import with_settings
 from sparktune.spark.footprint import heap_mib, overhead_mib
@@ -121,9 +122,7 @@ def test_it_wakes_when_the_input_has_grown_and_proves_its_settings_again():
     assert {"Own", "Confirmation"} <= set(purposes)
 
 
-@pytest.mark.parametrize(
-    "edit", [{"image": "spark:next"}, {"executor": {"memory": "8g"}}, {"sparkConf": {"spark.speculation": "true"}}]
-)
+@pytest.mark.parametrize("edit", [{"executor": {"memory": "8g"}}, {"sparkConf": {"spark.speculation": "true"}}])
 def test_an_edit_starts_again_from_the_users_settings(edit):
     production = promoted()
     production.edit(merge(APPLICATION, edit))
@@ -196,3 +195,97 @@ def test_a_size_that_failed_is_not_given_again():
     ]
     failed = [run.settings[INSTANCES] for run in runs if run.failed]
     assert len(failed) == len(set(failed)) <= 2 and not any(a.failed and b.failed for a, b in itertools.pairwise(runs))
+
+
+NEW_CODE = [{"image": "spark:next"}, {"mainApplicationFile": "local:///v2.jar"}, {"deps": {"jars": ["local:///a.jar"]}}]
+
+
+@pytest.mark.parametrize("edit", [*NEW_CODE, {"sparkConf": {"spark.speculation": "true"}}])
+def test_a_held_size_lasts_through_any_edit_but_of_the_size(edit):
+    production = Production(APPLICATION, **DEADLINE)
+    held = [production.run(lambda app: Ran(10_400 / app.executors)) for _ in range(9)][-1].settings
+    production.edit(merge(APPLICATION, edit), **DEADLINE)
+    assert [production.run(lambda app: Ran(10_400 / app.executors)).settings for _ in range(3)] == [held] * 3
+    production.edit(WIDE, **DEADLINE)
+    assert int(held[INSTANCES]) > 10 and production.run(steady).settings == {}
+
+
+@pytest.mark.parametrize("edit", NEW_CODE)
+def test_promoted_settings_stay_in_force_while_new_code_proves_them_again(edit):
+    production = promoted()
+    production.edit(merge(APPLICATION, edit))
+    assert (
+        production.run(steady).settings == FEWER and describe(production.history, production.policy)[0] == "Confirming"
+    )
+    assert [production.run(steady).settings for _ in range(3)] == [FEWER] * 3
+    assert describe(production.history, production.policy)[0] == "Resting"
+
+
+@pytest.mark.parametrize(
+    ("job", "purposes"),
+    [
+        (lambda app: Ran(117 if app.executors == 2 else 100), "Proven Own Proven Own Own"),
+        (lambda app: Ran(150), "Proven Own Proven Proven Proven"),
+    ],
+)
+def test_new_code_loses_the_settings_only_if_it_is_they_that_slow_it(job, purposes):
+    production = promoted()
+    production.edit(merge(APPLICATION, NEW_CODE[0]))
+    assert [production.run(job).purpose for _ in range(5)] == purposes.split()
+
+
+def test_a_job_that_is_deployed_before_every_run_is_still_tuned():
+    production = Production(APPLICATION, proposing(FEWER))
+    for number in range(12):
+        production.edit(APPLICATION | {"image": f"spark:{number}"})
+        last = production.run(steady)
+    assert (last.purpose, last.settings) == ("Proven", FEWER)
+
+
+@pytest.mark.parametrize("edit", [NEW_CODE[0], {"executor": {"memory": "8g"}}])
+def test_a_job_that_once_ran_out_of_memory_is_not_cut_after_an_edit(edit):
+    production = Production(APPLICATION)
+    production.run(lambda app: Ran(9, Cause.EXECUTOR_HEAP))
+    production.edit(merge(APPLICATION, edit))
+    assert not any(MEMORY in production.run(lambda app: Ran(100, metrics=metrics(500))).settings for _ in range(30))
+
+
+def test_a_new_plugin_never_gets_a_codec_that_it_lacks():
+    snappy = {"spark.io.compression.codec": "snappy"}
+    production = Production(APPLICATION, proposing(snappy))
+    runs = [production.run(lambda app: Ran(70 if snappy.items() <= app.conf.items() else 100)) for _ in range(12)]
+    production.edit(merge(APPLICATION, {"sparkConf": {"spark.plugins": "org.apache.gluten.GlutenPlugin"}}))
+    assert runs[-1].settings == snappy and [production.run(steady).settings for _ in range(3)] == [{}] * 3
+
+
+@pytest.mark.parametrize(("failures", "kept"), [(1, FEWER), (2, {})])
+@pytest.mark.parametrize("bad", [Ran(9, Cause.JOB_ERROR), Ran(200)])
+def test_one_bad_run_in_a_new_proof_does_not_forfeit_the_saving(bad, failures, kept):
+    production, bad_runs = promoted(), [bad] * failures
+    production.edit(APPLICATION, limits={"cores": 20})
+    runs = [
+        production.run(lambda app: bad_runs.pop() if bad_runs and app.executors == 2 else Ran(100)) for _ in range(16)
+    ]
+    assert not bad_runs and runs[-1].settings == kept
+
+
+def test_a_run_on_fewer_executors_is_no_failure_and_asks_for_no_more_if_it_was_starved():
+    production = promoted()
+    assert [production.run(lambda app: Ran(150, executors_started=1)).purpose for _ in range(3)] == ["Proven"] * 3
+    held = Production(WIDE, **DEADLINE)
+    assert [held.run(lambda app: Ran(2000, executors_started=5)).settings for _ in range(3)] == [{}] * 3
+    assert "only 5 of its 12 executors" in held.history.progress.late
+
+
+def test_every_step_changes_one_setting_by_at_most_half():
+    tiny = metrics(900).model_copy(update={"sql": True, "shuffle_mib": 5, "largest_shuffle_mib": 5})
+    production, steps = Production(WIDE), 0
+    space = production.plan.space
+    for _ in range(60):
+        before = space.numbers(production.history.progress.good.settings)
+        run = production.run(lambda app: Ran(50 + app.count("spark.sql.shuffle.partitions", 200), metrics=tiny))
+        if run.purpose == "Step":
+            [(key, after)] = space.numbers(run.settings).items() - before.items()
+            assert not space.parameters[key].setting.numeric or 0.5 <= after / before[key] <= 1.5
+            steps += 1
+    assert steps > 5

@@ -5,7 +5,7 @@ from simulation import APPLICATION
 
 from sparktune.api.trial import Cause, PodRecord, TrialStatus
 from sparktune.runners import pods
-from sparktune.runners.kubeflow import Sighting, observe, stop_ending
+from sparktune.runners.kubeflow import Sighting, observe, observe_production, stop_ending
 from sparktune.spark.application import Application, merge
 
 TWO_EXECUTORS = merge(APPLICATION, {"executor": {"instances": 2}})
@@ -112,3 +112,89 @@ def test_a_run_that_is_cut_off_before_its_executors_came_is_not_called_slow():
     status = look("RUNNING", driver=RUNNING, executors=[])
     assert status.outcome is None
     assert stop_ending(status, Application(TWO_EXECUTORS), (Cause.CUT_OFF, ""))[0] == Cause.FEWER_EXECUTORS
+
+
+LOST_TASK = "WARN TaskSetManager: Lost task 1.0 in stage 4.0 (TID 7) (executor 2): "
+
+
+@pytest.mark.parametrize(
+    "error",
+    [
+        "org.apache.gluten.memory.ThrowOnOomMemoryTarget$OutOfMemoryException: Not enough spark off-heap memory",
+        "io.netty.util.internal.OutOfDirectMemoryError: failed to allocate 4194304 byte(s) of direct memory",
+        "java.lang.OutOfMemoryError: Cannot reserve 1024 bytes of direct buffer memory",
+    ],
+)
+def test_running_out_of_memory_outside_the_heap_is_a_loss_to_memory(error):
+    assert look("FAILED", log=LOST_TASK + error).cause == Cause.EXECUTOR_OFF_HEAP
+    assert look("COMPLETED", log=LOST_TASK + error).memory_loss == Cause.EXECUTOR_OFF_HEAP
+
+
+def evicted(message, reason="Evicted"):
+    metadata = {"name": "exec-3", "creationTimestamp": at(320)}
+    return pods.record({"metadata": metadata, "status": {"reason": reason, "message": message}}, at(400))
+
+
+@pytest.mark.parametrize(
+    ("message", "cause"),
+    [
+        ('Usage of EmptyDir volume "scratch" exceeds the limit "5Gi".', Cause.DISK_FULL),
+        ("Pod ephemeral local storage usage exceeds the total limit of containers 5Gi.", Cause.DISK_FULL),
+        ("The node was low on resource: memory.", Cause.EXECUTOR_PREEMPTED),
+    ],
+)
+@pytest.mark.parametrize("state", ["RUNNING", "FAILED"])
+def test_an_eviction_for_the_pods_own_use_of_disk_is_a_failure_of_its_settings(state, message, cause):
+    status = look(state, driver=RUNNING, executors=[evicted(message)])
+    assert status.cause == cause and (message in status.message) == (cause == Cause.DISK_FULL)
+
+
+def test_a_driver_that_kubernetes_stopped_at_its_deadline_has_spent_the_budget():
+    assert look("FAILED", driver=evicted("", "DeadlineExceeded")).cause == Cause.BUDGET_SPENT
+
+
+DYNAMIC = merge(
+    APPLICATION, {"executor": {"instances": None}, "dynamicAllocation": {"enabled": True, "maxExecutors": 9}}
+)
+
+
+def test_under_dynamic_allocation_a_wait_for_executors_ends_though_spark_replaces_their_pods():
+    replaced = [pod("e1", 5, None, 500, waiting="Unschedulable"), pod("e2", 500, None, None, waiting="Unschedulable")]
+    assert look("RUNNING", RUNNING, replaced, spec=DYNAMIC, now=550).cause is None
+    assert look("RUNNING", RUNNING, replaced, spec=DYNAMIC, now=700).cause == Cause.EXECUTORS_UNSCHEDULABLE
+    assert look("RUNNING", RUNNING, [], "is forbidden: exceeded quota: a", spec=DYNAMIC).cause == Cause.OVER_QUOTA
+
+
+def production(*looks, spec=TWO_EXECUTORS):
+    """Each look is a state, and what else differs from a healthy run's."""
+    status = TrialStatus(launched_at=at(0))
+    for state, facts in looks:
+        assert not status.outcome
+        attempts = facts.get("attempts", 1)
+        application = {
+            "metadata": {"generation": facts.get("generation", 1)},
+            "status": {
+                "applicationState": {"state": state},
+                "executionAttempts": attempts,
+                "submissionID": str(attempts),
+            },
+        }
+        driver = facts.get("driver", DRIVER if state == "COMPLETED" else pod("driver", 0, 300, None))
+        seen = Sighting(application, driver, facts.get("executors", EXECUTORS), lambda: "", list)
+        status = observe_production(status, seen, Application(spec), at(5000))
+    return status
+
+
+def test_a_production_run_that_completes_has_not_failed_whatever_befell_it():
+    lost, pending = [*EXECUTORS, pod("e", 1, 2, 3, ending="Preempted")], [EXECUTORS[0], pod("e", 310, None, None)]
+    resumed = {"attempts": 2, "generation": 3}
+    retries = merge(TWO_EXECUTORS, {"restartPolicy": {"type": "OnFailure"}})
+    for status in (
+        fewer := production(("RUNNING", {"executors": pending}), ("COMPLETED", {"executors": pending})),
+        production(("RUNNING", {"executors": lost}), ("COMPLETED", {"executors": lost})),
+        production(("RUNNING", {}), ("SUSPENDED", {"generation": 2}), ("RUNNING", resumed), ("COMPLETED", resumed)),
+        production(("COMPLETED", resumed), spec=retries),
+    ):
+        assert (status.outcome, status.disturbed) == ("Succeeded", True)
+    assert fewer.executors_started == 1 and production(("COMPLETED", {})).disturbed is None
+    assert production(("RUNNING", {}), ("RUNNING", {"attempts": 2}), spec=retries).cause == Cause.JOB_ERROR

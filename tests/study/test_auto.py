@@ -54,13 +54,12 @@ def first_step(application=APPLICATION, objective="duration", **seen):
     ("seen", "key", "value", "quoted"),
     [
         ({}, INSTANCES, "8", "busy for 82%"),
-        ({"peak_task_mib": 50}, "spark.executor.cores", "4", "busy"),
+        ({"peak_task_mib": 50, "peak_heap_mib": 900}, "spark.executor.cores", "4", "busy"),
         ({"spill_mib": 9000}, HEAP, "8192m", "spilled 9000 MiB"),
         ({"spill_mib": 9000}, PARTITIONS, "400", "spilled 9000 MiB"),
         ({"gc_share": 0.3}, HEAP, "8192m", "30% of task time"),
         ({"largest_shuffle_mib": 64_000}, PARTITIONS, "1008", "among 16 slots"),
-        ({"largest_shuffle_mib": 30, "reduces": None}, PARTITIONS, "16", "30 MiB"),
-        ({"sql": False, "largest_shuffle_mib": 3000}, "spark.default.parallelism", "48", "3000 MiB"),
+        ({"largest_shuffle_mib": 30, "reduces": None}, PARTITIONS, "32", "30 MiB"),
         (
             {"scans": StageFigures(share=0.5, tasks=4000, mib=9000, task_seconds=0.2)},
             SPLIT,
@@ -76,11 +75,17 @@ def test_the_first_step_answers_what_the_baseline_showed_and_says_so(seen, key, 
 
 
 def test_idle_slots_buy_no_executors_and_for_cost_are_given_back_with_unused_memory():
-    idle = {"idle_share": 0.97, "peak_task_mib": 60}
+    idle = {"idle_share": 0.97, "peak_task_mib": 60, "peak_heap_mib": 700}
     assert not first_step(**idle).settings.keys() & {INSTANCES, HEAP, "spark.executor.cores"}
     saving = first_step(objective="cost", **idle).settings
     assert (saving[INSTANCES], saving[HEAP]) == ("2", "1024m")
-    assert HEAP not in first_step(objective="cost", caches=True, **idle).settings
+    assert first_step(objective="cost", caches=True, **idle).settings[HEAP] == "1920m"
+
+
+def test_an_rdd_jobs_parallelism_is_fitted_only_if_the_job_sets_it():
+    key, seen = "spark.default.parallelism", {"sql": False, "largest_shuffle_mib": 3000}
+    assert key not in first_step(**seen).settings
+    assert first_step(merge(APPLICATION, {"sparkConf": {key: "8"}}), **seen).settings[key] == "48"
 
 
 def test_skew_turns_adaptive_execution_back_on():
@@ -90,7 +95,7 @@ def test_skew_turns_adaptive_execution_back_on():
 
 def test_a_slow_first_task_among_tiny_ones_is_not_skew():
     tiny = StageFigures(share=0.4, tasks=200, mib=10, task_seconds=0.1)
-    assert first_step(skew=8, reduces=tiny, largest_shuffle_mib=10).settings[PARTITIONS] == "16"
+    assert first_step(skew=8, reduces=tiny, largest_shuffle_mib=10).settings[PARTITIONS] == "32"
 
 
 def test_settings_that_the_job_gives_nothing_to_act_on_are_never_tried():

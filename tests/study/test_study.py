@@ -7,15 +7,20 @@ import pytest
 from simulation import APPLICATION, Run, plan_for, simulate
 
 from sparktune.api.status import Verdict
-from sparktune.api.trial import Cause, Outcome, Role
+from sparktune.api.trial import Cause, Outcome, Role, TrialSpec
 from sparktune.learning.experience import Memory, runs_of
 from sparktune.learning.strategies import propose
 from sparktune.spark.application import merge
+from sparktune.spark.capacity import Capacity
 from sparktune.study import budget
 from sparktune.study.evidence import weigh
 from sparktune.study.exploration import Proposal, explore
 from sparktune.study.history import Study
 from sparktune.study.result import summarise
+from sparktune.study.supervision import most_seconds
+from tests.study.test_auto import CALM
+
+INSTANCES = "spark.executor.instances"
 
 
 def tune(job, propose=explore, **spec):
@@ -274,7 +279,7 @@ def test_after_the_budget_is_raised_a_new_winner_needs_its_own_confirmation():
 
 
 def test_a_lucky_second_does_not_buy_more_memory():
-    lean = {"spark.sql.shuffle.partitions": "8"}
+    lean = {"spark.sql.shuffle.partitions": "100"}
     fat = lean | {"spark.driver.memory": "8192m"}
 
     def job(trial):
@@ -294,3 +299,45 @@ def test_a_rescue_under_raised_limits_drops_the_changes_that_did_not_help():
     study, _ = tune(job, advised, parameters=pinned, budget={"steps": 2})
     roomier = plan_for(parameters=pinned, budget={"steps": 3}, limits={"memory": "64Gi"})
     assert simulate(replace(study, plan=roomier), job, advised)[1].settings == {"spark.driver.memory": "4096m"}
+
+
+@pytest.mark.parametrize(("read_mib", "verdict"), [(50_000, Verdict.IMPROVED), (10, None)])
+def test_a_tenfold_gain_is_judged_by_the_work_that_the_run_did(read_mib, verdict):
+    def job(trial):
+        metrics = CALM.model_copy(update={"input_mib": read_mib}) if trial.settings else CALM
+        return Run(60 if trial.settings else 600, metrics=None if confirming(trial) else metrics)
+
+    assert tune(job)[1].verdict == verdict
+
+
+def test_a_baseline_that_completes_after_losing_an_executor_to_memory_gets_more():
+    def job(trial):
+        return Run(400) if "spark.executor.memory" in trial.settings else Run(600, memory_loss=Cause.EXECUTOR_HEAP)
+
+    study, result = tune(job, advised, limits={"memory": "100Gi"}, budget={"steps": 4})
+    assert (study.searched[0].spec.origin, result.verdict) == ("more-memory", Verdict.IMPROVED)
+
+
+def test_a_job_may_outgrow_todays_nodes_until_no_autoscaler_has_come():
+    node = {"status": {"allocatable": {"cpu": 10, "memory": "64Gi"}}}
+    study, more = (
+        Study(plan_for(capacity=Capacity([node]), limits={"cores": 64, "memory": "256Gi"}), []),
+        {INSTANCES: "8"},
+    )
+    assert not study.objection(more)
+    study, _ = simulate(study, lambda trial: Run(600, Cause.EXECUTORS_UNSCHEDULABLE if trial.settings else None))
+    assert "none were added" in study.objection(more)
+
+
+def test_a_rerun_of_the_baseline_that_hangs_is_stopped():
+    study, _ = tune(
+        lambda trial: Run(80_000) if confirming(trial) and not trial.settings else any_change_halves(trial),
+        budget={"steps": 1},
+    )
+    assert max(trial.status.run_seconds for trial in study.trials) < 2500
+
+
+def test_a_trials_deadline_is_what_is_left_of_the_tighter_cap():
+    baseline = TrialSpec(number=0, role=Role.BASELINE)
+    assert most_seconds(Study(plan_for(budget={"time": "1h"}), [], elapsed_seconds=600), baseline) == 3000
+    assert most_seconds(Study(plan_for(budget={"coreHours": 4.5}), []), baseline) == 1800

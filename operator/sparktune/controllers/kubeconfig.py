@@ -15,7 +15,7 @@ import yaml
 from kubernetes.config import ConfigException, incluster_config, kube_config
 
 from sparktune.errors import Refusal
-from sparktune.spark.redaction import mask_text
+from sparktune.safety.redaction import mask_text
 
 
 class KubeconfigError(Exception):

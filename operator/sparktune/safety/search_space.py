@@ -20,7 +20,8 @@ def safe_space(app: Application, space: Space, evidence: Evidence) -> tuple[Spac
             raise Refusal("InvalidParameter", f"the range of {parameter.key} is not safe: {violation.reason}")
         elif violation:
             left_out[violation.reason].append(parameter.key)
-    return Space(kept), [f"Left alone, since {reason}: {', '.join(keys)}." for reason, keys in left_out.items()]
+    notes = [f"Not searched: {', '.join(keys)}. {why[0].upper()}{why[1:]}." for why, keys in left_out.items()]
+    return Space(kept), notes
 
 
 def _narrowed(app: Application, parameter: Parameter, evidence: Evidence) -> tuple[Parameter | None, Violation | None]:

@@ -73,7 +73,7 @@ class Room:
                 )
             if pod.core_limit and pod.core_limit < pod.spark.cores:
                 return (
-                    f"the {role} requests {pod.spark.cores:g} cores, which is over its coreLimit of {pod.core_limit:g}: "
+                    f"the {role} requests {pod.spark.cores:g} cores, over its coreLimit of {pod.core_limit:g}: "
                     "raise coreLimit, or set coreRequest"
                 )
             if breach := self._limit_range_breach(pod):

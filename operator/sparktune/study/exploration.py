@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from sparktune.api.trial import Trial
-from sparktune.spark.catalogue import Settings
+from sparktune.spark.catalogue import EXECUTOR_CORES, EXECUTOR_MEMORY, Settings
 from sparktune.spark.space import Vector
 from sparktune.study.history import Study
 
@@ -41,6 +41,8 @@ def proposal_of(study: Study, start: Trial, origin: str, moves: list[Move]) -> P
     if not (settings := launchable(study, study.plan.space.numbers(before) | changes)):
         return None
     reasons = {key: move.reason for move in moves for key in move.changes if settings.get(key) != before.get(key)}
+    if EXECUTOR_CORES in reasons and settings.get(EXECUTOR_MEMORY) != before.get(EXECUTOR_MEMORY):
+        reasons.setdefault(EXECUTOR_MEMORY, "It grows with the cores, so that each task has the heap that it needs.")
     return Proposal(settings, origin, reasons)
 
 
