@@ -26,6 +26,7 @@ from sparktune.recurring.review import references
 from sparktune.recurring.states import describe
 from sparktune.spark.application import Application, Json, dig
 from sparktune.spark.edits import with_settings
+from sparktune.spark.footprint import footprint
 from sparktune.spark.source import Source
 from sparktune.study.exploration import Proposal
 from sparktune.study.plan import Plan, digest
@@ -329,4 +330,5 @@ def _still_describes(result: Confirmed, progress: Progress) -> bool:
 
 
 def _fingerprint(source: Source) -> Fingerprint:
-    return identity.fingerprint(Application(source.spec))
+    footprint(app := Application(source.spec))  # a size that Spark refuses is a slip, and no edit to start again from
+    return identity.fingerprint(app)

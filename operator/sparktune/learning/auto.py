@@ -125,7 +125,8 @@ class Search:
             return None
         worth = self.worth(tried, len(advised))
         # Late steps leave no room for trims, so they make no change that could ride along with another.
-        if not late:
+        # The first step makes none either, since no run has yet said which way to wander.
+        if study.searched and not late:
             walkers = [tried[place] for place in np.argsort(-worth)[:_WALKERS]]
             tried += candidates.wanderings(study, start, walkers, self.relevance, rng)
             worth = self.worth(tried, len(advised))
