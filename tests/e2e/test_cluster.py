@@ -3,6 +3,7 @@
 import json
 import os
 import statistics
+from contextlib import contextmanager
 
 import pytest
 import yaml
@@ -148,6 +149,56 @@ def test_a_job_that_dies_of_memory_is_rescued(create, values):
     assert {trial["status"]["outcome"] for trial in trials if not trial["spec"]["settings"]} == {"OutOfMemory"}
 
 
+HANGS = """
+import time
+from pyspark import SparkContext
+SparkContext().parallelize([1], 1).foreach(lambda _: time.sleep(86400))
+"""
+
+
+def create_hanging_job(create, values, budget):
+    code, schedule, job = own_job(values, "out-of-memory.yaml")
+    for manifest in (code | {"data": {"job.py": HANGS}}, schedule, merge(job, {"spec": {"budget": budget}})):
+        create(manifest)
+    return job["metadata"]["name"]
+
+
+def stalled_for(name):
+    eventually(lambda: _ended(name), name, LONGEST_SECONDS, pause=5)
+    print(kubectl("get", "-n", NAMESPACE, "stj", name, "-o", "wide"))
+    return next(each["reason"] for each in get("stj", name)["status"]["conditions"] if each["type"] == "Stalled")
+
+
+def test_a_baseline_that_hangs_is_stopped_with_the_cause(create, values):
+    assert stalled_for(create_hanging_job(create, values, {"progressTimeout": "20s"})) == "NoProgress"
+
+
+@contextmanager
+def operator_down():
+    operator = ["-n", "sparktune", "deployment/sparktune"]
+    kubectl("scale", *operator, "--replicas=0")
+    try:
+        kubectl("wait", "-n", "sparktune", "--for=delete", "pods", "--all", "--timeout=2m")
+        yield
+    finally:
+        kubectl("scale", *operator, "--replicas=1")
+        kubectl("rollout", "status", *operator)
+
+
+def test_kubernetes_holds_the_budget_while_the_operator_is_down(create, values):
+    name = create_hanging_job(create, values, {"time": "60s"})
+
+    def running(role):
+        pods = get("pods", "-l", f"sparktune.dev/job={name},spark-role={role}")["items"]
+        return [pod for pod in pods if pod["status"]["phase"] == "Running"]
+
+    eventually(lambda: running("executor"), "an executor", LONGEST_SECONDS, pause=2)
+    with operator_down():
+        assert running("driver")
+        eventually(lambda: not running("driver") and not running("executor"), "the deadline", 300, pause=2)
+    assert stalled_for(name) == "BudgetSpent"
+
+
 def history_when(holds):
     def probe():
         histories = [each["spec"] for each in get("sparktuninghistories")["items"]]
@@ -186,17 +237,11 @@ def test_a_schedule_gets_cheaper_over_its_own_runs_which_start_without_the_opera
         new = (run for name, run in runs().items() if name not in before)
         return next((run for run in new if dig(run, "status", "applicationState", "state") == "COMPLETED"), None)
 
-    operator = ["-n", "sparktune", "deployment/sparktune"]
-    kubectl("scale", *operator, "--replicas=0")
-    try:
-        kubectl("wait", "-n", "sparktune", "--for=delete", "pods", "--all", "--timeout=2m")
+    with operator_down():
         before = runs()
         unattended = eventually(lambda: completed_since(before), "a run", LONGEST_SECONDS, pause=2)
-    finally:
-        kubectl("scale", *operator, "--replicas=1")
     print("With the operator down:", unattended["metadata"]["name"], unattended["spec"]["executor"])
     assert not dig(unattended, "metadata", "annotations", "sparktune.dev/changes")
-    kubectl("rollout", "status", *operator)
     after = history_when(lambda later: any(run["name"] == unattended["metadata"]["name"] for run in later["runs"]))
     assert after["progress"]["good"]["settings"]
 

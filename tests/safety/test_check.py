@@ -8,6 +8,7 @@ from simulation import APPLICATION, Run, plan_for, simulate
 from sparktune import safety
 from sparktune.analysis.memory import need_after
 from sparktune.api.history import MemoryNeed
+from sparktune.api.metrics import StageFigures
 from sparktune.api.trial import Cause, TrialStatus
 from sparktune.errors import Refusal
 from sparktune.learning.experience import Memory
@@ -192,6 +193,12 @@ def test_partitions_leave_room_for_the_input_to_grow(evidence, least):
 def test_a_parallelism_that_the_user_names_is_not_set_under_the_reducers_seen():
     evidence = safety.Evidence({PARALLELISM: safety.Range()}, metrics=[CALM])
     assert nearest(app(), {PARALLELISM: "64"}, evidence) == {PARALLELISM: 200}
+
+
+@pytest.mark.parametrize(("tasks", "objected"), [(2, 128), (32, 256), (400, None)])
+def test_splits_grow_only_for_a_scan_with_tasks_to_spare(tasks, objected):
+    key, scans = "spark.sql.files.maxPartitionBytes", StageFigures(share=1, tasks=tasks, mib=1, task_seconds=1)
+    assert nearest(app(), {key: "512m"}, seen(scans=scans)).get(key) == objected
 
 
 def test_a_broadcast_must_fit_the_smallest_heap():

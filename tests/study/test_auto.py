@@ -130,7 +130,10 @@ def test_the_answer_changes_only_what_the_gain_needs_and_gives_the_reason(seed):
 
 def test_the_search_finds_what_no_advice_names():
     def job(trial):
-        return Run(400 if trial.settings.get(SPLIT) == "512m" else 600, metrics=CALM)
+        scans = StageFigures(share=0.5, tasks=400, mib=50_000, task_seconds=5)
+        return Run(
+            400 if trial.settings.get(SPLIT) == "512m" else 600, metrics=CALM.model_copy(update={"scans": scans})
+        )
 
     study, result = tune(job, budget={"steps": 20})
     assert result.settings == {SPLIT: "512m"}

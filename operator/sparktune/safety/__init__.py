@@ -19,6 +19,7 @@ _RULES = (
     memory.broadcast_threshold,
     partitions.unset_parallelism,
     partitions.room_to_grow,
+    partitions.larger_tasks,
     steps.bounded,
 )
 

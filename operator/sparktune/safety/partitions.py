@@ -1,9 +1,9 @@
-"""A number of partitions is fixed while the input grows, so it is cut only as far as leaves room for that."""
+"""Fewer and larger tasks save overhead today. They must leave room for the input to grow."""
 
 from collections.abc import Iterator
 
 from sparktune.safety.change import Change, Violation
-from sparktune.spark.catalogue import EXECUTOR_CORES, EXECUTORS, PARALLELISM, PARTITIONS
+from sparktune.spark.catalogue import ADVISORY_SIZE, EXECUTOR_CORES, EXECUTORS, PARALLELISM, PARTITIONS, SPLIT_SIZE
 
 FEWEST = 16
 _TASKS_A_SLOT = 2
@@ -27,6 +27,22 @@ def room_to_grow(change: Change) -> Iterator[Violation]:
         elif change.after(key) < (own := change.before(key)):
             least, reason = _fewest(change, own)
             yield from change.at_least(key, min(own, least), reason)
+
+
+def larger_tasks(change: Change) -> Iterator[Violation]:
+    """On a job with few tasks a larger size does nothing today, so no trial would show what it does later."""
+    metrics = change.evidence.metrics
+    for key, stages in (
+        (SPLIT_SIZE, [run.scans for run in metrics]),
+        (ADVISORY_SIZE, [run.reduces for run in metrics]),
+    ):
+        if key not in change.settings or change.names(key) or change.after(key) <= (own := change.before(key)):
+            continue
+        tasks = max((stage.tasks for stage in stages if stage), default=0)
+        if any(run.spill_mib for run in metrics):
+            yield Violation(key, "the job spills, and a larger task would hold more")
+        elif change.after(key) > (most := own * max(1, tasks // (_TASKS_A_SLOT * _slots(change)))):
+            yield Violation(key, "no run has shown enough tasks to keep the slots busy with larger ones", most)
 
 
 def _fewest(change: Change, own: float) -> tuple[float, str]:

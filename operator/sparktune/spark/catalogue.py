@@ -25,6 +25,8 @@ SHUFFLE_PARTITIONS = "spark.sql.shuffle.partitions"
 INITIAL_PARTITIONS = "spark.sql.adaptive.coalescePartitions.initialPartitionNum"
 PARTITIONS = (SHUFFLE_PARTITIONS, INITIAL_PARTITIONS, PARALLELISM)
 ADAPTIVE = "spark.sql.adaptive.enabled"
+ADVISORY_SIZE = "spark.sql.adaptive.advisoryPartitionSizeInBytes"
+SPLIT_SIZE = "spark.sql.files.maxPartitionBytes"
 BROADCAST_THRESHOLD = "spark.sql.autoBroadcastJoinThreshold"
 SIZING = frozenset(
     {INSTANCES, MAX_EXECUTORS, OFF_HEAP}

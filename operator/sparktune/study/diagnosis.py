@@ -11,20 +11,20 @@ from sparktune.api.trial import Trial
 from sparktune.safety.memory import MARGIN
 from sparktune.spark.catalogue import (
     ADAPTIVE,
+    ADVISORY_SIZE,
     BROADCAST_THRESHOLD,
     EXECUTOR_CORES,
     EXECUTORS,
     MEMORY_FRACTION,
     OFF_HEAP,
     PARALLELISM,
+    SPLIT_SIZE,
 )
 from sparktune.spark.edits import with_settings
 from sparktune.study.exploration import Move, Numbers, scaled
 from sparktune.study.history import Study
 from sparktune.study.relevance import working_share
 
-ADVISORY_SIZE = "spark.sql.adaptive.advisoryPartitionSizeInBytes"
-SPLIT_SIZE = "spark.sql.files.maxPartitionBytes"
 THROUGHPUT_COLLECTOR = {f"spark.{role}.extraJavaOptions": "-XX:+UseParallelGC" for role in ("driver", "executor")}
 KRYO = {"spark.serializer": "org.apache.spark.serializer.KryoSerializer"}
 

@@ -3,8 +3,16 @@
 from collections.abc import Iterator
 
 from sparktune.api.trial import Cause, Trial
-from sparktune.spark.catalogue import EXECUTOR_CORES, EXECUTORS, OFF_HEAP, PARTITIONS, SIZING, Settings
-from sparktune.study.diagnosis import ADVISORY_SIZE, SPLIT_SIZE
+from sparktune.spark.catalogue import (
+    ADVISORY_SIZE,
+    EXECUTOR_CORES,
+    EXECUTORS,
+    OFF_HEAP,
+    PARTITIONS,
+    SIZING,
+    SPLIT_SIZE,
+    Settings,
+)
 from sparktune.study.exploration import Numbers, Proposal, launchable, scaled
 from sparktune.study.history import Study, memory_cause
 
