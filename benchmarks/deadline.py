@@ -2,13 +2,17 @@
 
 import argparse
 import json
+import sys
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
-from production import Production, Ran, cost_of
-from simulation import APPLICATION
 
 from sparktune.spark.application import Application, merge
+
+sys.path.insert(0, str(Path(__file__).parents[1]))
+from testbed.production import Production, Ran, cost_of
+from testbed.simulation import APPLICATION
 
 RUNS, DEADLINE, GROWTH, MET = 60, 1800, 3, 0.95
 

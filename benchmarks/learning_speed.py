@@ -6,22 +6,26 @@ Picks are timed on simulated experience, since only its size matters.
 
 import json
 import statistics
+import sys
 import time
 import tracemalloc
+from pathlib import Path
 
 import gymnasium
 import numpy as np
 import stable_baselines3
 import torch
-from simulation import Run, plan_for, simulate
 from stable_baselines3.common.logger import Logger
 
-from sparktune.learning import transitions
-from sparktune.learning.experience import Memory, runs_of
-from sparktune.learning.strategies import propose
-from sparktune.study.history import Study
+from sparktune.search import transitions
+from sparktune.search.experience import ExperienceStore, runs_of
+from sparktune.search.strategies import propose
+from sparktune.tuning.study import Study
 from sparktune_rl.deepcat import DeepCAT
 from sparktune_rl.replay import Transition
+
+sys.path.insert(0, str(Path(__file__).parents[1]))
+from testbed.simulation import Run, plan_for, simulate
 
 ACTION_SIZE, STORED, UPDATES, TURNS = 32, 2000, 300, 7
 RUNS_A_JOB = 100
@@ -73,7 +77,7 @@ def pick_figures(study, template, runs):
             | {"seconds": rng.uniform(50, 200), "settings": study.plan.space.decode(rng.random(len(study.plan.space)))}
             for number in range(runs)
         ]
-        return Memory(
+        return ExperienceStore(
             [template.model_copy(update=own | {"settings": template.settings | own["settings"]}) for own in drawn]
         )
 

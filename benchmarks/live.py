@@ -15,10 +15,10 @@ from live_runs import Bench
 from peers import optuna_search
 
 from sparktune.api.trial import Role, TrialSpec
-from sparktune.learning.experience import Memory
-from sparktune.learning.strategies import propose
-from sparktune.study.decide import next_action
-from sparktune.study.history import Study
+from sparktune.search.experience import ExperienceStore
+from sparktune.search.strategies import propose
+from sparktune.tuning.decide import next_action
+from sparktune.tuning.study import Study
 
 QUERIES = ("q3", "q13", "q18")
 PEERS = tuple(optuna_search.SAMPLERS)
@@ -28,7 +28,7 @@ NEAR = 1.03
 def tune(bench, query, seed, tuner):
     """The baseline and the steps. `auto` has only its starting model, and pays for its event logs."""
     ours = tuner == "auto"
-    proposer = partial(propose, prior=Memory(), load=None) if ours else partial(optuna_search.propose, tuner)
+    proposer = partial(propose, prior=ExperienceStore(), load=None) if ours else partial(optuna_search.propose, tuner)
     study = Study(bench.plan(query, seed), [])
     while isinstance(action := next_action(study, proposer), TrialSpec) and action.role != Role.CONFIRMATION:
         study = Study(study.plan, [*study.trials, bench.run(study, action, seed, look_inside=ours)])

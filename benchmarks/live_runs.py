@@ -11,12 +11,12 @@ import psutil
 
 from sparktune.api.job import JobSpec
 from sparktune.api.trial import Trial, TrialSpec, TrialStatus
-from sparktune.runners import local
+from sparktune.backends import local
+from sparktune.backends.source import Source
+from sparktune.search.plan import Plan, Prices, digest, make_plan
 from sparktune.spark.capacity import Capacity
-from sparktune.spark.source import Source
-from sparktune.study import supervision
-from sparktune.study.history import Study
-from sparktune.study.plan import Plan, Prices, digest, make_plan
+from sparktune.tuning import supervision
+from sparktune.tuning.study import Study
 
 SCRIPT = Path(__file__).parent / "live_jobs" / "tpch.py"
 _QUIET_SHARE = 0.08
@@ -51,12 +51,12 @@ class Bench:
         key = digest([study.plan.source.spec["arguments"][0], purpose, look_inside, spec.settings], 24)
         trial = Trial(name=f"run-{spec.number}", uid=key, spec=spec)
         if key not in self._kept:
-            self._kept[key] = self._measure(study, trial, look_inside).document()
+            self._kept[key] = self._feature(study, trial, look_inside).document()
             with self._journal.open("a") as journal:
                 print(json.dumps([key, self._kept[key]]), file=journal)
         return trial.with_status(supervision.review(study, trial.with_status(TrialStatus(**self._kept[key]))))
 
-    def _measure(self, study: Study, trial: Trial, look_inside: bool) -> TrialStatus:
+    def _feature(self, study: Study, trial: Trial, look_inside: bool) -> TrialStatus:
         def supervise(status: TrialStatus):
             running = trial.with_status(status)
             return supervision.stop_cause(Study(study.plan, [*study.trials, running]), running, 0)

@@ -1,21 +1,24 @@
 """Jobs whose time and failures are models of published measurements, so that any settings near those can be run."""
 
+import sys
 from collections import defaultdict
 from functools import cache
 from pathlib import Path
 
 import numpy as np
-from simulation import APPLICATION
 from sklearn.ensemble import GradientBoostingClassifier, GradientBoostingRegressor
 
 from sparktune.cli.measured_csv import read_measured
-from sparktune.learning.observations import table
+from sparktune.search.observations import table
+from sparktune.search.plan import Prices
 from sparktune.spark.application import Application
 from sparktune.spark.catalogue import CATALOGUE, EXECUTOR_CORES, SIZING
 from sparktune.spark.edits import conf_patch
-from sparktune.spark.effects import TASK_CPUS, measures
+from sparktune.spark.effects import TASK_CPUS, features
 from sparktune.spark.footprint import footprint
-from sparktune.study.plan import Prices
+
+sys.path.insert(0, str(Path(__file__).parents[1]))
+from testbed.simulation import APPLICATION
 
 _TREES = {"n_estimators": 150, "learning_rate": 0.06, "subsample": 0.7, "min_samples_leaf": 3, "random_state": 0}
 _DEPENDABLE = 0.05
@@ -34,7 +37,7 @@ def read_tasks(folder: Path) -> list[list[list]]:
 
 class MeasuredJob:
     def __init__(self, runs: list) -> None:
-        points = [measures(run.settings) for run in runs]
+        points = [features(run.settings) for run in runs]
         self._runs, self._names = runs, sorted({name for point in points for name in point})
         inputs, failed = np.nan_to_num(table(points, self._names)), np.array([run.failed for run in runs])
         self._time = GradientBoostingRegressor(**_TREES).fit(
@@ -68,7 +71,7 @@ class MeasuredJob:
         return Prices().a_second(footprint(Application(self.application(settings))).total) * self.outcome(settings)[0]
 
     def _predict(self, settings: frozenset) -> tuple[float, float]:
-        inputs = np.nan_to_num(table([measures(dict(settings))], self._names))
+        inputs = np.nan_to_num(table([features(dict(settings))], self._names))
         return float(np.exp(self._time.predict(inputs)[0])), float(
             self._risk.predict_proba(inputs)[0, 1]
         ) if self._risk else 0

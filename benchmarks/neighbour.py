@@ -12,7 +12,9 @@ import time
 from pathlib import Path
 
 import yaml
-from simulation import plan_for
+
+sys.path.insert(0, str(Path(__file__).parents[1]))
+from testbed.simulation import plan_for
 
 IDLE_SETTING = "spark.rdd.compress"
 BUSY_RUNS = 4

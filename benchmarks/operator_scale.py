@@ -17,13 +17,13 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).parents[1]))
 import numpy as np
 import psutil
-from simulation import APPLICATION
 
 from sparktune.spark.application import merge
-from tests.support import eventually
-from tests.support.scheduler import RESOURCES
-from tests.support.scripted_spark import APPLICATIONS, Script, ScriptedSpark
-from tests.support.servers import ControlPlane, Operator, start_prometheus
+from testbed import eventually
+from testbed.scheduler import RESOURCES
+from testbed.scripted_spark import APPLICATIONS, Script, ScriptedSpark
+from testbed.servers import ControlPlane, Operator, start_prometheus
+from testbed.simulation import APPLICATION
 
 NAMESPACES = 10
 RUN_SECONDS = (60, 120)

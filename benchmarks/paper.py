@@ -24,7 +24,7 @@ from replayed_deepcat import Cube, reward, screened
 from threadpoolctl import threadpool_limits
 
 from sparktune.cli.measured_csv import read_measured
-from sparktune.learning.measured import experience_of
+from sparktune.search.measured import experience_of
 from sparktune_rl.deepcat import DeepCAT, DeepCATConfig
 from sparktune_rl.replay import Transition
 

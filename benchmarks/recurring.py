@@ -15,15 +15,15 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).parents[1]))
 import numpy as np
 from measured_jobs import MeasuredJob, read_tasks
-from production import Production, Ran, cost_of
-from simulation import APPLICATION
 
 from sparktune.api.trial import Cause
-from sparktune.recurring.care import REGRESSION
-from tests.support import ROOT, eventually
-from tests.support.scheduler import Scheduler, policy_manifest
-from tests.support.scripted_spark import Script, ScriptedSpark
-from tests.support.servers import ControlPlane, Operator
+from sparktune.policy.guardrails import REGRESSION
+from testbed import ROOT, eventually
+from testbed.production import Production, Ran, cost_of
+from testbed.scheduler import Scheduler, policy_manifest
+from testbed.scripted_spark import Script, ScriptedSpark
+from testbed.servers import ControlPlane, Operator
+from testbed.simulation import APPLICATION
 
 RUNS = 40
 STARTS = {"median": (0.45, 0.55), "good": (0, 0.05)}

@@ -9,11 +9,11 @@ from pathlib import Path
 
 import numpy as np
 
-from sparktune.learning.advisor import Advisor
-from sparktune.learning.agent import offline_updates
-from sparktune.learning.observations import observed, situation_of
-from sparktune.learning.sources import learn_sources
-from sparktune.spark.effects import measures
+from sparktune.search.deepcat import offline_updates
+from sparktune.search.observations import observed, task_of
+from sparktune.search.surrogate import Surrogate
+from sparktune.search.transfer import fit_transfer_model
+from sparktune.spark.effects import features
 from sparktune_rl.deepcat import DeepCAT
 
 # The harness runs this file by its path.
@@ -25,16 +25,16 @@ class Auto:
     """The operator makes its own candidates and has Spark's metrics. Here it has neither, and chooses as ever."""
 
     def __init__(self, history, seed):
-        self._sources = learn_sources(experience(history), seed)
+        self._sources = fit_transfer_model(experience(history), seed)
         self._told = []
 
     def tell(self, run):
         self._told.append(run)
 
     def pick(self, candidates):
-        advisor = Advisor(situation_of(experience(self._told[:1])[0]), self._sources)
-        outlook = advisor.outlook(list(map(observed, experience(self._told))), list(map(measures, candidates)))
-        return int(np.argmax(outlook.worth()))
+        surrogate = Surrogate(task_of(experience(self._told[:1])[0]), self._sources)
+        prediction = surrogate.prediction(list(map(observed, experience(self._told))), list(map(features, candidates)))
+        return int(np.argmax(prediction.acquisition()))
 
 
 class DeepCat:

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from sparktune.learning import transitions
-from sparktune.learning.measured import Measured, experience_of
-from sparktune.learning.observations import table
-from sparktune.spark.effects import key_of, measures
+from sparktune.search import transitions
+from sparktune.search.measured import Measured, experience_of
+from sparktune.search.observations import table
+from sparktune.spark.effects import features, key_of
 from sparktune_rl import deepcat
 from sparktune_rl.replay import Transition
 
@@ -18,7 +18,7 @@ class Cube:
     """The paper's action: every setting scaled to [0, 1] over its range. Numbers are on a logarithmic scale."""
 
     def __init__(self, settings):
-        points, keys = list(map(measures, settings)), {key for each in settings for key in each}
+        points, keys = list(map(features, settings)), {key for each in settings for key in each}
         self._names = sorted({name for point in points for name in point if key_of(name) in keys})
         values = table(points, self._names)
         self._low = np.nanmin(values, axis=0)
@@ -28,7 +28,7 @@ class Cube:
         return len(self._names)
 
     def encode(self, settings):
-        return np.nan_to_num((table(list(map(measures, settings)), self._names) - self._low) / self._span, nan=0.5)
+        return np.nan_to_num((table(list(map(features, settings)), self._names) - self._low) / self._span, nan=0.5)
 
 
 def transitions_of(runs, cube):

@@ -26,11 +26,11 @@ from live_servers.users import REGISTRY, TIMEOUT_SECONDS, Demand, Users
 from peers.q_learning import QLearning
 from prometheus_client import start_http_server
 
-from sparktune.control.meter import Meter
-from sparktune.control.servers import Servers
-from sparktune.runners.promql import NoAnswer
-from tests.support import SPARKTUNE
-from tests.support.servers import scraping
+from sparktune.servers.meter import Meter
+from sparktune.servers.reload import Servers
+from sparktune.telemetry.promql import NoAnswer
+from testbed import SPARKTUNE
+from testbed.servers import scraping
 
 PERIOD, STAGE_PERIODS, WARM_UP = 10, 6, 20
 SECONDS = 3 * STAGE_PERIODS * PERIOD

@@ -8,14 +8,18 @@ import argparse
 import json
 import math
 import statistics
+import sys
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
-from simulation import Run, plan_for, simulate
 
 from sparktune.api.status import Verdict
 from sparktune.api.trial import Role, TrialSpec
-from sparktune.study.history import Study
+from sparktune.tuning.study import Study
+
+sys.path.insert(0, str(Path(__file__).parents[1]))
+from testbed.simulation import Run, plan_for, simulate
 
 BASELINE_SECONDS = 600
 OUTLIER_RATE = 0.05

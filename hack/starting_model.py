@@ -20,15 +20,15 @@ from sparktune.api.base import API_VERSION
 from sparktune.api.job import JobSpec
 from sparktune.api.model import Run
 from sparktune.api.trial import Role, Trial, TrialSpec, TrialStatus
-from sparktune.learning.experience import Memory, runs_of, starting_runs
-from sparktune.runners import local
+from sparktune.backends import local
+from sparktune.backends.source import Source
+from sparktune.search.experience import ExperienceStore, runs_of, starting_runs
+from sparktune.search.plan import Prices, make_plan
+from sparktune.search.sampling import explore
 from sparktune.spark.capacity import Capacity
-from sparktune.spark.source import Source
-from sparktune.study import supervision
-from sparktune.study.decide import next_action
-from sparktune.study.exploration import explore
-from sparktune.study.history import Study
-from sparktune.study.plan import Prices, make_plan
+from sparktune.tuning import supervision
+from sparktune.tuning.decide import next_action
+from sparktune.tuning.study import Study
 from sparktune.workloads import builtin
 
 WORKLOADS = ("pagerank", "terasort", "wordcount", "kmeans")
@@ -75,7 +75,7 @@ def cluster_runs(workload: str, trials: int) -> list[Run]:
             if phase == "Confirming":
                 # No proof is wanted. With its time spent the job ends, and adds to its model.
                 _kubectl("patch", "stj", name, "--type=merge", "-p", '{"spec": {"budget": {"time": "1s"}}}')
-        return Memory.read(json.loads(_kubectl("get", "stm", name, "-o", "json"))["spec"]).runs
+        return ExperienceStore.read(json.loads(_kubectl("get", "stm", name, "-o", "json"))["spec"]).runs
     finally:
         _kubectl("delete", "--ignore-not-found", f"stj/{name}", f"stm/{name}", f"configmap/{name}-tuned")
 

@@ -5,18 +5,19 @@ import json
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from simulation import APPLICATION, Run, plan_for, simulate
 
 from sparktune.api.history import Choice, Purpose
 from sparktune.api.trial import Cause, Role
-from sparktune.recurring import identity, injection
+from sparktune.backends import injection
+from sparktune.policy import identity
 from sparktune.spark import units
 from sparktune.spark.application import Application, merge
 from sparktune.spark.catalogue import CATALOGUE, SIZING
 from sparktune.spark.edits import settings_patch, with_settings
 from sparktune.spark.footprint import footprint, heap_mib
-from sparktune.study import budget
-from sparktune.study.history import Study
+from sparktune.tuning import budget
+from sparktune.tuning.study import Study
+from testbed.simulation import APPLICATION, Run, plan_for, simulate
 
 sizes = st.integers(512, 65536).map("{}m".format) | st.integers(1, 64).map("{}G".format)
 
@@ -131,6 +132,6 @@ def test_whatever_the_runs_do_a_study_keeps_its_word(script, factor, steps, seco
     assert [trial.spec.number for trial in study.trials] == list(range(len(study.trials)))
     assert len(study.trials) <= budget.max_launches(start) and study.made(Role.STEP) <= steps
     assert study.elapsed_seconds <= seconds and sum(trial.status.core_hours for trial in study.trials) <= core_hours
-    assert not any(study.plan.objection(trial.spec.settings) for trial in study.trials)
+    assert not any(study.plan.constraint_violation(trial.spec.settings) for trial in study.trials)
     proof = [t for t in study.trials if t.spec.role == Role.CONFIRMATION and t.spec.settings == result.settings]
     assert not result.settings or sum(not trial.status.cause for trial in proof) >= 3

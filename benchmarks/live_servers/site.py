@@ -3,14 +3,17 @@
 import os
 import socket
 import subprocess
+import sys
 from contextlib import ExitStack
 from pathlib import Path
 
 import yaml
 
-from sparktune.control.servers import Servers
-from sparktune.control.spec import read_spec
-from tests.support import ROOT, eventually, free_port
+from sparktune.servers.reload import Servers
+from sparktune.servers.spec import read_spec
+
+sys.path.insert(0, str(Path(__file__).parents[1]))
+from testbed import ROOT, eventually, free_port
 
 EXAMPLE = ROOT / "examples/apache"
 APACHE, FPM = Path("/usr/sbin/apache2"), max(Path("/usr/sbin").glob("php-fpm*"), default=None)

@@ -8,9 +8,9 @@ from optuna.distributions import BaseDistribution, CategoricalDistribution, Floa
 from optuna.samplers import BaseSampler, GPSampler, RandomSampler, TPESampler
 
 from sparktune.api.trial import Outcome, Trial
+from sparktune.search.sampling import Suggestion, explore, launchable
 from sparktune.spark.space import Parameter
-from sparktune.study.exploration import Proposal, explore, launchable
-from sparktune.study.history import Study
+from sparktune.tuning.study import Study
 
 # The baseline and four random steps. With Optuna's default of ten, both models would be random search here.
 STARTUP_TRIALS = 5
@@ -24,7 +24,7 @@ optuna.logging.set_verbosity(optuna.logging.ERROR)
 warnings.simplefilter("ignore", optuna.exceptions.ExperimentalWarning)
 
 
-def propose(sampler: str, study: Study) -> Proposal | None:
+def propose(sampler: str, study: Study) -> Suggestion | None:
     """Rebuilt from the trials each time, so that a resumed benchmark asks for the same settings."""
     parameters = study.plan.space.parameters
     distributions = {key: _distribution(parameter) for key, parameter in parameters.items()}
@@ -40,7 +40,7 @@ def propose(sampler: str, study: Study) -> Proposal | None:
     asked = search.ask(distributions).params
     numbers = {key: p.decode(asked[key]) if p.setting.numeric else asked[key] for key, p in parameters.items()}
     settings = launchable(study, numbers)
-    return Proposal(settings, sampler) if settings else explore(study)
+    return Suggestion(settings, sampler) if settings else explore(study)
 
 
 def _distribution(parameter: Parameter) -> BaseDistribution:

@@ -1,7 +1,7 @@
 """The error that users see."""
 
 
-class Refusal(Exception):
+class UserError(Exception):
     """Something that the user can put right. `reason` is a fixed name; the message gives the remedy."""
 
     def __init__(self, reason: str, message: str) -> None:

@@ -12,7 +12,7 @@ from typing import TypeVar
 
 from pydantic import BaseModel
 
-from sparktune.errors import Refusal
+from sparktune.errors import UserError
 
 M = TypeVar("M", bound=BaseModel)
 
@@ -67,12 +67,12 @@ def read_stored(path: Path, model: type[M], newest_format: int, remedy: str) -> 
     try:
         stored = json.loads(path.read_bytes())
         if stored.get("formatVersion", 0) > newest_format:
-            raise Refusal("StateTooNew", f"a later release wrote {path}: upgrade sparktune")
+            raise UserError("StateTooNew", f"a later release wrote {path}: upgrade sparktune")
         return model.model_validate(stored)
     except OSError as error:
-        raise Refusal("Unreadable", f"cannot read {path}: {error.strerror}") from None
+        raise UserError("Unreadable", f"cannot read {path}: {error.strerror}") from None
     except (ValueError, AttributeError, TypeError):
-        raise Refusal("StateDamaged", f"{path} cannot be read: {remedy}") from None
+        raise UserError("StateDamaged", f"{path} cannot be read: {remedy}") from None
 
 
 @contextmanager
@@ -82,10 +82,10 @@ def locked(path: Path, wait: bool, if_taken: str) -> Iterator[None]:
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         lock = path.open("w")
     except OSError as error:
-        raise Refusal("Unwritable", f"cannot write to {path.parent}: {error.strerror}") from None
+        raise UserError("Unwritable", f"cannot write to {path.parent}: {error.strerror}") from None
     with lock:
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
         except BlockingIOError:
-            raise Refusal("AlreadyRunning", if_taken) from None
+            raise UserError("AlreadyRunning", if_taken) from None
         yield

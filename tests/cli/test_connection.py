@@ -10,8 +10,8 @@ from typer.testing import CliRunner
 
 from sparktune.cli import connection
 from sparktune.cli.main import app
-from tests.support import free_port
-from tests.support.servers import serve
+from testbed import free_port
+from testbed.servers import serve
 
 SECRET = "hunter2"
 MODEL = "kind: SparkTuningModel\nmetadata: {name: a}\nspec: {}"

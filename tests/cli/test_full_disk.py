@@ -9,10 +9,10 @@ import pytest
 import yaml
 
 from sparktune import files
+from testbed import ROOT, SPARKTUNE, free_port
 from tests.cli.test_model import HEADER, rows, sparktune, train
 from tests.cli.test_report import JOBS, report, tuned
 from tests.cli.test_tune import tune, write_job
-from tests.support import ROOT, SPARKTUNE, free_port
 
 
 def contents(folder):

@@ -7,7 +7,7 @@ import yaml
 from typer.testing import CliRunner
 
 from sparktune.cli.main import app
-from tests.support import ROOT
+from testbed import ROOT
 
 SPEC = {
     "type": "Python",

@@ -3,7 +3,7 @@
 import pytest
 
 from sparktune.cli.measured_csv import read_measured
-from sparktune.errors import Refusal
+from sparktune.errors import UserError
 
 HEADER = "workload,size,cluster,seconds,failed,spark.executor.instances,spark.memory.fraction,spark.my.batch"
 CLEAN = f"{HEADER}\norders,2.5,west,1260.5,false,6,0.6,500\norders,2.5,west,93.125,true,12,0.75,\n"
@@ -92,7 +92,7 @@ def test_a_setting_is_stored_as_spark_would_be_given_it(read, name, value, read_
     ],
 )
 def test_an_ambiguous_or_wrong_number_is_refused_by_line_and_value(read, delimiter, name, values):
-    with pytest.raises(Refusal, match=rf"line 3 .*{name}.*{values[1]}"):
+    with pytest.raises(UserError, match=rf"line 3 .*{name}.*{values[1]}"):
         read(column(delimiter, name, *values))
 
 

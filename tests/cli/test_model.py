@@ -8,7 +8,7 @@ import yaml
 from typer.testing import CliRunner
 
 from sparktune.cli.main import app
-from sparktune.learning.experience import Memory
+from sparktune.search.experience import ExperienceStore
 
 HEADER = "workload,size,cluster,seconds,failed,load.a.1m,spark.executor.memory,spark.shuffle.compress"
 
@@ -58,7 +58,7 @@ def test_a_file_as_a_spreadsheet_saves_it_gives_the_same_model(tmp_path):
 def test_free_text_and_secrets_stay_out_of_a_model(tmp_path):
     header = f"{HEADER},spark.my.password,spark.jdbc.url,spark.executor.extraJavaOptions,spark.my.batch"
     trained = train(tmp_path, "\n".join([header, *(f"{row},1234,db?pass=x,-Dkey=x,500" for row in rows(5))]))
-    settings = Memory.read(trained["model"]["spec"]).runs[0].settings
+    settings = ExperienceStore.read(trained["model"]["spec"]).runs[0].settings
     assert settings.keys() == {"spark.executor.memory", "spark.shuffle.compress", "spark.my.batch"}
 
 

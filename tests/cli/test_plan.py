@@ -4,11 +4,11 @@ import sys
 
 import pytest
 import yaml
-from simulation import APPLICATION
 from typer.testing import CliRunner
 
 from sparktune.cli.main import app
-from tests.support import ROOT, kubeflow_files, needs_kubeflow_files
+from testbed import ROOT, kubeflow_files, needs_kubeflow_files
+from testbed.simulation import APPLICATION
 
 SOURCE = {
     "apiVersion": "sparkoperator.k8s.io/v1beta2",
@@ -137,5 +137,5 @@ def test_kubeflows_examples_plan(run, path):
 
 
 def test_neither_the_commands_nor_the_operators_own_process_load_torch():
-    code = "import sys, sparktune.cli.main, sparktune.controllers.handlers; print('torch' in sys.modules)"
+    code = "import sys, sparktune.cli.main, sparktune.controllers.manager; print('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "False\n"

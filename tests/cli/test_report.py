@@ -5,14 +5,14 @@ import shutil
 import subprocess
 
 import pytest
-from simulation import Run, plan_for, simulate
 from typer.testing import CliRunner
 
 from sparktune.api.trial import Cause
 from sparktune.cli.local_store import State, Summary, write_state
 from sparktune.cli.main import app
-from sparktune.study.history import Study
-from sparktune.study.result import summarise
+from sparktune.tuning.result import summarise
+from sparktune.tuning.study import Study
+from testbed.simulation import Run, plan_for, simulate
 
 CHROMIUM = shutil.which("chromium")
 MARKUP = '<img src=x onerror="document.title=1"></td><script>document.body.remove()</script> & {{ 7 * 7 }}'

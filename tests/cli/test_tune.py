@@ -7,7 +7,7 @@ import subprocess
 import psutil
 import yaml
 
-from tests.support import SPARKTUNE, eventually
+from testbed import SPARKTUNE, eventually
 
 SCRIPT = """
 import os, pathlib, sys, time

@@ -9,8 +9,8 @@ import pytest
 import yaml
 
 from sparktune.spark.application import dig, merge
-from tests.support import ROOT, SPARKTUNE, eventually
-from tests.support.servers import Kubectl
+from testbed import ROOT, SPARKTUNE, eventually
+from testbed.servers import Kubectl
 
 pytestmark = pytest.mark.e2e
 kubectl = Kubectl()

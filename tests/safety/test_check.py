@@ -3,22 +3,22 @@
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from simulation import APPLICATION, Run, plan_for, simulate
 
 from sparktune import safety
 from sparktune.analysis.memory import need_after
 from sparktune.api.history import MemoryNeed
 from sparktune.api.metrics import StageFigures
 from sparktune.api.trial import Cause, TrialStatus
-from sparktune.errors import Refusal
-from sparktune.learning.experience import Memory
-from sparktune.learning.strategies import propose
+from sparktune.errors import UserError
 from sparktune.safety.protections import PROTECTIONS
+from sparktune.search.experience import ExperienceStore
+from sparktune.search.strategies import propose
 from sparktune.spark.application import Application, merge
 from sparktune.spark.edits import with_settings
 from sparktune.spark.footprint import heap_mib, off_heap_mib, overhead_mib, pyspark_mib
-from sparktune.study.history import Study
-from tests.study.test_auto import CALM
+from sparktune.tuning.study import Study
+from testbed.simulation import APPLICATION, Run, plan_for, simulate
+from tests.search.test_auto import CALM
 
 HEAP, CORES, OFF_HEAP = "spark.executor.memory", "spark.executor.cores", "spark.memory.offHeap.size"
 PARTITIONS, PARALLELISM, CODEC = (
@@ -50,7 +50,9 @@ def tried(application, metrics, **spec):
     """Every trial's application, when any change looks like a gain."""
     plan = plan_for(application.spec, limits={"cores": 64, "memory": "900Gi"}, **spec)
     study, _ = simulate(
-        Study(plan, []), lambda trial: Run(600 - trial.number, metrics=metrics), lambda s: propose(s, Memory(), None)
+        Study(plan, []),
+        lambda trial: Run(600 - trial.number, metrics=metrics),
+        lambda s: propose(s, ExperienceStore(), None),
     )
     assert len(study.searched) > 3
     return [plan.application(trial.spec.settings, "t") for trial in study.searched]
@@ -105,7 +107,7 @@ def test_no_strategy_searches_what_the_runs_show_to_be_idle():
 )
 def test_a_protection_is_searched_only_if_it_is_named_or_off(key):
     assert key not in plan_for().space and any(key in note for note in plan_for().notes)
-    assert not plan_for(parameters={key: {}}).objection({key: "false"})
+    assert not plan_for(parameters={key: {}}).constraint_violation({key: "false"})
     assert key in plan_for(app({key: "false"}).spec).space
 
 
@@ -141,14 +143,14 @@ def test_naming_a_setting_does_not_take_kryo_from_hudi_or_give_snappy_to_a_nativ
 )
 def test_no_heap_is_under_the_size_that_its_java_options_start_it_at(application):
     assert plan_for(application.spec).space.parameters[HEAP].low == 3072
-    with pytest.raises(Refusal, match="3072 MiB"):
+    with pytest.raises(UserError, match="3072 MiB"):
         plan_for(application.spec, parameters={HEAP: {"max": "2g"}})
 
 
 def test_the_drivers_memory_is_cut_only_as_far_as_the_user_says():
     key = "spark.driver.memory"
-    assert plan_for().space.parameters[key].low == 2048 and plan_for().objection({key: "1024m"})
-    assert not plan_for(parameters={key: {"min": "1g"}}).objection({key: "1024m"})
+    assert plan_for().space.parameters[key].low == 2048 and plan_for().constraint_violation({key: "1024m"})
+    assert not plan_for(parameters={key: {"min": "1g"}}).constraint_violation({key: "1024m"})
 
 
 def test_a_native_engines_off_heap_memory_is_what_is_tuned():
@@ -166,7 +168,7 @@ def test_a_loss_of_off_heap_memory_is_rescued_with_more_of_it():
         return Run(600) if OFF_HEAP in trial.settings else Run(60, Cause.EXECUTOR_OFF_HEAP)
 
     study = Study(plan_for(app(NATIVE).spec, limits={"memory": "900Gi"}, budget={"steps": 1}), [])
-    assert simulate(study, job, lambda s: propose(s, Memory(), None))[1].settings == {OFF_HEAP: "32768m"}
+    assert simulate(study, job, lambda s: propose(s, ExperienceStore(), None))[1].settings == {OFF_HEAP: "32768m"}
 
 
 @given(st.integers(1, 16))

@@ -8,10 +8,10 @@ import time
 from urllib.parse import quote, quote_plus
 
 import pytest
-from simulation import APPLICATION, plan_for
 
 from sparktune.safety.redaction import Redactor, mask_manifest, mask_text
 from sparktune.spark.application import merge
+from testbed.simulation import APPLICATION, plan_for
 
 
 @pytest.mark.parametrize(

@@ -1,12 +1,12 @@
 import pytest
-from simulation import APPLICATION
 
-from sparktune.errors import Refusal
+from sparktune.errors import UserError
 from sparktune.spark import units
 from sparktune.spark.application import Application, merge
 from sparktune.spark.capacity import Capacity
 from sparktune.spark.catalogue import CATALOGUE
 from sparktune.spark.footprint import Resources, footprint
+from testbed.simulation import APPLICATION
 
 PYTHON = {"mainApplicationFile": "local:///job.py"}
 
@@ -54,7 +54,7 @@ def test_the_total_follows_requests_and_the_most_executors():
 
 
 def test_a_size_that_spark_would_refuse_is_named():
-    with pytest.raises(Refusal, match=r"spark\.executor\.memory"):
+    with pytest.raises(UserError, match=r"spark\.executor\.memory"):
         footprint(app({"executor": {"memory": "1.5g"}}))
 
 
@@ -118,13 +118,13 @@ GPU = {"key": "gpu", "effect": "NoSchedule"}
         (limit_range(maxLimitRequestRatio={"cpu": 2}), {"executor": {"coreLimit": "5"}}, "2 times"),
     ],
 )
-def test_what_a_cluster_can_hold(capacity, changes, objection):
-    found = capacity.room_for(app(changes)).objection(footprint(app(changes)))
-    assert objection in found if objection else found is None
+def test_what_a_cluster_can_hold(capacity, changes, constraint_violation):
+    found = capacity.limits_for(app(changes)).constraint_violation(footprint(app(changes)))
+    assert constraint_violation in found if constraint_violation else found is None
 
 
 def test_a_quota_that_others_use_is_a_shortage_and_not_an_objection():
-    room = Capacity(quotas=[quota({"cpu": 20}) | {"status": {"used": {"cpu": 5}}}]).room_for(app({}))
+    room = Capacity(quotas=[quota({"cpu": 20}) | {"status": {"used": {"cpu": 5}}}]).limits_for(app({}))
     size = footprint(app({}))
-    assert (room.objection(size), room.shortage(size, [])) == (None, None)
+    assert (room.constraint_violation(size), room.shortage(size, [])) == (None, None)
     assert "too little cpu" in room.shortage(size, [size])

@@ -8,7 +8,7 @@ import pyspark
 import pytest
 from pyspark.sql import SparkSession
 
-from sparktune.runners.local import run
+from sparktune.backends.local import run
 from sparktune.spark.application import Application
 from sparktune.spark.catalogue import CATALOGUE, PARALLELISM
 from sparktune.spark.parameters import build_space

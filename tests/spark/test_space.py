@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from simulation import APPLICATION, plan_for
 
-from sparktune.errors import Refusal
+from sparktune.errors import UserError
 from sparktune.spark.application import Application, merge
 from sparktune.spark.capacity import Capacity
 from sparktune.spark.footprint import footprint
 from sparktune.spark.parameters import build_space, without_inert
+from testbed.simulation import APPLICATION, plan_for
 
 ODD = merge(
     APPLICATION, {"executor": {"memory": "3000m"}, "sparkConf": {"spark.task.cpus": 2, "spark.memory.fraction": 0.83}}
@@ -45,14 +45,14 @@ def test_the_ends_of_a_choice_have_the_same_odds_as_its_middle():
 
 
 def test_parameters_narrow_pin_fix_and_add():
-    wishes = {
+    overrides = {
         "spark.sql.shuffle.partitions": {"min": 50, "max": 80},
         "spark.serializer": {"pinned": True},
         "spark.executor.cores": {"min": 1, "max": 1},
         "spark.sql.join.preferSortMergeJoin": {},
         "spark.etl.batch": {"min": 10, "max": 1000},
     }
-    space = plan_for(merge(APPLICATION, {"sparkConf": {"spark.etl.batch": 100}}), parameters=wishes).space
+    space = plan_for(merge(APPLICATION, {"sparkConf": {"spark.etl.batch": 100}}), parameters=overrides).space
     low, high = space.decode(np.zeros(len(space))), space.decode(np.ones(len(space)))
     for key, ends in {
         "spark.sql.shuffle.partitions": ("50", "80"),
@@ -77,10 +77,10 @@ def test_parameters_narrow_pin_fix_and_add():
         ("spark.executor.memory", {"min": "4g", "max": "2g"}, "above its max"),
     ],
 )
-def test_a_bad_parameter_is_refused(key, wish, message):
+def test_a_bad_parameter_is_refused(key, override, message):
     own = merge(APPLICATION, {"sparkConf": {"spark.etl.name": "text", "spark.sql.ansi.enabled": True}})
-    with pytest.raises(Refusal, match=message):
-        plan_for(own, parameters={key: wish})
+    with pytest.raises(UserError, match=message):
+        plan_for(own, parameters={key: override})
 
 
 def test_what_the_user_switched_off_or_replaced_is_left_alone():

@@ -30,7 +30,7 @@ def need_after(need: MemoryNeed, app: Application, status: TrialStatus) -> Memor
     """`need` with one more finished run, which had the settings of `app`. It never falls."""
     if status.memory_loss or status.outcome == Outcome.OUT_OF_MEMORY:
         return need.model_copy(update={"ran_out": True})
-    metrics = status.telling_metrics
+    metrics = status.complete_metrics
     # Spark samples memory at heartbeats, so a peak of zero means that it took no sample.
     if status.outcome != Outcome.SUCCEEDED or not metrics or not metrics.peak_heap_mib:
         return need

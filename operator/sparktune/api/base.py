@@ -6,7 +6,7 @@ from typing import Annotated, Any, Self
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 from pydantic.alias_generators import to_camel
 
-from sparktune.errors import Refusal
+from sparktune.errors import UserError
 
 GROUP = "sparktune.dev"
 VERSION = "v1alpha1"
@@ -61,7 +61,7 @@ class UserModel(Model):
         try:
             return cls.model_validate(given)
         except ValidationError as error:
-            raise refusal_of(error, *root) from None
+            raise user_error_of(error, *root) from None
 
 
 def rules(*pairs: tuple[str, str]) -> dict[str, Any]:
@@ -69,12 +69,12 @@ def rules(*pairs: tuple[str, str]) -> dict[str, Any]:
     return {"x-kubernetes-validations": [{"rule": rule, "message": message} for rule, message in pairs]}
 
 
-def refusal_of(error: ValidationError, *root: str) -> Refusal:
+def user_error_of(error: ValidationError, *root: str) -> UserError:
     problems = [
         f"{'.'.join(map(str, (*root, *item['loc']) or ['the file']))}: {item['msg'].removeprefix('Value error, ')}"
         for item in error.errors()
     ]
-    return Refusal("InvalidSpec", "; ".join(problems))
+    return UserError("InvalidSpec", "; ".join(problems))
 
 
 NAME_PATTERN = r"^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$"

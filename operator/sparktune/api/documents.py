@@ -11,7 +11,7 @@ import yaml
 
 from sparktune.api.base import API_VERSION
 from sparktune.api.job import ApplicationRef, JobSpec
-from sparktune.errors import Refusal
+from sparktune.errors import UserError
 from sparktune.spark import application
 from sparktune.spark.application import Json, dig
 
@@ -53,7 +53,7 @@ def read_manifests(path: Path) -> list[Json]:
     """As `read_documents`, for a file that should describe a Spark job."""
     content = _content(path)
     if _SPARK_SETTINGS.search(content) and not _MANIFEST.search(content):
-        raise Refusal(
+        raise UserError(
             "NotAManifest",
             f"{path} is not a manifest, and Spark conf files and spark-submit scripts are not read: describe the job "
             "under spec.workload.template of a SparkTuningJob, with these settings as its sparkConf",
@@ -66,9 +66,9 @@ def _content(path: Path) -> bytes:
         with nullcontext(sys.stdin.buffer) if str(path) == "-" else path.open("rb") as file:
             content: bytes = file.read(LARGEST_FILE_BYTES + 1)
     except OSError as error:
-        raise Refusal("Unreadable", f"cannot read {path}: {error.strerror}") from None
+        raise UserError("Unreadable", f"cannot read {path}: {error.strerror}") from None
     if len(content) > LARGEST_FILE_BYTES:
-        raise Refusal("TooLarge", f"{path} is over the limit of {LARGEST_FILE_BYTES // 2**20} MiB")
+        raise UserError("TooLarge", f"{path} is over the limit of {LARGEST_FILE_BYTES // 2**20} MiB")
     return content
 
 
@@ -76,11 +76,13 @@ def _parse(path: Path, content: bytes) -> list[Json]:
     try:
         loaded = list(yaml.load_all(content, _Loader))
     except yaml.YAMLError as error:
-        raise _syntax_refusal(path, content, error) from None
+        raise _syntax_error(path, content, error) from None
     except RecursionError:
-        raise Refusal("TooLarge", f"{path} is nested too deeply") from None
+        raise UserError("TooLarge", f"{path} is nested too deeply") from None
     if not _within_limits(loaded):
-        raise Refusal("TooLarge", f"{path} holds over {_MOST_VALUES} values, or is nested too deeply, with its aliases")
+        raise UserError(
+            "TooLarge", f"{path} holds over {_MOST_VALUES} values, or is nested too deeply, with its aliases"
+        )
     return list(_objects(loaded))
 
 
@@ -105,7 +107,7 @@ def _within_limits(loaded: object) -> bool:
     return not level
 
 
-def _syntax_refusal(path: Path, content: bytes, error: yaml.YAMLError) -> Refusal:
+def _syntax_error(path: Path, content: bytes, error: yaml.YAMLError) -> UserError:
     """Quotes no line of the file, since it may hold a secret."""
     if placeholder := _PLACEHOLDER.search(content):
         line = len(content[: placeholder.end()].splitlines())
@@ -114,12 +116,14 @@ def _syntax_refusal(path: Path, content: bytes, error: yaml.YAMLError) -> Refusa
         problem = re.sub(
             r""" ?(['"]).{3,}\1""", "", error.problem or ""
         )  # it quotes an alias or a tag that it does not know
-        return Refusal("InvalidFile", f"{path} is not valid YAML: line {error.problem_mark.line + 1}: {problem}")
-    return Refusal("InvalidFile", f"{path} is not text in UTF-8 or UTF-16")
+        return UserError("InvalidFile", f"{path} is not valid YAML: line {error.problem_mark.line + 1}: {problem}")
+    return UserError("InvalidFile", f"{path} is not text in UTF-8 or UTF-16")
 
 
-def _unrendered(where: str) -> Refusal:
-    return Refusal("UnrenderedTemplate", f"this is an unrendered template: {where} has a placeholder. Render it first")
+def _unrendered(where: str) -> UserError:
+    return UserError(
+        "UnrenderedTemplate", f"this is an unrendered template: {where} has a placeholder. Render it first"
+    )
 
 
 def check_rendered(value: object, where: str = "spec") -> None:
@@ -147,9 +151,9 @@ def find_job(documents: list[Json]) -> tuple[str, JobSpec] | None:
     if not jobs:
         return None
     if len(jobs) > 1:
-        raise Refusal("InvalidFile", f"the file holds {len(jobs)} SparkTuningJobs: give one at a time")
+        raise UserError("InvalidFile", f"the file holds {len(jobs)} SparkTuningJobs: give one at a time")
     if jobs[0].get("apiVersion") != API_VERSION:
-        raise Refusal("InvalidFile", f"the SparkTuningJob's apiVersion must be {API_VERSION}")
+        raise UserError("InvalidFile", f"the SparkTuningJob's apiVersion must be {API_VERSION}")
     check_rendered(jobs[0].get("spec"))
     return name_of(jobs[0]), JobSpec.parse(jobs[0].get("spec"))
 
@@ -161,18 +165,18 @@ def find_application(documents: list[Json], reference: ApplicationRef | None = N
         # Airflow names an application as it submits it, so one without a name may be the one that is meant.
         found = [each for name, each in names if name == reference.name] or [each for name, each in names if not name]
         if not found:
-            raise Refusal(
+            raise UserError(
                 "ApplicationNotFound",
                 f"the job refers to {reference.kind} {reference.name}: add it to the file",
             )
     if len(found) != 1:
-        raise Refusal(
+        raise UserError(
             "InvalidFile",
             f"expected one SparkApplication or ScheduledSparkApplication, and found {len(found)}"
             + ("" if found else "; any other job goes under spec.workload.template of a SparkTuningJob"),
         )
     if found[0].get("apiVersion") != application.API_VERSION:
-        raise Refusal(
+        raise UserError(
             "InvalidApplication",
             f"only Kubeflow's {application.API_VERSION} is supported, not {found[0].get('apiVersion')}",
         )
@@ -184,7 +188,7 @@ def name_of(document: Json, default: str = "") -> str:
     name = str(dig(document, "metadata", "name") or default)
     check_rendered(name, "metadata.name")
     if not re.fullmatch(r"[a-z0-9]([-.a-z0-9]{0,251}[a-z0-9])?", name):
-        raise Refusal(
+        raise UserError(
             "InvalidFile",
             f"the {document['kind']} needs a metadata.name of lower-case letters, digits, - and .",
         )

@@ -197,7 +197,7 @@ class TrialStatus(Model):
     """Kept only while it runs."""
 
     @property
-    def telling_metrics(self) -> RunMetrics | None:
+    def complete_metrics(self) -> RunMetrics | None:
         """Its metrics, unless they miss so much of the run that what they lack may yet have happened."""
         if self.metrics and self.metrics.source == "Rest" and self.metrics.asked_at < _ENOUGH_SEEN * self.run_seconds:
             return None

@@ -3,7 +3,7 @@
 import re
 
 from sparktune.api.documents import check_rendered
-from sparktune.errors import Refusal
+from sparktune.errors import UserError
 from sparktune.spark.application import ROLES, Json, dig, merge
 
 # Airflow takes a memory limit for the heap plus 40% of overhead.
@@ -35,7 +35,7 @@ def submitted(document: Json) -> Json:
             try:
                 patch = _with_pod_settings(patch, section, manifest["spec"].get("labels"))
             except (AttributeError, TypeError):
-                raise Refusal("InvalidApplication", "the template's kubernetes section is not as Airflow's") from None
+                raise UserError("InvalidApplication", "the template's kubernetes section is not as Airflow's") from None
     return {**manifest, "spec": merge(manifest["spec"], patch)} if patch else manifest
 
 
@@ -53,7 +53,9 @@ def _resources(given: Json, role: str) -> Json:
         if dig(given, "gpu", "name") and (quantity := dig(given, "gpu", "quantity")):
             fields["gpu"] = {"name": given["gpu"]["name"], "quantity": int(float(quantity))}
     except (ValueError, TypeError, OverflowError):
-        raise Refusal("InvalidApplication", f"{where} needs numbers of cores, and memory such as 4Gi or 512m") from None
+        raise UserError(
+            "InvalidApplication", f"{where} needs numbers of cores, and memory such as 4Gi or 512m"
+        ) from None
     return fields
 
 

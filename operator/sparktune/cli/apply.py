@@ -13,25 +13,24 @@ from sparktune import safety
 from sparktune.api.base import POLICY_LABEL
 from sparktune.api.job import Limits
 from sparktune.api.status import Fingerprint, Verdict
+from sparktune.backends.source import Source
 from sparktune.cli.connection import connected
 from sparktune.cli.tuning import read_job
-from sparktune.controllers import baseline
-from sparktune.controllers.cluster import APPLICATIONS, CONFIG_MAP, HISTORY, ApiError, Cluster, Kind
-from sparktune.controllers.history import StoredHistory
-from sparktune.controllers.job import Job, read_trials
-from sparktune.errors import Refusal
-from sparktune.recurring.care import broken_by
-from sparktune.recurring.identity import SCHEDULE, fingerprint
-from sparktune.recurring.migrations import migrate
+from sparktune.controllers.job.resource import Job, baseline, read_trials
+from sparktune.controllers.policy.history import StoredHistory
+from sparktune.errors import UserError
+from sparktune.kube.client import APPLICATIONS, CONFIG_MAP, HISTORY, ApiError, Cluster, Kind
+from sparktune.policy.guardrails import broken_by
+from sparktune.policy.identity import SCHEDULE, fingerprint
+from sparktune.policy.migrations import migrate
 from sparktune.safety.redaction import Redactor, mask_manifest
+from sparktune.search.plan import Prices, make_plan
 from sparktune.spark.application import Application, Json, merge
 from sparktune.spark.capacity import Capacity
 from sparktune.spark.catalogue import MAX_EXECUTORS, Settings
 from sparktune.spark.edits import settings_patch
-from sparktune.spark.source import Source
-from sparktune.study.history import Study
-from sparktune.study.plan import Prices, make_plan
-from sparktune.study.result import published
+from sparktune.tuning.result import published
+from sparktune.tuning.study import Study
 from sparktune.workloads.builtin import SparkImage
 
 
@@ -64,14 +63,14 @@ def _of_job(job: Job) -> _Result | str:
     """It goes by the job's status and trials, so the result's ConfigMap may have been deleted."""
     status = job.status
     if not status.verdict:
-        raise Refusal("NoResult", f"{job.name} has no result: its phase is {status.phase}")
+        raise UserError("NoResult", f"{job.name} has no result: its phase is {status.phase}")
     if status.verdict not in (Verdict.IMPROVED, Verdict.RESCUED):
         return f"Nothing to apply: the verdict is {status.verdict}."
     if not (reference := job.spec.workload.application_ref):
-        raise Refusal("NothingToPatch", f"{job.name} refers to no application: {_where_the_patch_is(job)}")
+        raise UserError("NothingToPatch", f"{job.name} refers to no application: {_where_the_patch_is(job)}")
     kind = APPLICATIONS[reference.kind]
     if (target := job.cluster.get(kind, job.namespace, reference.name)) is None:
-        raise Refusal("NotFound", f"there is no {kind.name} {reference.name} in {job.namespace}")
+        raise UserError("NotFound", f"there is no {kind.name} {reference.name} in {job.namespace}")
     app = Application((source := Source.of(target)).spec)
     # The limits were for trials. They still matter only where they are what bounded the executors.
     unbounded = app.dynamic and MAX_EXECUTORS not in app.conf
@@ -102,15 +101,15 @@ def _of_policy(cluster: Cluster, namespace: str, policy: str, job: str) -> _Resu
     stored = cluster.search(HISTORY, namespace, labelSelector=f"{POLICY_LABEL}={policy[:63].rstrip('-.')}")
     if (body := next((each for each in stored if each["spec"]["job"] == job), None)) is None:
         known = ", ".join(sorted(each["spec"]["job"] for each in stored)[:10]) or "none"
-        raise Refusal("NotFound", f"SparkTuningPolicy {policy} in {namespace} has no job {job}; it has {known}")
+        raise UserError("NotFound", f"SparkTuningPolicy {policy} in {namespace} has no job {job}; it has {known}")
     if not (read := StoredHistory(job, body)).readable:
-        raise Refusal("NoResult", read.spec.message)
+        raise UserError("NoResult", read.spec.message)
     history, progress = read.spec, read.spec.progress
     if not progress.good.settings:
         return f"Nothing to apply: {job} runs with its own settings."
     if (target := cluster.get(APPLICATIONS[SCHEDULE], namespace, job)) is None:
         where = f"take patch.yaml from ConfigMap {body['metadata']['name']}"
-        raise Refusal("NothingToPatch", f"{job} has no {SCHEDULE}: {where}")
+        raise UserError("NothingToPatch", f"{job} has no {SCHEDULE}: {where}")
     app = Application(Source.of(target).spec)
     migrate(history, app)
     # A policy keeps its settings through new code, and so does this.
@@ -131,12 +130,14 @@ def _apply(cluster: Cluster, namespace: str, result: _Result, options: Options) 
     if result.settings.items() <= Application(source.spec).conf.items():
         return _unapplied(f"{kind.name} {name} has these settings already.")
     if not options.force and (changed := result.changed()):
-        raise Refusal(
+        raise UserError(
             "ApplicationChanged",
             f"{kind.name} {name} has changed since it was tuned ({changed}): tune it again, or pass --force",
         )
     if result.violations:
-        raise Refusal("NotSafe", f"the result is not safe, so tune it again. {'. '.join(map(str, result.violations))}")
+        raise UserError(
+            "NotSafe", f"the result is not safe, so tune it again. {'. '.join(map(str, result.violations))}"
+        )
     patch = source.result_patch(settings_patch(Application(source.spec), result.settings))
     diff = _diff(target["spec"], merge(target, patch)["spec"], f"{kind.name}/{name}")
     typer.echo(diff, err=options.as_json)
@@ -150,13 +151,13 @@ def _apply(cluster: Cluster, namespace: str, result: _Result, options: Options) 
     # Pinned to the version that was shown, unless only its status has moved since.
     latest = cluster.get(kind, namespace, name) or target
     if latest["spec"] != target["spec"]:
-        raise Refusal("Changed", f"{kind.name} {name} was edited meanwhile: run this again")
+        raise UserError("Changed", f"{kind.name} {name} was edited meanwhile: run this again")
     try:
         cluster.patch(
             kind, namespace, name, patch | {"metadata": {"resourceVersion": latest["metadata"]["resourceVersion"]}}
         )
     except ApiError as error:
-        raise Refusal("ClusterRefused", f"{error}: {Redactor(source.spec)(error.message)}") from None
+        raise UserError("ClusterRefused", f"{error}: {Redactor(source.spec)(error.message)}") from None
     return {"applied": True, "diff": diff, "message": f"Patched {kind.name} {name}."}
 
 
@@ -166,7 +167,7 @@ def _unapplied(message: str) -> Json:
 
 def _confirmed() -> bool:
     if not sys.stdin.isatty():
-        raise Refusal("NotConfirmed", "nothing was changed: pass --yes to apply without being asked")
+        raise UserError("NotConfirmed", "nothing was changed: pass --yes to apply without being asked")
     return typer.confirm("Apply?", err=True)
 
 

@@ -6,9 +6,9 @@ from contextlib import contextmanager
 
 import urllib3
 
-from sparktune.controllers.cluster import ApiError, Cluster
-from sparktune.controllers.kubeconfig import KubeconfigError
-from sparktune.errors import Refusal
+from sparktune.errors import UserError
+from sparktune.kube.client import ApiError, Cluster
+from sparktune.kube.kubeconfig import KubeconfigError
 from sparktune.safety.redaction import mask_text
 
 TIMEOUT_SECONDS = 10
@@ -23,11 +23,11 @@ def connected(namespace: str | None, context: str | None) -> Iterator[tuple[Clus
         cluster = Cluster(context, TIMEOUT_SECONDS, _RETRIES)
         yield cluster, namespace or cluster.default_namespace
     except KubeconfigError as error:
-        raise error.refusal() from None
+        raise error.user_error() from None
     except ApiError as error:
-        raise Refusal("ClusterRefused", f"{error}: {mask_text(error.message)}") from None
+        raise UserError("ClusterRefused", f"{error}: {mask_text(error.message)}") from None
     except json.JSONDecodeError:
-        raise Refusal("NoCluster", f"{cluster.server} is not a Kubernetes API server; check KUBECONFIG") from None
+        raise UserError("NoCluster", f"{cluster.server} is not a Kubernetes API server; check KUBECONFIG") from None
     except urllib3.exceptions.HTTPError as error:
         cause = getattr(error, "reason", error)
         # urllib3 counts a refused connection among its timeouts.
@@ -35,4 +35,4 @@ def connected(namespace: str | None, context: str | None) -> Iterator[tuple[Clus
             message = f"{cluster.server} gave no answer in {TIMEOUT_SECONDS} s; check your network and KUBECONFIG"
         else:
             message = f"cannot reach a cluster at {cluster.server}; check KUBECONFIG ({mask_text(str(cause))})"
-        raise Refusal("NoCluster", message) from None
+        raise UserError("NoCluster", message) from None

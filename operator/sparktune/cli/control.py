@@ -9,8 +9,8 @@ from pathlib import Path
 import typer
 
 from sparktune import files
-from sparktune.control.loop import Loop, Report
-from sparktune.control.spec import read_spec
+from sparktune.servers.loop import Loop, Report
+from sparktune.servers.spec import read_spec
 
 
 def run_control(file: Path, periods: int | None, as_json: bool) -> None:

@@ -13,7 +13,7 @@ import urllib3
 
 from sparktune.cli import rollout
 from sparktune.cli.connection import connected
-from sparktune.controllers.cluster import (
+from sparktune.kube.client import (
     APPLICATION,
     CONFIG_MAP,
     HISTORY,

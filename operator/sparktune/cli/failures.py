@@ -9,18 +9,18 @@ from typing import Any
 import typer
 from typer.core import TyperGroup
 
-from sparktune.errors import Refusal
+from sparktune.errors import UserError
 
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
-def refusal_of(error: OSError) -> Refusal:
+def user_error_of(error: OSError) -> UserError:
     if error.errno in _NO_ROOM:
         target = error.filename or "the output"
-        return Refusal("Unwritable", f"cannot write {target}: {error.strerror}. Make room, and run this again")
+        return UserError("Unwritable", f"cannot write {target}: {error.strerror}. Make room, and run this again")
     if error.filename:
-        return Refusal("Unwritable", f"cannot use {error.filename}: {error.strerror}")
-    return Refusal("SystemError", error.strerror or str(error))
+        return UserError("Unwritable", f"cannot use {error.filename}: {error.strerror}")
+    return UserError("SystemError", error.strerror or str(error))
 
 
 class Commands(TyperGroup):
@@ -31,7 +31,7 @@ class Commands(TyperGroup):
             return super().main(*args, **options)
         except OSError as error:
             with suppress(OSError):
-                typer.echo(f"error: {refusal_of(error)}", err=True)
+                typer.echo(f"error: {user_error_of(error)}", err=True)
             # Python would try the unwritten output again as it exits, and print the exception.
             with suppress(OSError):
                 os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

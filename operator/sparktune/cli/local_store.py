@@ -16,8 +16,8 @@ from sparktune.api.base import FORMAT_VERSION, Model
 from sparktune.api.model import ModelSpec, Run, Weights
 from sparktune.api.status import JobStatus
 from sparktune.api.trial import Trial
-from sparktune.errors import Refusal
-from sparktune.learning.experience import Memory
+from sparktune.errors import UserError
+from sparktune.search.experience import ExperienceStore
 
 
 class Summary(Model):
@@ -50,14 +50,16 @@ def read_state(folder: Path, fingerprint: str) -> State:
     path = folder / "state.json"
     if not path.exists():
         if any((folder / name).exists() for name in ("spark-defaults.conf", "conf.json", "patch.yaml")):
-            raise Refusal("OutputTaken", f"{folder} holds files that a result would overwrite: choose another --output")
+            raise UserError(
+                "OutputTaken", f"{folder} holds files that a result would overwrite: choose another --output"
+            )
         return State(fingerprint=fingerprint)
     state = stored_state(path)
     if state.fingerprint == fingerprint:
         return state
     if all(trial.status.cause and not trial.spec.settings for trial in state.trials):
         return State(fingerprint=fingerprint)  # it never worked, so the edit is the fix and nothing is lost
-    raise Refusal(
+    raise UserError(
         "JobChanged",
         f"the job has changed since the trials in {folder} ran, and only its budget, limits and training may: "
         "undo the change, or choose another --output",
@@ -80,11 +82,11 @@ def close_log(log: Path) -> None:
         file.write(b"\n")
 
 
-def read_model(path: Path) -> Memory:
+def read_model(path: Path) -> ExperienceStore:
     try:
-        return Memory.parse(path.read_bytes()) if path.exists() else Memory()
-    except Refusal as refusal:
-        raise Refusal(refusal.reason, f"{path}: {refusal}") from None
+        return ExperienceStore.parse(path.read_bytes()) if path.exists() else ExperienceStore()
+    except UserError as user_error:
+        raise UserError(user_error.reason, f"{path}: {user_error}") from None
 
 
 def add_to_model(path: Path, runs: list[Run], weights: Weights | None) -> ModelSpec:

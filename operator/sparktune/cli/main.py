@@ -8,8 +8,8 @@ from typing import Annotated
 
 import typer
 
-from sparktune.cli.failures import Commands, refusal_of
-from sparktune.errors import Refusal
+from sparktune.cli.failures import Commands, user_error_of
+from sparktune.errors import UserError
 
 app = typer.Typer(
     cls=Commands,
@@ -34,16 +34,16 @@ Chosen = Annotated[str | None, typer.Option(help="Which one, if FILE holds sever
 
 
 @contextmanager
-def _refusals(as_json: bool) -> Iterator[None]:
+def _user_errors(as_json: bool) -> Iterator[None]:
     try:
         yield
-    except (Refusal, OSError) as error:
+    except (UserError, OSError) as error:
         if isinstance(error, OSError) and not error.filename:
             raise  # it may be standard output itself that failed
-        refusal = error if isinstance(error, Refusal) else refusal_of(error)
-        typer.echo(f"error: {refusal}", err=True)
+        user_error = error if isinstance(error, UserError) else user_error_of(error)
+        typer.echo(f"error: {user_error}", err=True)
         if as_json:
-            typer.echo(json.dumps({"reason": refusal.reason, "error": refusal.message}))
+            typer.echo(json.dumps({"reason": user_error.reason, "error": user_error.message}))
         raise typer.Exit(1) from None
 
 
@@ -60,7 +60,7 @@ def tune(
     """Run a SparkTuningJob on local Spark, with no cluster. After Ctrl-C, run it again to resume."""
     from sparktune.cli.tune import run_tune
 
-    with _refusals(as_json):
+    with _user_errors(as_json):
         raise typer.Exit(run_tune(file, name, output, models, as_json))
 
 
@@ -76,7 +76,7 @@ def plan(
     """Show what a tuning would search and launch, offline. FILE may also hold the application."""
     from sparktune.cli.plan import run_plan
 
-    with _refusals(as_json):
+    with _user_errors(as_json):
         run_plan(file, name, settings or [], as_json)
 
 
@@ -92,7 +92,7 @@ def init(
     """Print a SparkTuningJob for a SparkApplication or ScheduledSparkApplication manifest."""
     from sparktune.cli.init import run_init
 
-    with _refusals(as_json):
+    with _user_errors(as_json):
         run_init(file, name, safe_to_rerun, as_json)
 
 
@@ -112,7 +112,7 @@ def apply(
     """Show how a job's result changes its application, then patch it."""
     from sparktune.cli.apply import Options, run_apply
 
-    with _refusals(as_json):
+    with _user_errors(as_json):
         run_apply(name, policy, namespace, context, Options(yes, dry_run, force, as_json))
 
 
@@ -126,7 +126,7 @@ def watch(
     """Show a job's trials as they run, until it ends. Ctrl-C leaves the job running."""
     from sparktune.cli.watch import run_watch
 
-    with _refusals(as_json):
+    with _user_errors(as_json):
         raise typer.Exit(run_watch(name, namespace, context, as_json))
 
 
@@ -142,7 +142,7 @@ def report(
     """Write one self-contained HTML page on a tuning."""
     from sparktune.cli.report import run_report
 
-    with _refusals(as_json):
+    with _user_errors(as_json):
         run_report(name, local, namespace, context, output, as_json)
 
 
@@ -158,7 +158,7 @@ def doctor(
     """Check that a namespace is ready for tuning, and name the remedy where it is not. It changes nothing."""
     from sparktune.cli.doctor import run_doctor
 
-    with _refusals(as_json):
+    with _user_errors(as_json):
         raise typer.Exit(run_doctor(namespace, context, service_account, as_json))
 
 
@@ -171,7 +171,7 @@ def control(
     """Hold a live server's service level, by rewriting its config and reloading it. Runs beside the server."""
     from sparktune.cli.control import run_control
 
-    with _refusals(as_json):
+    with _user_errors(as_json):
         run_control(file, periods, as_json)
 
 
@@ -188,7 +188,7 @@ def export_model(
     """Write a model as a manifest."""
     from sparktune.cli.model import Place, run_export
 
-    with _refusals(as_json):
+    with _user_errors(as_json):
         run_export(name, Place(models if local else None, namespace, context), output, as_json)
 
 
@@ -205,7 +205,7 @@ def import_model(
     """Add a manifest's runs to a model. The runs that it has are kept."""
     from sparktune.cli.model import Place, run_import
 
-    with _refusals(as_json):
+    with _user_errors(as_json):
         run_import(file, name, Place(models if local else None, namespace, context), as_json)
 
 
@@ -219,7 +219,7 @@ def train_model(
     """Build a model's manifest from measured runs, offline, and say how well it predicts them."""
     from sparktune.cli.model import run_train
 
-    with _refusals(as_json):
+    with _user_errors(as_json):
         run_train(files, name, output, as_json)
 
 
@@ -229,11 +229,11 @@ def operator(
 ) -> None:
     """Run the operator."""
     from sparktune.controllers.config import Config
-    from sparktune.controllers.handlers import run_operator
+    from sparktune.controllers.manager import run_operator
 
-    with _refusals(as_json=False):
+    with _user_errors(as_json=False):
         try:
             settings = json.loads(config.read_bytes()) if config else {}
         except ValueError as error:
-            raise Refusal("InvalidFile", f"{config} is not JSON: {error}") from None
+            raise UserError("InvalidFile", f"{config} is not JSON: {error}") from None
         run_operator(Config.parse(settings, root=()))

@@ -11,12 +11,12 @@ from contextlib import suppress
 from pathlib import Path
 
 from sparktune.cli.spreadsheet_numbers import NumberFormat, decimal_marks, plain
-from sparktune.errors import Refusal
-from sparktune.learning.measured import Measured
+from sparktune.errors import UserError
+from sparktune.search.measured import Measured
+from sparktune.search.plan import digest
 from sparktune.spark.catalogue import CATALOGUE
-from sparktune.spark.effects import measures
+from sparktune.spark.effects import features
 from sparktune.spark.sensitive import SENSITIVE_NAME
-from sparktune.study.plan import digest
 
 _REQUIRED = ("workload", "size", "cluster", "seconds", "failed")
 _SPELLINGS = {name.lower(): name for name in (*_REQUIRED, *CATALOGUE)}
@@ -36,9 +36,9 @@ def read_measured(path: Path) -> tuple[list[Measured], set[str]]:
         with path.open(encoding="utf-8-sig", newline="") as file:
             lines = [unicodedata.normalize("NFC", line) for line in file]
     except OSError as error:
-        raise Refusal("Unreadable", f"cannot read {path}: {error.strerror}") from None
+        raise UserError("Unreadable", f"cannot read {path}: {error.strerror}") from None
     except UnicodeDecodeError:
-        raise Refusal("InvalidFile", f"{path} is not UTF-8: save it as CSV UTF-8") from None
+        raise UserError("InvalidFile", f"{path} is not UTF-8: save it as CSV UTF-8") from None
     start, delimiter, header = _header(path, lines)
     rows = list(_rows(path, lines, start, delimiter, header))
     left_out: set[str] = set()
@@ -56,9 +56,9 @@ def _header(path: Path, lines: list[str]) -> tuple[int, str, list[str]]:
                 if missing:
                     continue
                 if repeated := [name for name, count in Counter(filter(None, names)).items() if count > 1]:
-                    raise Refusal("InvalidFile", f"{path} has two columns named {repeated[0]}")
+                    raise UserError("InvalidFile", f"{path} has two columns named {repeated[0]}")
                 return number, delimiter, names
-    raise Refusal(
+    raise UserError(
         "InvalidFile", f"the header of {path} lacks {', '.join(missing)}, with commas, semicolons or tabs between names"
     )
 
@@ -77,12 +77,12 @@ def _rows(
             if not any(row) or _names(row) == header:
                 continue
             if any(row[len(header) :]) or any(header[len(row) :]):
-                raise Refusal(
+                raise UserError(
                     "InvalidFile", f"line {line} of {path}: it has {len(row)} values for {len(header)} columns"
                 )
             yield line, {name: cell for name, cell in zip(header, row, strict=False) if name}
     except csv.Error as error:
-        raise Refusal("InvalidFile", f"line {start + reader.line_num} of {path} is not CSV: {error}") from None
+        raise UserError("InvalidFile", f"line {start + reader.line_num} of {path} is not CSV: {error}") from None
 
 
 def _formats(header: list[str], rows: Rows, delimiter: str) -> dict[str, NumberFormat]:
@@ -110,10 +110,10 @@ def _runs(path: Path, rows: Rows, formats: dict[str, NumberFormat], left_out: se
                 raise ValueError("failed must be true or false")
             outcome = _seconds(_canonical("seconds", seconds, formats["seconds"])), has_failed
         except ValueError as error:
-            raise Refusal("InvalidFile", f"line {line} of {path}: {error}") from None
+            raise UserError("InvalidFile", f"line {line} of {path}: {error}") from None
         left_out |= given.keys() - settings.keys()
         # By content, so that importing a file twice, or a longer version of it, repeats no run.
-        content = digest([workload, size, cluster, measures(settings), outcome], 16)
+        content = digest([workload, size, cluster, features(settings), outcome], 16)
         seen[content] += 1
         yield Measured((workload, size, cluster), settings, *outcome, uid=f"{content}-{seen[content]}")
 
@@ -151,7 +151,7 @@ def _is_setting(key: str, value: str, written: str) -> bool:
         except ValueError as error:
             raise ValueError(f"{key} is {written}: {error}") from None
         return True
-    return key in measures({key: value})
+    return key in features({key: value})
 
 
 def _seconds(text: str) -> float:

@@ -15,11 +15,11 @@ from sparktune.cli import local_store
 from sparktune.cli.connection import connected
 from sparktune.cli.measured_csv import read_measured
 from sparktune.controllers import models
-from sparktune.controllers.cluster import MODEL
-from sparktune.errors import Refusal
+from sparktune.errors import UserError
 from sparktune.files import write_new
-from sparktune.learning.experience import Memory
-from sparktune.learning.measured import experience_of
+from sparktune.kube.client import MODEL
+from sparktune.search.experience import ExperienceStore
+from sparktune.search.measured import experience_of
 from sparktune.spark.application import Json
 
 
@@ -31,7 +31,7 @@ class Place:
     namespace: str | None
     context: str | None
 
-    def read(self, name: str) -> Memory | None:
+    def read(self, name: str) -> ExperienceStore | None:
         if self.folder:
             path = self.folder / f"{_checked(name)}.json"
             return local_store.read_model(path) if path.exists() else None
@@ -47,19 +47,19 @@ class Place:
 
 def run_export(name: str, place: Place, output: Path | None, as_json: bool) -> None:
     if (memory := place.read(name)) is None:
-        raise Refusal("NotFound", f"there is no model {name} in {place.folder or 'this namespace'}")
+        raise UserError("NotFound", f"there is no model {name} in {place.folder or 'this namespace'}")
     _emit(name, memory.stored(), output, as_json, {})
 
 
 def run_import(file: Path, name: str | None, place: Place, as_json: bool) -> None:
     found = [document for document in read_documents(file) if document.get("kind") == MODEL.name]
     if len(found) != 1:
-        raise Refusal("InvalidFile", f"expected one {MODEL.name} in {file}, and found {len(found)}")
-    name, incoming = name or name_of(found[0]), Memory.read(found[0].get("spec"))
-    held = place.read(name) or Memory()
+        raise UserError("InvalidFile", f"expected one {MODEL.name} in {file}, and found {len(found)}")
+    name, incoming = name or name_of(found[0]), ExperienceStore.read(found[0].get("spec"))
+    held = place.read(name) or ExperienceStore()
     together = held.adding(incoming.runs)
     if together.stored().runs < len(together.runs):
-        raise Refusal(
+        raise UserError(
             "ModelFull", f"{name} has no room for these runs beside its own: import them under another --name"
         )
     runs = place.add(name, incoming.runs, None if held.weights else incoming.weights).runs
@@ -72,14 +72,14 @@ def run_import(file: Path, name: str | None, place: Place, as_json: bool) -> Non
 
 
 def run_train(files: list[Path], name: str, output: Path | None, as_json: bool) -> None:
-    from sparktune.learning.sources import held_out_agreement
+    from sparktune.search.transfer import held_out_agreement
 
     read = [read_measured(file) for file in files]
     measured = list({run.uid: run for runs, _ in read for run in runs}.values())
     if not (experience := experience_of(measured)):
-        raise Refusal("InvalidFile", "no run in the files finished, so there is nothing to learn from")
-    spec = Memory(experience).stored()
-    agreement = held_out_agreement(Memory.read(spec).runs)
+        raise UserError("InvalidFile", "no run in the files finished, so there is nothing to learn from")
+    spec = ExperienceStore(experience).stored()
+    agreement = held_out_agreement(ExperienceStore.read(spec).runs)
     left_out = sorted(set[str]().union(*(columns for _, columns in read)))
     notes = [f"The model keeps {spec.runs} of {len(measured)} runs."]
     if left_out:
@@ -96,7 +96,7 @@ def _emit(name: str, spec: ModelSpec, output: Path | None, as_json: bool, figure
         try:
             write_new(output, yaml.safe_dump(manifest, sort_keys=False))
         except OSError as error:
-            raise Refusal("Unwritable", f"cannot write {output}: {error.strerror}") from None
+            raise UserError("Unwritable", f"cannot write {output}: {error.strerror}") from None
     if as_json:
         result = {"output": str(output)} if output else {"model": manifest}
         typer.echo(json.dumps({"name": name, "runs": spec.runs} | figures | result))
@@ -106,5 +106,5 @@ def _emit(name: str, spec: ModelSpec, output: Path | None, as_json: bool, figure
 
 def _checked(name: str) -> str:
     if not re.fullmatch(NAME_PATTERN, name):
-        raise Refusal("InvalidName", "a model's name has lower-case letters, digits, - and .")
+        raise UserError("InvalidName", "a model's name has lower-case letters, digits, - and .")
     return name

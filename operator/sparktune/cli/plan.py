@@ -13,19 +13,19 @@ from rich.table import Column, Table
 from sparktune.api.documents import JOB_KIND, find_application, find_job
 from sparktune.api.job import NOT_SAFE_MESSAGE, JobSpec
 from sparktune.api.trial import Role, TrialSpec
+from sparktune.backends.source import Source
+from sparktune.backends.trial_manifest import trial_manifest
 from sparktune.cli.init import job_for
 from sparktune.cli.selection import default_name, select
-from sparktune.errors import Refusal
+from sparktune.errors import UserError
 from sparktune.safety.redaction import mask_manifest
+from sparktune.search.plan import Plan, Prices, make_plan, name_stem
 from sparktune.spark.application import KINDS, Json
 from sparktune.spark.capacity import Capacity
 from sparktune.spark.catalogue import CATALOGUE, Settings
 from sparktune.spark.footprint import Resources
-from sparktune.spark.source import Source
-from sparktune.spark.trial_manifest import trial_manifest
-from sparktune.study import budget, supervision
-from sparktune.study.history import Study
-from sparktune.study.plan import Plan, Prices, make_plan, name_stem
+from sparktune.tuning import budget, supervision
+from sparktune.tuning.study import Study
 from sparktune.workloads import builtin
 
 
@@ -59,17 +59,19 @@ def _settings(plan: Plan, assignments: list[str]) -> Settings:
     settings = {}
     for key, equals, value in (assignment.partition("=") for assignment in assignments):
         if not equals:
-            raise Refusal("InvalidSetting", "--set takes KEY=VALUE")
+            raise UserError("InvalidSetting", "--set takes KEY=VALUE")
         if not (setting := known.get(key)):
             close = difflib.get_close_matches(key, known, 1)
-            raise Refusal("InvalidSetting", f"{key} cannot be tuned" + (f"; did you mean {close[0]}?" if close else ""))
+            raise UserError(
+                "InvalidSetting", f"{key} cannot be tuned" + (f"; did you mean {close[0]}?" if close else "")
+            )
         try:
             number = setting.read(re.sub(r"^(-?\d+)\.0+(?=[a-zA-Z]*$)", r"\1", value))
         except ValueError as error:
-            raise Refusal("InvalidSetting", f"--set {key}: {error}") from None
+            raise UserError("InvalidSetting", f"--set {key}: {error}") from None
         low, high = setting.valid_range()
         if not low <= number <= high:
-            raise Refusal("InvalidSetting", f"{key} must be within {setting.write(low)} to {setting.write(high)}")
+            raise UserError("InvalidSetting", f"{key} must be within {setting.write(low)} to {setting.write(high)}")
         settings[key] = setting.write(number)
     return settings
 
@@ -90,10 +92,12 @@ def _report(plan: Plan, settings: Settings, trial_name: str) -> Json:
         parameter = plan.space.parameters.get(key)
         if not (parameter and parameter.allows(value)):
             notes.append(f"The search would never try {key}={value}.")
-    if objection := plan.objection(settings):
-        notes.append(f"This trial would never be launched: {objection}.")
-    elif objection := plan.objection(settings, study.evidence):
-        notes.append(f"This trial would be launched only if the baseline's metrics showed it to be safe. {objection}.")
+    if constraint_violation := plan.constraint_violation(settings):
+        notes.append(f"This trial would never be launched: {constraint_violation}.")
+    elif constraint_violation := plan.constraint_violation(settings, study.evidence):
+        notes.append(
+            f"This trial would be launched only if the baseline's metrics showed it to be safe. {constraint_violation}."
+        )
     parameters = {}
     for key, parameter in plan.space.parameters.items():
         setting = parameter.setting

@@ -9,8 +9,8 @@ from sparktune import files
 from sparktune.cli import local_store
 from sparktune.cli.connection import connected
 from sparktune.cli.tuning import message_of, read_job
-from sparktune.controllers.job import read_trials
-from sparktune.errors import Refusal
+from sparktune.controllers.job.resource import read_trials
+from sparktune.errors import UserError
 from sparktune.report.page import SIGNATURE, Tuning, render
 
 
@@ -21,17 +21,17 @@ def run_report(
     output = output or Path(f"{tuning.name}-report.html")
     try:
         if output.exists() and not (output.is_file() and SIGNATURE.encode() in output.read_bytes()):
-            raise Refusal("OutputTaken", f"{output} exists, and is not an earlier report: choose another --output")
+            raise UserError("OutputTaken", f"{output} exists, and is not an earlier report: choose another --output")
         files.write_atomically(output, render(tuning))
     except OSError as error:
-        raise Refusal("Unwritable", f"cannot write {output}: {error.strerror}") from None
+        raise UserError("Unwritable", f"cannot write {output}: {error.strerror}") from None
     typer.echo(json.dumps({"output": str(output), "verdict": tuning.status.verdict}) if as_json else f"Wrote {output}.")
 
 
 def _local(folder: Path) -> Tuning:
     state = local_store.stored_state(folder / "state.json")
     if not (summary := state.summary):
-        raise Refusal("NoResult", f"the tuning in {folder} has not ended: run `sparktune tune` again to finish it")
+        raise UserError("NoResult", f"the tuning in {folder} has not ended: run `sparktune tune` again to finish it")
     return Tuning(summary.name, "local Spark", summary.objective, summary.message, summary.status, state.trials)
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from sparktune.api.base import API_VERSION
 from sparktune.api.documents import JOB_KIND, read_manifests
 from sparktune.cli import airflow
-from sparktune.errors import Refusal
+from sparktune.errors import UserError
 from sparktune.spark import application
 from sparktune.spark.application import Json, dig
 
@@ -20,7 +20,7 @@ def select(file: Path, name: str | None, kinds: Collection[str]) -> list[Json]:
     documents = [airflow.submitted(document) for document in read_manifests(file)]
     if any(each.get("apiVersion") == API_VERSION and str(each.get("kind")) not in _OWN_KINDS for each in documents):
         # Otherwise `plan` would pass over the job, and plan its application alone.
-        raise Refusal("InvalidFile", f"an object of {API_VERSION} in {file} has an unknown kind: is it a {JOB_KIND}?")
+        raise UserError("InvalidFile", f"an object of {API_VERSION} in {file} has an unknown kind: is it a {JOB_KIND}?")
     candidates = [each for each in documents if str(each.get("kind")) in kinds]
     matches = [each for each in candidates if name is None or name in _spellings(each)]
     matches = matches or [each for each in candidates if not _name(each)]
@@ -28,10 +28,12 @@ def select(file: Path, name: str | None, kinds: Collection[str]) -> list[Json]:
     if not candidates:
         return []
     if not matches:
-        raise Refusal("NotFound", f"nothing in {file} is named {name}: give --name one of {_listed(candidates)}")
+        raise UserError("NotFound", f"nothing in {file} is named {name}: give --name one of {_listed(candidates)}")
     if len(matches) > 1:
         what = f"{JOB_KIND}s" if matches[0]["kind"] == JOB_KIND else "applications"
-        raise Refusal("InvalidFile", f"{file} holds {len(matches)} {what}: choose one with --name: {_listed(matches)}")
+        raise UserError(
+            "InvalidFile", f"{file} holds {len(matches)} {what}: choose one with --name: {_listed(matches)}"
+        )
     if matches[0]["kind"] != JOB_KIND:
         return matches
     applications = [each for each in documents if str(each.get("kind")) in application.KINDS]

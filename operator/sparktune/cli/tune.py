@@ -17,24 +17,24 @@ from sparktune import files
 from sparktune.api.documents import JOB_KIND, find_job
 from sparktune.api.job import FROZEN_ONCE_STARTED, NOT_SAFE_MESSAGE, JobSpec
 from sparktune.api.trial import Cause, Trial, TrialSpec, TrialStatus
+from sparktune.backends import local
+from sparktune.backends.source import Source
 from sparktune.cli import local_store
 from sparktune.cli.plan import own_source
 from sparktune.cli.progress import Progress, outcome_text
 from sparktune.cli.selection import select
-from sparktune.errors import Refusal
-from sparktune.learning.agent import final_weights
-from sparktune.learning.experience import runs_of
-from sparktune.learning.strategies import propose
-from sparktune.runners import local
+from sparktune.errors import UserError
+from sparktune.search.deepcat import final_weights
+from sparktune.search.experience import runs_of
+from sparktune.search.plan import Plan, Prices, digest, make_plan, name_stem
+from sparktune.search.strategies import propose
 from sparktune.spark import units
 from sparktune.spark.application import Json
 from sparktune.spark.capacity import Capacity
-from sparktune.spark.source import Source
-from sparktune.study import supervision
-from sparktune.study.decide import next_action
-from sparktune.study.history import Study
-from sparktune.study.plan import Plan, Prices, digest, make_plan, name_stem
-from sparktune.study.result import Result, result_conf, result_files, summarise
+from sparktune.tuning import supervision
+from sparktune.tuning.decide import next_action
+from sparktune.tuning.result import Result, result_conf, result_files, summarise
+from sparktune.tuning.study import Study
 from sparktune.workloads import builtin
 
 _INTERRUPTED_EXIT_CODE = 130
@@ -44,7 +44,7 @@ _MEMORY_SHARE = 0.8
 def run_tune(file: Path, chosen: str | None, output: Path | None, models: Path, as_json: bool) -> int:
     documents = select(file, chosen, [JOB_KIND])
     if not (job := find_job(documents)):
-        raise Refusal("InvalidFile", f"{file} holds no SparkTuningJob: `sparktune init` writes one")
+        raise UserError("InvalidFile", f"{file} holds no SparkTuningJob: `sparktune init` writes one")
     name, spec = job
     home = file.resolve().parent
     plan = _local_plan(spec, documents, home)
@@ -70,9 +70,9 @@ def run_tune(file: Path, chosen: str | None, output: Path | None, models: Path, 
 
 def _local_plan(spec: JobSpec, documents: list[Json], home: Path) -> Plan:
     if not (spec.workload.hibench or spec.workload.safe_to_rerun):
-        raise Refusal("NotSafeToRerun", NOT_SAFE_MESSAGE)
+        raise UserError("NotSafeToRerun", NOT_SAFE_MESSAGE)
     if spec.suspend:
-        raise Refusal("Suspended", "the job is suspended: set spec.suspend to false")
+        raise UserError("Suspended", "the job is suspended: set spec.suspend to false")
     local.spark_home()
     given = builtin.local_source(spec.workload.hibench) if spec.workload.hibench else own_source(spec, documents)
     source = Source(given.spec | {"sparkVersion": metadata.version("pyspark")}, given.kind)
@@ -88,9 +88,9 @@ def _local_plan(spec: JobSpec, documents: list[Json], home: Path) -> Plan:
     plan = make_plan(spec.model_copy(update={"parallelism": 1}), source, Prices(), Capacity([machine]), threads)
     main_file = local.local_path(plan.baseline.main_file, home)
     if "://" not in main_file and not Path(main_file).is_file():
-        raise Refusal("InvalidApplication", f"mainApplicationFile {main_file} does not exist")
-    if objection := plan.misfit({}):
-        raise Refusal("DoesNotFit", f"the baseline cannot run here: {objection}")
+        raise UserError("InvalidApplication", f"mainApplicationFile {main_file} does not exist")
+    if constraint_violation := plan.capacity_violation({}):
+        raise UserError("DoesNotFit", f"the baseline cannot run here: {constraint_violation}")
     return plan
 
 
@@ -153,7 +153,7 @@ class _Tuning:
         log = self._folder / "logs" / f"{spec.number}.log"
         log.parent.mkdir(mode=0o700, exist_ok=True)
         app = self._plan.application(spec.settings, trial.name)
-        run = local.run_with_metrics if supervision.is_looked_into(self.study, trial) else local.run
+        run = local.run_with_metrics if supervision.collects_metrics(self.study, trial) else local.run
         # A run on a full disk says nothing of its settings. It stays open, so that resuming runs it again.
         with files.naming(Path(tempfile.gettempdir())):
             ended = trial.with_status(run(app, self._home, log, self._plan.own_timer, supervise))

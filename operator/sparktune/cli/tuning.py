@@ -1,13 +1,13 @@
 """Reads a SparkTuningJob from the cluster, for the commands that show one."""
 
-from sparktune.controllers.cluster import JOB, Cluster
-from sparktune.controllers.job import Job
-from sparktune.errors import Refusal
+from sparktune.controllers.job.resource import Job
+from sparktune.errors import UserError
+from sparktune.kube.client import JOB, Cluster
 
 
 def read_job(cluster: Cluster, namespace: str, name: str) -> Job:
     if (body := cluster.get(JOB, namespace, name)) is None:
-        raise Refusal("NotFound", f"there is no SparkTuningJob {name} in {namespace}")
+        raise UserError("NotFound", f"there is no SparkTuningJob {name} in {namespace}")
     return Job(cluster, body)
 
 

@@ -6,12 +6,12 @@ import time
 import typer
 
 from sparktune.api.trial import Trial
+from sparktune.backends.pods import running_seconds
 from sparktune.cli.connection import connected
 from sparktune.cli.progress import Progress, outcome_text
 from sparktune.cli.tuning import message_of, read_job
-from sparktune.controllers.job import read_trials, settled
+from sparktune.controllers.job.resource import read_trials, settled
 from sparktune.controllers.resource import now
-from sparktune.runners.pods import running_seconds
 
 _PAUSE_SECONDS = 1
 

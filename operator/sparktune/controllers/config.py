@@ -5,10 +5,10 @@ from typing import Literal
 from pydantic import Field
 
 from sparktune.api.base import Duration, UserModel
-from sparktune.runners.event_log_locations import EventLogsConfig
-from sparktune.runners.prometheus import PrometheusConfig
+from sparktune.search.plan import Prices
 from sparktune.spark import units
-from sparktune.study.plan import Prices
+from sparktune.telemetry.event_log_locations import EventLogsConfig
+from sparktune.telemetry.prometheus import PrometheusConfig
 from sparktune.workloads.builtin import SparkImage
 
 

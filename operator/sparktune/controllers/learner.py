@@ -13,11 +13,11 @@ from typing import Any, TypeVar
 
 from sparktune.api.model import Weights
 from sparktune.api.trial import NodeLoad
-from sparktune.errors import Refusal
-from sparktune.learning.experience import Memory
-from sparktune.recurring.care import Brief
-from sparktune.study.exploration import Proposal
-from sparktune.study.history import Study
+from sparktune.errors import UserError
+from sparktune.policy.guardrails import Brief
+from sparktune.search.experience import ExperienceStore
+from sparktune.search.sampling import Suggestion
+from sparktune.tuning.study import Study
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -25,7 +25,7 @@ T = TypeVar("T")
 _LONGEST_ANSWER_SECONDS = 600
 
 
-class Thinking(Exception):
+class SuggestionPending(Exception):
     """The learner has been asked. Whoever asked is woken once it has answered, and asks again."""
 
 
@@ -55,7 +55,7 @@ class Learner:
             pool.shutdown(cancel_futures=True)
 
 
-class Question:
+class LearnerRequest:
     """One asker's latest question to the learner."""
 
     def __init__(self, learner: Learner, wake: Callable[[], object]) -> None:
@@ -69,7 +69,7 @@ class Question:
             self._asked[1].add_done_callback(lambda _: self._wake())
         future: Future[T] = self._asked[1]
         if not future.done():
-            raise Thinking
+            raise SuggestionPending
         if error := future.exception():
             self._asked = None
             log.error("the learner failed, and will be asked again", exc_info=error)
@@ -78,7 +78,7 @@ class Question:
                 if isinstance(error, BrokenProcessPool)
                 else type(error).__name__
             )
-            raise Refusal("LearnerFailed", f"the learner failed ({cause}): the operator's log has the details")
+            raise UserError("LearnerFailed", f"the learner failed ({cause}): the operator's log has the details")
         return future.result()
 
 
@@ -104,28 +104,28 @@ def _start() -> None:
             os._exit(0)
 
     threading.Thread(target=end_with_parent, daemon=True).start()
-    import sparktune.learning.strategies  # noqa: F401
+    import sparktune.search.strategies  # noqa: F401
 
 
 @lru_cache(maxsize=16)
-def _memory(model: str) -> Memory:
-    return Memory.parse(model)
+def _memory(model: str) -> ExperienceStore:
+    return ExperienceStore.parse(model)
 
 
 # These import late, so that only the learner's process loads torch. `model` is a model's spec in JSON.
-def propose(study: Study, model: str, load: NodeLoad | None) -> Proposal | None:
-    from sparktune.learning import strategies
+def propose(study: Study, model: str, load: NodeLoad | None) -> Suggestion | None:
+    from sparktune.search import strategies
 
     return strategies.propose(study, _memory(model).prior_for(study), load)
 
 
-def propose_carefully(brief: Brief, model: str) -> Proposal | None:
-    from sparktune.learning import careful
+def propose_carefully(brief: Brief, model: str) -> Suggestion | None:
+    from sparktune.search import safe_search
 
-    return careful.propose(brief, _memory(model).prior_for(brief.study))
+    return safe_search.propose(brief, _memory(model).prior_for(brief.study))
 
 
 def final_weights(study: Study, model: str, job_uid: str) -> Weights | None:
-    from sparktune.learning import agent
+    from sparktune.search import deepcat
 
-    return agent.final_weights(study, _memory(model).prior_for(study), job_uid)
+    return deepcat.final_weights(study, _memory(model).prior_for(study), job_uid)

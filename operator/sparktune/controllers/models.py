@@ -7,24 +7,24 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from sparktune.api.model import ModelSpec, Run, Weights
-from sparktune.controllers.cluster import MODEL, Cluster
 from sparktune.controllers.resource import Resource
-from sparktune.errors import Refusal
-from sparktune.learning.experience import Memory
+from sparktune.errors import UserError
+from sparktune.kube.client import MODEL, Cluster
+from sparktune.search.experience import ExperienceStore
 
 _KEPT_SECONDS = 600
 
 
-def read(cluster: Cluster, namespace: str, name: str) -> Memory | None:
+def read(cluster: Cluster, namespace: str, name: str) -> ExperienceStore | None:
     body = cluster.get(MODEL, namespace, name)
-    return Memory.read(body["spec"]) if body else None
+    return ExperienceStore.read(body["spec"]) if body else None
 
 
 def add(cluster: Cluster, namespace: str, name: str, runs: list[Run], weights: Weights | None) -> ModelSpec:
     """Creates the model if need be. Someone else may be adding to it too, hence the loop."""
     while True:
         body = cluster.get(MODEL, namespace, name)
-        memory = Memory.read(body["spec"] if body else {})
+        memory = ExperienceStore.read(body["spec"] if body else {})
         written_before = weights and memory.weights and memory.weights.job == weights.job
         spec = memory.adding(runs, None if written_before else weights).stored()
         if body and cluster.replace(MODEL, body | {"spec": spec.document()}):
@@ -37,10 +37,10 @@ def add(cluster: Cluster, namespace: str, name: str, runs: list[Run], weights: W
 class _Snapshot:
     read_at: float
     spec: str
-    refusal: Refusal | None
+    user_error: UserError | None
 
 
-class Priors:
+class ModelCache:
     """The models that the learner goes by. Jobs share a snapshot, since each new one means training the critics."""
 
     def __init__(self, cluster: Cluster) -> None:
@@ -55,22 +55,22 @@ class Priors:
         if fresh or not snapshot or snapshot.read_at < oldest:
             kept = {other: each for other, each in self._snapshots.items() if each.read_at >= oldest}
             self._snapshots = kept | {key: (snapshot := self._read(*key))}
-        if refusal := snapshot.refusal:
-            owner.set_condition("ModelUsable", False, refusal.reason, f"Tuning without {name}: {refusal}")
+        if user_error := snapshot.user_error:
+            owner.set_condition("ModelUsable", False, user_error.reason, f"Tuning without {name}: {user_error}")
         else:
             owner.set_condition("ModelUsable", True, "ModelRead", f"Tuning with the experience of {name}.")
         return snapshot.spec
 
     def add(self, owner: Resource, name: str, runs: list[Run], weights: Weights | None = None) -> None:
         """A damaged model is left for its owner to restore."""
-        with self._writers.setdefault((owner.namespace, name), threading.Lock()), suppress(Refusal):
+        with self._writers.setdefault((owner.namespace, name), threading.Lock()), suppress(UserError):
             add(self._cluster, owner.namespace, name, runs, weights)
 
     def _read(self, namespace: str, name: str) -> _Snapshot:
         body = self._cluster.get(MODEL, namespace, name)
         spec = json.dumps(body["spec"] if body else {})
         try:
-            Memory.parse(spec)
-        except Refusal as refusal:
-            return _Snapshot(time.monotonic(), "{}", refusal)
+            ExperienceStore.parse(spec)
+        except UserError as user_error:
+            return _Snapshot(time.monotonic(), "{}", user_error)
         return _Snapshot(time.monotonic(), spec, None)

@@ -2,18 +2,19 @@
 
 import math
 import time
-from functools import cache
+from functools import lru_cache
 
 from sparktune.api.trial import PodRecord, TrialStatus
-from sparktune.controllers.cluster import APPLICATION, EVENT, POD, ApiError
-from sparktune.controllers.mirror import Mirror
+from sparktune.backends import run_status
 from sparktune.controllers.resource import now
 from sparktune.controllers.services import Services
-from sparktune.runners import driver_api, event_log, kubeflow
-from sparktune.runners.progress import ProgressWatch
-from sparktune.runners.tally import MetricsUnknown, NoTaskYet
+from sparktune.kube.cache import Cache
+from sparktune.kube.client import APPLICATION, EVENT, POD, ApiError
 from sparktune.safety.redaction import Redactor
 from sparktune.spark.application import Application, Json, dig
+from sparktune.telemetry import driver_api, event_log
+from sparktune.telemetry.progress import ProgressWatch
+from sparktune.telemetry.tally import MetricsUnknown, NoTaskYet
 
 POLL_SECONDS = 3.0
 _LONGEST_QUIET_SECONDS = 30.0
@@ -24,40 +25,40 @@ _GAP_AFTER_SILENCE = 0.15
 
 
 class Observer:
-    def __init__(self, services: Services, mirror: Mirror) -> None:
-        self._cluster, self._config, self._mirror = services.cluster, services.config, mirror
+    def __init__(self, services: Services, cache: Cache) -> None:
+        self._cluster, self._config, self._cache = services.cluster, services.config, cache
         self._ask_at: dict[str, float] = {}
         self._progress: dict[str, ProgressWatch] = {}
 
     def refresh(self, name: str) -> Json | None:
         """The run's application, and then its pods, from the API server."""
-        application = self._cluster.get(APPLICATION, self._mirror.namespace, name)
-        selector = f"{self._mirror.run_label}={name}"
+        application = self._cluster.get(APPLICATION, self._cache.namespace, name)
+        selector = f"{self._cache.run_label}={name}"
         listed = {
-            p["metadata"]["uid"]: p for p in self._cluster.search(POD, self._mirror.namespace, labelSelector=selector)
+            p["metadata"]["uid"]: p for p in self._cluster.search(POD, self._cache.namespace, labelSelector=selector)
         }
         for pod in self._pods(name):
             if pod["metadata"]["uid"] not in listed:
-                self._mirror.drop(POD, pod)
+                self._cache.drop(POD, pod)
         for pod in listed.values():
-            self._mirror.note(POD, pod)
+            self._cache.note(POD, pod)
         return application
 
     def may_have_ended(self, name: str, application: Json | None) -> bool:
         state = dig(application, "status", "applicationState", "state")
-        driver_ended = any(pod.ended_at for pod in self._mirror.pods_seen(name, "driver"))
+        driver_ended = any(pod.ended_at for pod in self._cache.pods_seen(name, "driver"))
         return application is None or driver_ended or state in ("COMPLETED", "FAILED")
 
     def look(
         self, name: str, before: TrialStatus, app: Application, application: Json | None, own_timer: bool
     ) -> TrialStatus:
-        sighting = self._sighting(name, before, app, application)
-        return kubeflow.observe(before, sighting, app, own_timer, now(), self._config.pending_seconds)
+        snapshot = self._snapshot(name, before, app, application)
+        return run_status.observe(before, snapshot, app, own_timer, now(), self._config.pending_seconds)
 
     def look_at_production(
         self, name: str, before: TrialStatus, app: Application, application: Json | None
     ) -> TrialStatus:
-        return kubeflow.observe_production(before, self._sighting(name, before, app, application), app, now())
+        return run_status.observe_production(before, self._snapshot(name, before, app, application), app, now())
 
     def seconds_without_progress(self, name: str, status: TrialStatus, app: Application, timeout: float) -> float:
         """Once the driver's metrics have stood still for `timeout`, its log gets a say, since they may be stale."""
@@ -66,16 +67,16 @@ class Observer:
             status, timeout, lambda seconds: self._log(status.driver, app, sinceSeconds=str(math.ceil(seconds)))
         )
 
-    def _sighting(
+    def _snapshot(
         self, name: str, before: TrialStatus, app: Application, application: Json | None
-    ) -> kubeflow.Sighting:
-        namespace, since = self._mirror.namespace, before.launched_at or now()
+    ) -> run_status.Snapshot:
+        namespace, since = self._cache.namespace, before.launched_at or now()
 
         def seen(role: str) -> list[PodRecord]:
             """An earlier run may have had the same name."""
-            found = [pod for pod in self._mirror.pods_seen(name, role) if pod.created_at >= since]
+            found = [pod for pod in self._cache.pods_seen(name, role) if pod.created_at >= since]
             # The kubelet's messages are stored, and may quote a container's command.
-            redact = cache(Redactor(app.spec)) if any(pod.message for pod in found) else str
+            redact = lru_cache(Redactor(app.spec)) if any(pod.message for pod in found) else str
             return [pod.model_copy(update={"message": redact(pod.message)}) if pod.message else pod for pod in found]
 
         driver = next(iter(seen("driver")), before.driver)
@@ -86,12 +87,12 @@ class Observer:
                 event.get("message", "") for event in self._cluster.search(EVENT, namespace, fieldSelector=selector)
             ]
 
-        return kubeflow.Sighting(application, driver, seen("executor"), lambda: self._log(driver, app), warnings)
+        return run_status.Snapshot(application, driver, seen("executor"), lambda: self._log(driver, app), warnings)
 
     def _log(self, driver: PodRecord | None, app: Application, **query: str) -> str:
         query |= _LOG_QUERY | {"container": app.containers("driver")[0].get("name", "spark-kubernetes-driver")}
         try:
-            return self._cluster.log(self._mirror.namespace, driver.name, **query) if driver else ""
+            return self._cluster.log(self._cache.namespace, driver.name, **query) if driver else ""
         except ApiError as error:
             # The kubelet's own failures come as 500, and those do not pass.
             if error.status in (429, 502, 503, 504):
@@ -103,7 +104,7 @@ class Observer:
         status = status.model_copy()
         if not status.outcome:
             self._ask_driver(name, status, app)
-        elif folder := self._config.event_logs.folder_of(app, self._mirror.namespace):
+        elif folder := self._config.event_logs.folder_of(app, self._cache.namespace):
             application_id = dig(application, "status", "sparkApplicationId") or ""
             try:
                 status.metrics = event_log.read(folder.url, application_id, folder.tenant)
@@ -117,15 +118,15 @@ class Observer:
         return max(POLL_SECONDS, min(until_asked, _LONGEST_QUIET_SECONDS, self._config.pending_seconds / 4))
 
     def forget(self, but: set[str]) -> None:
-        self._mirror.forget_pods(but)
+        self._cache.forget_pods(but)
         self._ask_at = {name: seconds for name, seconds in self._ask_at.items() if name in but}
         self._progress = {name: watch for name, watch in self._progress.items() if name in but}
 
     def _pods(self, name: str) -> list[Json]:
-        return [pod for pod in self._mirror.all(POD) if pod["metadata"]["labels"].get(self._mirror.run_label) == name]
+        return [pod for pod in self._cache.all(POD) if pod["metadata"]["labels"].get(self._cache.run_label) == name]
 
     def _ask_driver(self, name: str, status: TrialStatus, app: Application) -> None:
-        pod = self._mirror.get(POD, status.driver.name) if status.driver else None
+        pod = self._cache.get(POD, status.driver.name) if status.driver else None
         if not (url := pod and driver_api.address(pod, app)) or status.run_seconds < self._ask_at.get(name, 0):
             return
         asked, gap = time.monotonic(), _GAP_AFTER_ANSWER

@@ -4,9 +4,9 @@ import logging
 from datetime import UTC, datetime
 
 from sparktune.api.status import Condition
-from sparktune.controllers.cluster import EVENT, ApiError, Cluster, Conflict, Kind, owner_reference
+from sparktune.kube.client import EVENT, ApiError, Cluster, Conflict, Kind, owner_reference
+from sparktune.search.plan import name_stem
 from sparktune.spark.application import Json, dig
-from sparktune.study.plan import name_stem
 
 log = logging.getLogger(__name__)
 

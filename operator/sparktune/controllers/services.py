@@ -7,19 +7,19 @@ from collections.abc import Iterator
 
 from sparktune.api.base import JOB_UID_LABEL
 from sparktune.controllers import metrics
-from sparktune.controllers.cluster import APPLICATION, LIMIT_RANGE, NODE, QUOTA, ApiError, Cluster
 from sparktune.controllers.config import Config
 from sparktune.controllers.learner import Learner
-from sparktune.controllers.models import Priors
-from sparktune.controllers.queue import Wake
+from sparktune.controllers.models import ModelCache
 from sparktune.controllers.slots import Slots
-from sparktune.errors import Refusal
-from sparktune.runners.prometheus import Prometheus
-from sparktune.runners.promql import NoAnswer
+from sparktune.errors import UserError
+from sparktune.kube.client import APPLICATION, LIMIT_RANGE, NODE, QUOTA, ApiError, Cluster
+from sparktune.kube.work_queue import Wake
 from sparktune.safety.redaction import Redactor
+from sparktune.search.plan import Prices
 from sparktune.spark.application import Json, dig
 from sparktune.spark.capacity import Capacity
-from sparktune.study.plan import Prices
+from sparktune.telemetry.prometheus import Prometheus
+from sparktune.telemetry.promql import NoAnswer
 
 _NODES_KEPT_SECONDS = 30
 _PROMETHEUS_CHECKED_SECONDS = 30
@@ -33,7 +33,7 @@ class Services:
         self.prometheus_state = "NotAskedYet: the operator has just started"
         self.prometheus_asked = threading.Event()
         self.learner = Learner()
-        self.priors = Priors(cluster)
+        self.priors = ModelCache(cluster)
         self.slots = Slots(config.max_running_trials, self._jobs_of_running_trials)
         self._nodes: tuple[float, list[Json]] = (-math.inf, [])
 
@@ -73,12 +73,12 @@ class Services:
             self.cluster.create(APPLICATION, namespace, application, dryRun="All", fieldValidation="Strict")
         except ApiError as error:
             if error.status == 404:
-                raise Refusal(
+                raise UserError(
                     "SparkOperatorMissing",
                     "the cluster has no SparkApplication CRD: install Kubeflow's Spark operator",
                 ) from None
             if error.status in (400, 403, 422) or "failed calling webhook" in error.message:
-                raise Refusal("ApplicationRefused", f"the cluster refuses the run: {redact(error.message)}") from None
+                raise UserError("ApplicationRefused", f"the cluster refuses the run: {redact(error.message)}") from None
             raise
 
     def _jobs_of_running_trials(self) -> Iterator[str]:

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from dataclasses import replace
 
-from sparktune.errors import Refusal
+from sparktune.errors import UserError
 from sparktune.safety import Evidence, Violation, check
 from sparktune.spark.application import Application
 from sparktune.spark.space import Parameter, Space
@@ -17,7 +17,7 @@ def safe_space(app: Application, space: Space, evidence: Evidence) -> tuple[Spac
         if narrowed:
             kept.append(narrowed)
         elif violation and parameter.forced:
-            raise Refusal("InvalidParameter", f"the range of {parameter.key} is not safe: {violation.reason}")
+            raise UserError("InvalidParameter", f"the range of {parameter.key} is not safe: {violation.reason}")
         elif violation:
             left_out[violation.reason].append(parameter.key)
     notes = [f"Not searched: {', '.join(keys)}. {why[0].upper()}{why[1:]}." for why, keys in left_out.items()]

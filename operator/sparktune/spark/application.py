@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypeVar
 
-from sparktune.errors import Refusal
+from sparktune.errors import UserError
 from sparktune.spark import units
 from sparktune.spark.catalogue import ADAPTIVE, CATALOGUE, INITIAL_PARTITIONS, PARALLELISM, SHUFFLE_PARTITIONS, Settings
 
@@ -106,7 +106,7 @@ class Application:
         try:
             return parse(self.conf[key])
         except ValueError as error:
-            raise Refusal("InvalidApplication", f"Spark would refuse the job's {key}: {error}") from None
+            raise UserError("InvalidApplication", f"Spark would refuse the job's {key}: {error}") from None
 
     def value(self, key: str) -> str | None:
         """The job's own value of a setting, else the default that Spark would use, if it has one."""

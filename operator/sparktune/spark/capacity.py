@@ -19,14 +19,14 @@ class Capacity:
     quotas: list[Json] = field(default_factory=list)
     limit_ranges: list[Json] = field(default_factory=list)
 
-    def room_for(self, app: Application) -> "Room":
+    def limits_for(self, app: Application) -> "ClusterLimits":
         """Placement is never tuned, so one answer serves every trial of an application."""
         nodes = {
             role: _sizes([node for node in self.nodes if _admits(node, app, role)]) for role in ("driver", "executor")
         }
         quotas = [_Quota.of(quota) for quota in self.quotas if _covers(quota, app)]
         rules = [rule for item in self.limit_ranges for rule in dig(item, "spec", "limits") or []]
-        return Room(nodes, quotas, rules)
+        return ClusterLimits(nodes, quotas, rules)
 
 
 def _sizes(nodes: list[Json]) -> list[Resources]:
@@ -52,17 +52,17 @@ class _Quota:
 
 
 @dataclass(frozen=True)
-class Room:
+class ClusterLimits:
     nodes: dict[str, list[Resources]] = field(default_factory=dict)
     quotas: list[_Quota] = field(default_factory=list)
     limit_rules: list[Json] = field(default_factory=list)
 
     @property
     def bounds(self) -> object:
-        """All that `objection` goes by. What a quota has in use is left out."""
+        """All that `constraint_violation` goes by. What a quota has in use is left out."""
         return self.nodes, [(quota.name, quota.hard) for quota in self.quotas], self.limit_rules
 
-    def objection(self, size: Footprint) -> str | None:
+    def constraint_violation(self, size: Footprint) -> str | None:
         """Why an application of this size could never run here, if so."""
         for role, (pod, _) in size.pods.items():
             nodes = self.nodes.get(role)

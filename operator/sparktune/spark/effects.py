@@ -22,7 +22,7 @@ from sparktune.spark.catalogue import (
     Settings,
 )
 
-Measures = dict[str, float]
+Features = dict[str, float]
 """Numbers as their binary logarithm, fractions as they are, a switch as 0 or 1, and a choice as `key=value`: 1."""
 
 TASK_CPUS = "spark.task.cpus"
@@ -34,8 +34,8 @@ _PLAIN_NUMBER = re.compile(r"(-?\d{1,18}(?:\.\d*)?(?:e-?\d\d?)?)([a-z]*)")
 class Effect:
     """One entry of effects.yaml, which explains the fields. The defaults are for a setting that it lacks."""
 
-    sway: float = 0.015
-    lean: float | dict[str, float] = 0
+    prior_std: float = 0.015
+    prior_mean: float | dict[str, float] = 0
     needs: list[str] = field(default_factory=list)
     joint: bool = False
 
@@ -54,14 +54,14 @@ def effect_of(measure: str) -> Effect:
     return EFFECTS.get(key_of(measure), Effect())
 
 
-def lean_of(measure: str) -> float:
-    lean = effect_of(measure).lean
-    return lean.get(measure.partition("=")[2], 0) if isinstance(lean, dict) else lean
+def prior_mean_of(measure: str) -> float:
+    prior_mean = effect_of(measure).prior_mean
+    return prior_mean.get(measure.partition("=")[2], 0) if isinstance(prior_mean, dict) else prior_mean
 
 
-def measures(settings: Settings, local_slots: int | None = None) -> Measures:
+def features(settings: Settings, local_slots: int | None = None) -> Features:
     """`settings` are all those in force, not only the changed ones."""
-    found = dict(map(_measure, settings.items()))
+    found = dict(map(_feature, settings.items()))
     if local_slots:
         executors, slots_each, heap = 0.0, math.log2(local_slots), found.get(DRIVER_MEMORY)
     else:
@@ -77,7 +77,7 @@ def measures(settings: Settings, local_slots: int | None = None) -> Measures:
 
 
 @lru_cache(maxsize=2**16)
-def _measure(item: tuple[str, str]) -> tuple[str, float]:
+def _feature(item: tuple[str, str]) -> tuple[str, float]:
     key, text = item[0], item[1].strip()
     if text.lower() in ("true", "false"):
         return key, float(text.lower() == "true")

@@ -4,7 +4,7 @@ import math
 import re
 from dataclasses import dataclass
 
-from sparktune.errors import Refusal
+from sparktune.errors import UserError
 from sparktune.spark import units
 from sparktune.spark.application import Application, Json, dig
 from sparktune.spark.catalogue import CATALOGUE, OFF_HEAP, PYSPARK_MEMORY
@@ -82,7 +82,7 @@ def pod_size(app: Application, role: str) -> PodSize:
         template_limit = Resources.of(dig(main, "resources", "limits")).cores or None
         sidecars = sum((container_requests(container) for container in others), Resources())
     except ValueError as error:
-        raise Refusal(
+        raise UserError(
             "InvalidApplication", f"the resources of a container of the {role} are invalid: {error}"
         ) from None
     core_limit = app.read(f"spark.kubernetes.{role}.limit.cores", units.quantity, template_limit)
@@ -96,7 +96,7 @@ def _memory_limit_mib(app: Application, role: str) -> float:
     try:
         mib = units.quantity(as_quantity) / units.MIB
     except ValueError as error:
-        raise Refusal("InvalidApplication", f"the job's {role}.memoryLimit is invalid: {error}") from None
+        raise UserError("InvalidApplication", f"the job's {role}.memoryLimit is invalid: {error}") from None
     return int(mib)
 
 

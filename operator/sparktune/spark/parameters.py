@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
-from sparktune.errors import Refusal
+from sparktune.errors import UserError
 from sparktune.spark.application import ROLES, Application, dig
 from sparktune.spark.catalogue import (
     CATALOGUE,
@@ -25,7 +25,7 @@ from sparktune.spark.space import Parameter, Space
 
 
 @dataclass(frozen=True)
-class Wish:
+class ParameterOverride:
     """What the user asked of one setting."""
 
     low: object = None
@@ -81,22 +81,26 @@ def without_inert(app: Application, settings: Settings) -> Settings:
     return {key: value for key, value in settings.items() if key not in CATALOGUE or acts(key)}
 
 
-def build_space(app: Application, wishes: Mapping[str, Wish], annotations: str = "") -> tuple[Space, list[str]]:
+def build_space(
+    app: Application, overrides: Mapping[str, ParameterOverride], annotations: str = ""
+) -> tuple[Space, list[str]]:
     """The space, and notes on what was left out that the user might have expected in it."""
-    settings = [s for s in CATALOGUE.values() if not s.optional or s.key in wishes]
+    settings = [s for s in CATALOGUE.values() if not s.optional or s.key in overrides]
     settings += [
-        _added(app, key, wish) for key, wish in wishes.items() if key not in CATALOGUE and _wanted(app, key, wish)
+        _added(app, key, override)
+        for key, override in overrides.items()
+        if key not in CATALOGUE and _wanted(app, key, override)
     ]
     frozen, notes = _frozen_sizes(app, annotations)
     parameters = []
     for setting in settings:
-        wish = wishes.get(setting.key)
-        if setting.key in frozen or (wish and wish.pinned):
+        override = overrides.get(setting.key)
+        if setting.key in frozen or (override and override.pinned):
             continue
         if inert := [name for name in setting.inert if name in CONDITIONS and CONDITIONS[name](app)]:
-            if wish:
+            if override:
                 notes.append(f"{setting.key} is not searched: it has no effect here ({inert[0]}).")
-        elif parameter := _parameter(app, setting, wish or Wish()):
+        elif parameter := _parameter(app, setting, override or ParameterOverride()):
             parameters.append(parameter)
         else:
             notes.append(f"{setting.key} is left as the job sets it, which is outside what sparktune searches.")
@@ -119,46 +123,46 @@ def _frozen_sizes(app: Application, annotations: str) -> tuple[frozenset[str], l
     return frozenset(), []
 
 
-def _wanted(app: Application, key: str, wish: Wish) -> bool:
+def _wanted(app: Application, key: str, override: ParameterOverride) -> bool:
     """Whether a key outside the catalogue is to be searched. Refuses one that cannot be."""
-    if key in app.conf and wish.pinned:
+    if key in app.conf and override.pinned:
         return False
     close = [] if key in app.conf else difflib.get_close_matches(key, [*CATALOGUE, *app.conf], 1, 0.85)
     if close:
-        raise Refusal("InvalidParameter", f"{key} is not a known setting; did you mean {close[0]}?")
-    if wish.pinned:
+        raise UserError("InvalidParameter", f"{key} is not a known setting; did you mean {close[0]}?")
+    if override.pinned:
         return False
     if _NEVER_ADDED.search(key) or SENSITIVE_NAME.search(key):
-        raise Refusal("InvalidParameter", f"{key} cannot be tuned: it could change results, safety or pod sizes")
+        raise UserError("InvalidParameter", f"{key} cannot be tuned: it could change results, safety or pod sizes")
     if key not in app.conf:
-        raise Refusal(
+        raise UserError(
             "InvalidParameter",
             f"{key} is not in the catalogue; to tune it, give it its current value in the job's sparkConf",
         )
     return True
 
 
-def _added(app: Application, key: str, wish: Wish) -> Setting:
+def _added(app: Application, key: str, override: ParameterOverride) -> Setting:
     """A setting outside the catalogue, whose kind follows from the job's own value."""
     value = app.conf[key].strip().lower()
     if value in ("true", "false"):
         return Setting(key, "flag")
     number = re.fullmatch(r"\d+(\.\d+)?([a-z]*)", value)
     if not number or (number[1] and number[2]):
-        raise Refusal("InvalidParameter", f"{key} cannot be tuned: only numbers and booleans can be added")
-    if wish.low is None or wish.high is None:
-        raise Refusal("InvalidParameter", f"{key} is not in the catalogue, so it needs both min and max")
-    if number[1] or "." in f"{wish.low}{wish.high}":
+        raise UserError("InvalidParameter", f"{key} cannot be tuned: only numbers and booleans can be added")
+    if override.low is None or override.high is None:
+        raise UserError("InvalidParameter", f"{key} is not in the catalogue, so it needs both min and max")
+    if number[1] or "." in f"{override.low}{override.high}":
         return Setting(key, "fraction", step=0.01, scale="linear")
     if suffix := number[2]:
         # "m" is minutes or mebibytes, so the ends must be written in the value's own unit.
-        if not all(re.fullmatch(rf"\d+{suffix}", str(end).lower()) for end in (wish.low, wish.high)):
-            raise Refusal("InvalidParameter", f"give min and max of {key} in '{suffix}', as the job does")
+        if not all(re.fullmatch(rf"\d+{suffix}", str(end).lower()) for end in (override.low, override.high)):
+            raise UserError("InvalidParameter", f"give min and max of {key} in '{suffix}', as the job does")
         return Setting(key, "count", unit=suffix)
     return Setting(key, "count")
 
 
-def _parameter(app: Application, setting: Setting, wish: Wish) -> Parameter | None:
+def _parameter(app: Application, setting: Setting, override: ParameterOverride) -> Parameter | None:
     try:
         baseline = setting.read(app.value(setting.key))
     except ValueError:
@@ -168,7 +172,7 @@ def _parameter(app: Application, setting: Setting, wish: Wish) -> Parameter | No
     floor, ceiling = setting.valid_range()
     if setting.key == EXECUTOR_CORES:
         floor = math.ceil(app.read("spark.task.cpus", float, 1.0))
-    if wish.low is None and wish.high is None and baseline <= 0 < floor:
+    if override.low is None and override.high is None and baseline <= 0 < floor:
         return None  # such as a broadcast threshold of -1, which the user switched off on purpose
     low, high = _usual_range(setting, baseline)
     if setting.key == MAX_EXECUTORS:
@@ -176,9 +180,9 @@ def _parameter(app: Application, setting: Setting, wish: Wish) -> Parameter | No
     low, high = max(low, floor), min(high, ceiling)
     if baseline > 0 or floor <= 0:
         low, high = min(low, baseline), max(high, baseline)
-    asked_low, asked_high = (_end(setting, end, floor, ceiling) for end in (wish.low, wish.high))
+    asked_low, asked_high = (_end(setting, end, floor, ceiling) for end in (override.low, override.high))
     if asked_low is not None and asked_high is not None and asked_low > asked_high:
-        raise Refusal("InvalidParameter", f"min of {setting.key} is above its max")
+        raise UserError("InvalidParameter", f"min of {setting.key} is above its max")
     if asked_low is not None:
         low, high = asked_low, max(high, asked_low)
     if asked_high is not None:
@@ -199,12 +203,12 @@ def _end(setting: Setting, end: object, floor: float, ceiling: float) -> float |
     if end is None:
         return None
     if not setting.numeric:
-        raise Refusal("InvalidParameter", f"{setting.key} is not a number, so it takes no min or max")
+        raise UserError("InvalidParameter", f"{setting.key} is not a number, so it takes no min or max")
     try:
         number = setting.read(end)
     except ValueError as error:
-        raise Refusal("InvalidParameter", f"min or max of {setting.key} is invalid: {error}") from None
+        raise UserError("InvalidParameter", f"min or max of {setting.key} is invalid: {error}") from None
     if not floor <= number <= ceiling:
         allowed = f"{setting.write(floor)} to {setting.write(ceiling)}"
-        raise Refusal("InvalidParameter", f"min and max of {setting.key} must be within {allowed}")
+        raise UserError("InvalidParameter", f"min and max of {setting.key} must be within {allowed}")
     return number

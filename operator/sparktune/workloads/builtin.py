@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from importlib import resources
 
 from sparktune.api.job import HiBench
+from sparktune.backends.source import Source
 from sparktune.spark.application import ROLES, Json, merge
 from sparktune.spark.footprint import Resources
-from sparktune.spark.source import Source
 
 SCRIPT = resources.files(__package__).joinpath("hibench.py")
 _MOUNT = "/opt/sparktune"

@@ -1,0 +1,58 @@
+"""What a run's metrics say of its job: which settings can matter, and which other jobs are like it."""
+
+import math
+
+from sparktune.analysis.memory import MUCH_GC
+from sparktune.api.metrics import RunMetrics
+from sparktune.api.trial import Trial
+from sparktune.spark.catalogue import DRIVER_MEMORY, EXECUTOR_MEMORY, OFF_HEAP
+from sparktune.spark.effects import EFFECTS, HEAP_A_SLOT, SLOTS, TOTAL_HEAP
+
+IDLE = 0.1
+"""The relevance of a setting that the job gave nothing to act on."""
+_LEAST_SHUFFLE_MIB = 1
+
+
+def working_share(metrics: RunMetrics, seconds: float) -> float:
+    """The part of a run that more slots could shorten."""
+    return min(1, metrics.active_seconds / max(seconds, 1)) * (1 - metrics.idle_share)
+
+
+def relevance(trial: Trial | None) -> dict[str, float]:
+    """By setting or derived measure, where 1 is as usual."""
+    if not trial or not (metrics := trial.status.complete_metrics):
+        return {}
+    pressed = metrics.spill_mib > 0 or metrics.gc_share > MUCH_GC
+    done = {
+        "sql": 1 if metrics.sql else IDLE,
+        # Libraries such as MLlib use RDDs beneath their DataFrames.
+        "rdd": 0.3 if metrics.sql else 1,
+        "shuffle": 1 if metrics.shuffle_mib >= _LEAST_SHUFFLE_MIB else 0.5 if metrics.reduces else IDLE,
+        "shuffleJoin": 1 if metrics.shuffle_joins else IDLE,
+        "cache": 1 if metrics.caches else IDLE,
+        "spill": 1 if metrics.spill_mib else IDLE,
+        "memoryPressure": 1 if pressed else 0.5 if metrics.caches else IDLE,
+    }
+    found = {name: min(done[need] for need in effect.needs) for name, effect in EFFECTS.items() if effect.needs}
+    found |= dict.fromkeys((HEAP_A_SLOT, TOTAL_HEAP, EXECUTOR_MEMORY, DRIVER_MEMORY, OFF_HEAP), 1.5 if pressed else 0.3)
+    return found | {SLOTS: max(0.3, 3 * working_share(metrics, trial.status.seconds or 0))}
+
+
+def profile(trial: Trial) -> list[float] | None:
+    """Jobs whose profiles are 1 apart are about as alike as any two."""
+    if not (metrics := trial.status.complete_metrics):
+        return None
+    seconds = max(metrics.task_seconds, 0.1)
+    figures = [
+        2 * metrics.sql,
+        0.7 * metrics.caches,
+        0.5 * metrics.shuffle_joins,
+        working_share(metrics, trial.status.seconds or 0),
+        4 * metrics.gc_share,
+        min(1, metrics.spill_mib / max(metrics.shuffle_mib, 1)),
+        metrics.reduces.share if metrics.reduces else 0,
+        math.log1p(metrics.shuffle_mib / seconds) / 4,
+        math.log(seconds / metrics.tasks) / 4,
+        math.log(max(1, metrics.skew)) / 2,
+    ]
+    return [round(figure, 2) for figure in figures]

@@ -1,0 +1,70 @@
+"""A choice of settings as a change to a new run, with the annotations that say what it was and how to undo it."""
+
+import json
+from contextlib import suppress
+from typing import Any
+
+from pydantic import Field
+
+from sparktune.api.base import GROUP, Model
+from sparktune.api.history import Choice, Purpose
+from sparktune.backends.source import Source
+from sparktune.errors import UserError
+from sparktune.spark.application import Application, Json, dig, merge
+from sparktune.spark.catalogue import PARALLELISM
+from sparktune.spark.edits import complete, settings_patch
+
+CHANGES_ANNOTATION = f"{GROUP}/changes"
+RECORD_ANNOTATION = f"{GROUP}/injected"
+
+_HEADINGS = {
+    Purpose.PROVEN: "settings that were confirmed",
+    Purpose.STEP: "one careful step, not yet proven",
+    Purpose.CONFIRMATION: "a promising step again, to confirm it",
+    Purpose.DEADLINE: "a size that holds the deadline",
+}
+
+
+class _Record(Model):
+    purpose: Purpose
+    settings: dict[str, str]
+    undo: dict[str, Any] = Field(default_factory=dict)
+    """A merge patch. It holds only the user's values of what was tuned."""
+
+
+def admission_patch(run: Json, own: Application, choice: Choice, policy: str) -> list[Json]:
+    """A JSON patch. It replaces whole sections, so it holds whether or not they have been defaulted yet."""
+    patch = settings_patch(own, choice.settings)
+    reasons = dict.fromkeys(choice.settings, "") | choice.reasons
+    lines = [f"SparkTuningPolicy {policy} gave this run {_HEADINGS[choice.purpose]}."] + [
+        f"{key}: {_own_value(own, key)} -> {value}. {reasons.get(key, 'It moves with the sizes.')}".strip()
+        for key, value in (choice.settings | complete(own, choice.settings)).items()
+    ]
+    record = {"purpose": choice.purpose, "settings": choice.settings, "undo": _undoing(run["spec"], patch)}
+    annotations = {CHANGES_ANNOTATION: "\n".join(lines), RECORD_ANNOTATION: json.dumps(record)}
+    values = {f"/spec/{name}": merge(run["spec"].get(name), section) for name, section in patch.items()}
+    values["/metadata/annotations"] = (run["metadata"].get("annotations") or {}) | annotations
+    return [{"op": "add", "path": path, "value": value} for path, value in values.items()]
+
+
+def as_submitted(run: Json) -> tuple[Source, Choice]:
+    """The user's own application, and what was injected into it. It is their own once they edit what was injected."""
+    source = Source.of({"kind": "SparkApplication", **run})
+    if text := dig(run, "metadata", "annotations", RECORD_ANNOTATION):
+        with suppress(ValueError, UserError):
+            record = _Record.model_validate_json(text)
+            own = Source.of({"kind": "SparkApplication", **run, "spec": merge(source.spec, record.undo)})
+            if record.settings.items() <= Application(source.spec).conf.items():
+                return own, Choice(purpose=record.purpose, settings=record.settings)
+    return source, Choice()
+
+
+def _own_value(own: Application, key: str) -> str:
+    return (own.conf.get(key) if key == PARALLELISM else own.value(key)) or "unset"
+
+
+def _undoing(before: Any, patch: Json) -> Json:
+    return {
+        key: _undoing(dig(before, key), value) if isinstance(value, dict) else dig(before, key)
+        for key, value in patch.items()
+    }

@@ -1,0 +1,255 @@
+"""One pass over one job: observe, decide, record, act, summarise. Any step may safely be repeated."""
+
+from contextlib import suppress
+from dataclasses import replace
+
+import urllib3
+
+from sparktune.api.base import TRIAL_LABEL
+from sparktune.api.job import NOT_SAFE_MESSAGE
+from sparktune.api.status import JobStatus, Phase, Spent
+from sparktune.api.trial import NodeLoad, Trial, TrialSpec
+from sparktune.controllers import learner, metrics
+from sparktune.controllers.job.resource import Job, baseline, output, settled
+from sparktune.controllers.job.trials import Trials
+from sparktune.controllers.observer import POLL_SECONDS, Observer
+from sparktune.controllers.resource import now
+from sparktune.controllers.services import Services
+from sparktune.errors import UserError
+from sparktune.kube.cache import Cache
+from sparktune.kube.client import APPLICATION, JOB, POD, TRIAL, ApiError, Conflict
+from sparktune.policy.identity import fingerprint
+from sparktune.search.experience import ExperienceStore, runs_of
+from sparktune.search.plan import Plan, make_plan
+from sparktune.search.sampling import Suggestion
+from sparktune.spark.application import Json
+from sparktune.telemetry.promql import NoAnswer
+from sparktune.tuning.decide import next_action
+from sparktune.tuning.result import Result, summarise
+from sparktune.tuning.study import Study
+
+_STALLED_RETRY_SECONDS = 15.0
+_LINGERING_SECONDS = 60
+_LONGEST_WAIT_FOR_SLOT_SECONDS = 60
+
+
+class JobReconciler:
+    """Lives while its job is unfinished. All that it remembers can be read again."""
+
+    def __init__(self, services: Services, body: Json) -> None:
+        self.name: str = body["metadata"]["name"]
+        self.cache = Cache(body["metadata"]["namespace"], TRIAL_LABEL)
+        self._uid: str = body["metadata"]["uid"]
+        self._services, self._cluster = services, services.cluster
+        self._observer = Observer(services, self.cache)
+        self._request = learner.LearnerRequest(services.learner, lambda: services.wake(self))
+        self._planned: tuple[int, Plan] | None = None
+
+    def reconcile(self) -> float | None:
+        if self.cache.stale:
+            self._load()
+        body = self.cache.get(JOB, self.name)
+        if body is None or "deletionTimestamp" in body["metadata"] or settled(body):
+            self._services.slots.release(self._uid)
+            return None
+        job = Job(self._cluster, body)
+        try:
+            return self._pass(job)
+        except learner.SuggestionPending:
+            return _STALLED_RETRY_SECONDS
+        except (Conflict, ApiError, urllib3.exceptions.HTTPError, OSError):
+            raise
+        except Exception as error:
+            # A retry will meet the same fault, so the user is told, and other jobs get the slot.
+            fault = UserError(
+                "InternalError", f"sparktune failed ({type(error).__name__}): the operator's log has the details"
+            )
+            running = any("outcome" not in trial.get("status", {}) for trial in self.cache.all(TRIAL))
+            self._stall(job, job.status.model_copy(deep=True), fault, running)
+            raise
+        finally:
+            if job.body is not body:
+                self.cache.note(JOB, job.body)
+
+    def _load(self) -> None:
+        cache, self._planned = self.cache, None
+        cache.begin_loading()
+        body = self._cluster.get(JOB, cache.namespace, self.name)
+        if body is None or body["metadata"]["uid"] != self._uid:
+            return
+        cache.note(JOB, body)
+        job = Job(self._cluster, body)
+        if job.status.trials or job.status.phase != Phase.PENDING:
+            for kind in (TRIAL, POD):
+                for child in self._cluster.search(kind, job.namespace, labelSelector=job.selector):
+                    cache.note(kind, child)
+            for application in self._services.applications(job.namespace, job.selector):
+                cache.note(APPLICATION, application)
+
+    def _pass(self, job: Job) -> float | None:
+        trials = Trials(job, self._services, self.cache, self._observer)
+        try:
+            plan = self._plan(job, started=bool(self.cache.all(TRIAL)))
+        except UserError as user_error:
+            trials.abandon(f"The job stalled: {user_error}")
+            return self._stall(job, job.status.model_copy(deep=True), user_error)
+        study = trials.advance(Study(plan, trials.with_stand_ins(plan), job.status.spent.seconds_at(now())))
+        if study.reference:
+            _say_where_metrics_come_from(job, study.reference)
+        try:
+            return self._proceed(job, trials, study)
+        except UserError as user_error:
+            running = bool(study.running)
+            return self._stall(job, _status(job, study, None, ticking=running), user_error, running)
+
+    def _plan(self, job: Job, started: bool) -> Plan:
+        if started and self._planned and self._planned[0] == job.generation:
+            return self._planned[1]
+        if not (job.spec.workload.hibench or job.spec.workload.safe_to_rerun):
+            raise UserError("NotSafeToRerun", NOT_SAFE_MESSAGE)
+        source = baseline.read_source(job, self._services.config.spark_image, started)
+        plan = make_plan(job.spec, source, self._services.prices, self._services.capacity(job.namespace))
+        self._planned = job.generation, plan
+        return plan
+
+    def _proceed(self, job: Job, trials: Trials, study: Study) -> float | None:
+        pods_linger = trials.clear(study)
+        last_end = max((trial.status.finished_at for trial in study.trials if trial.status.finished_at), default=now())
+        if pods_linger and not job.spec.suspend and (now() - last_end).total_seconds() < _LINGERING_SECONDS:
+            return POLL_SECONDS  # they would compete with the next run for cores and quota
+        action = next_action(study, lambda study: self._propose(job, study))
+        if isinstance(action, Result):
+            self._finish(job, study, action)
+            return None
+        if isinstance(action, TrialSpec) and job.spec.suspend:
+            self._services.slots.release(job.uid)
+            job.write_status(
+                _status(job, study, None, ticking=False), "Suspended", "Set spec.suspend to false to go on."
+            )
+            return None
+        if isinstance(action, TrialSpec):
+            if not (place := self._services.slots.take(job.uid, len(study.running) + 1)):
+                return self._launch(job, trials, study, action)
+            if not study.running:
+                message = "As many trials are running as the chart's maxRunningTrials allows."
+                job.write_status(_status(job, study, None, ticking=False), "WaitingForSlot", message)
+                return min(POLL_SECONDS * place, _LONGEST_WAIT_FOR_SLOT_SECONDS)
+        _report_progress(job, study)
+        return trials.quiet_seconds(study)
+
+    def _propose(self, job: Job, study: Study) -> Suggestion | None:
+        def arguments() -> tuple[object, ...]:
+            return study, self._services.priors.of(job, job.spec.model), self._node_load(job)
+
+        key = job.generation, len(study.trials), study.plan.room.bounds
+        return self._request.answer(key, learner.propose, arguments)
+
+    def _launch(self, job: Job, trials: Trials, study: Study, spec: TrialSpec) -> float:
+        plan = study.plan
+        if study.trials:
+            room = self._services.capacity(job.namespace).limits_for(plan.baseline)
+            self._planned = job.generation, (plan := replace(plan, room=room))
+            if room.bounds != study.plan.room.bounds:
+                return 0  # the trial was chosen for another cluster than today's
+        output.check_free(job)
+        if capacity_violation := plan.capacity_violation(spec.settings):
+            raise UserError("DoesNotFit", f"the baseline cannot run here: {capacity_violation}")
+        unseen = [plan.size(trial.spec.settings) for trial in study.running if not trial.status.executors]
+        if shortage := plan.room.shortage(plan.size(spec.settings), unseen):
+            if not study.running:
+                self._services.slots.release(job.uid)
+            status = _status(job, study, None, ticking=True)
+            job.write_status(status, "WaitingForQuota", f"The next trial waits, since {shortage}.")
+            return POLL_SECONDS if study.running else _STALLED_RETRY_SECONDS
+        trials.check_accepted(study, spec)
+        spec = spec.model_copy(update={"load": self._node_load(job)})
+        if study.trials:
+            self._check_unchanged(job)
+        else:
+            self._begin(job, study)
+        _report_progress(job, replace(study, trials=[*study.trials, trials.start(study, spec)]))
+        return 0
+
+    def _check_unchanged(self, job: Job) -> None:
+        """A watch may be late with the news that the job was suspended."""
+        current = self._cluster.get(JOB, job.namespace, job.name)
+        if not current or (current["metadata"]["uid"], current["metadata"]["generation"]) != (job.uid, job.generation):
+            raise Conflict
+
+    def _begin(self, job: Job, study: Study) -> None:
+        output.check_unclaimed(job)
+        status = _status(job, study, None, ticking=True)
+        model = self._services.priors.of(job, job.spec.model, fresh=True)
+        status.prior = ExperienceStore.parse(model).prior_for(study).summary()
+        baseline.keep(job, study.plan.source)
+        # Counted before it exists: that freezes the spec, starts the clock and shows maxLaunches first.
+        status.trials, status.phase = 1, Phase.BASELINE
+        job.write_status(status, status.phase, "Running trial 0.")
+        if job.spec.budget.steps:
+            self._services.learner.warm_up()
+
+    def _finish(self, job: Job, study: Study, result: Result) -> None:
+        priors, runs, weights = self._services.priors, runs_of(study), None
+        if runs and job.spec.strategy == "deepcat":
+            with suppress(UserError):  # they are only a cache, and the result must not wait for them
+                weights = self._request.answer(
+                    len(runs), learner.final_weights, lambda: (study, priors.of(job, job.spec.model), job.uid)
+                )
+        status = _status(job, study, result, ticking=False)
+        if result.verdict:
+            status.config_map = output.publish(job, study.plan, result)
+        if runs:
+            priors.add(job, job.spec.model, runs, weights)
+        job.write_status(status, result.reason, result.message, stalled=not result.verdict)
+        self._services.slots.release(job.uid)
+        metrics.JOBS.labels(job.namespace, result.verdict or Phase.FAILED).inc()
+
+    def _stall(self, job: Job, status: JobStatus, user_error: UserError, running: bool = False) -> float:
+        """The cause may be put right outside the job, so it is looked at again."""
+        if not running:
+            self._services.slots.release(job.uid)
+        status.spent = _clock(job.status.spent, status.spent, ticking=running)
+        if status.phase in (Phase.SUCCEEDED, Phase.FAILED):
+            status.phase = Phase.PENDING
+        job.write_status(status, user_error.reason, user_error.message, stalled=True)
+        return POLL_SECONDS if running else _STALLED_RETRY_SECONDS
+
+    def _node_load(self, job: Job) -> NodeLoad | None:
+        try:
+            load = self._services.prometheus.load()
+        except NoAnswer as unknown:
+            job.set_condition("LoadKnown", False, unknown.reason, f"Tuning goes on without node load. {unknown}.")
+            return None
+        job.set_condition("LoadKnown", True, "PrometheusAnswered", "Node load comes from Prometheus.")
+        return load
+
+
+def _report_progress(job: Job, study: Study) -> None:
+    status = _status(job, study, None, ticking=True)
+    job.write_status(status, status.phase, f"Running trial {study.running[-1].spec.number}.")
+
+
+def _say_where_metrics_come_from(job: Job, baseline: Trial) -> None:
+    found, error = baseline.status.metrics, baseline.status.event_log_error
+    unread = f"The event log was not read: {error or 'the job writes none within the chart value eventLogs.locations'}."
+    if found is None:
+        reason, message = "NoMetrics", f"Tuning goes on without run metrics: the driver's REST API gave none. {unread}"
+    elif found.source == "Rest":
+        reason, message = "DriverAnswered", f"Run metrics come from the driver's REST API. {unread}"
+    else:
+        reason, message = "EventLogRead", "Run metrics come from the event log."
+    job.set_condition("MetricsKnown", found is not None, reason, message)
+
+
+def _status(job: Job, study: Study, result: Result | None, ticking: bool) -> JobStatus:
+    status = summarise(study, result)
+    status.spent = _clock(job.status.spent, status.spent, ticking)
+    status.prior, status.config_map = job.status.prior, job.status.config_map
+    status.fingerprint = fingerprint(study.plan.original)
+    return status
+
+
+def _clock(before: Spent, totals: Spent, ticking: bool) -> Spent:
+    if ticking:
+        return totals.model_copy(update={"seconds": before.seconds, "since": before.since or now()})
+    return totals.model_copy(update={"seconds": round(before.seconds_at(now()), 1), "since": None})

@@ -1,0 +1,175 @@
+"""One pass over one SparkTuningPolicy: each of its jobs is brought up to date, and then summed up."""
+
+import logging
+import time
+from collections import defaultdict
+
+from sparktune.api.base import POLICY_UID_LABEL
+from sparktune.api.policy import Mode, PolicyStatus
+from sparktune.controllers import metrics
+from sparktune.controllers.observer import Observer
+from sparktune.controllers.policy.recurring_job import RecurringJob
+from sparktune.controllers.policy.resource import Policy
+from sparktune.controllers.policy.results import Results
+from sparktune.controllers.services import Services
+from sparktune.controllers.webhook.decisions import Decisions
+from sparktune.errors import UserError
+from sparktune.kube.cache import Cache
+from sparktune.kube.client import APPLICATION, HISTORY, POD, POLICY, Conflict
+from sparktune.policy import identity, machine
+from sparktune.spark.application import Json
+
+log = logging.getLogger(__name__)
+
+RUN_LABEL = "sparkoperator.k8s.io/app-name"
+MOST_JOBS = 200
+_RESYNC_SECONDS = 300.0
+_RETRY_SECONDS = 5.0
+
+
+class PolicyReconciler:
+    def __init__(self, services: Services, decisions: Decisions, body: Json) -> None:
+        self.name: str = body["metadata"]["name"]
+        self.cache = Cache(body["metadata"]["namespace"], RUN_LABEL)
+        self._uid: str = body["metadata"]["uid"]
+        self._services, self._cluster, self._decisions = services, services.cluster, decisions
+        self._observer = Observer(services, self.cache)
+        self._results = Results(services, self.cache.namespace)
+        self._jobs: dict[str, RecurringJob] = {}
+        self._departed: dict[str, Json] = {}
+        self._retry_at: dict[str, float] = {}
+
+    def note_application(self, body: Json, gone: bool) -> bool:
+        """Airflow deletes a run the moment that it ends, so its last state is kept until a pass has read it."""
+        if gone:
+            self._departed[body["metadata"]["uid"]] = body
+        return self.cache.note(APPLICATION, body, gone) or gone
+
+    def reconcile(self) -> float | None:
+        if self.cache.stale:
+            self._load()
+        body = self.cache.get(POLICY, self.name)
+        if body is None or "deletionTimestamp" in body["metadata"]:
+            metrics.forget_policy(self.cache.namespace, self.name)
+            return None
+        policy = Policy(self._cluster, body)
+        try:
+            delay, notes = self._advance(policy)
+            self._summarise(policy, notes)
+        except UserError as user_error:
+            delay = _RESYNC_SECONDS
+            policy.set_condition("Ready", False, user_error.reason, user_error.message)
+            self._write(policy, PolicyStatus.model_validate(body.get("status", {})))
+        return delay
+
+    def _load(self) -> None:
+        cache, namespace = self.cache, self.cache.namespace
+        cache.begin_loading()
+        self._results.forget()
+        body = self._cluster.get(POLICY, namespace, self.name)
+        if body is None or body["metadata"]["uid"] != self._uid:
+            return
+        cache.note(POLICY, body)
+        self._decisions.note_policy(body)
+        for kind, listed in (
+            (APPLICATION, self._services.applications(namespace, "")),
+            (POD, self._cluster.search(POD, namespace, labelSelector=RUN_LABEL)),
+        ):
+            for each in listed:
+                if self._uid in self._decisions.selecting(namespace, each["metadata"].get("labels")):
+                    cache.note(kind, each)
+        stored = self._cluster.search(HISTORY, namespace, labelSelector=f"{POLICY_UID_LABEL}={self._uid}")
+        histories = {each["spec"]["job"]: each for each in stored}
+        for name in self._jobs.keys() - histories.keys():
+            del self._jobs[name]
+            self._decisions.publish(self._uid, name, None)
+        for name, history in histories.items():
+            self._job(name).load(history)
+
+    def _job(self, name: str) -> RecurringJob:
+        if name not in self._jobs:
+            self._jobs[name] = RecurringJob(name, self._services, self._observer, lambda: self._services.wake(self))
+        return self._jobs[name]
+
+    def _advance(self, policy: Policy) -> tuple[float, list[str]]:
+        departed = dict(self._departed)
+        runs, notes = self._runs_by_job(policy, [*departed.values(), *self.cache.all(APPLICATION)])
+        results = self._results.of(policy.spec) if policy.spec.mode == Mode.APPLY else {}
+        for name in sorted(runs.keys() | {result.schedule for result in results.values() if result.schedule}):
+            if name in self._jobs or len(self._jobs) < MOST_JOBS:
+                self._job(name)
+            else:
+                notes.append(f"A policy follows at most {MOST_JOBS} jobs, and the rest are left alone.")
+        delay, unread = _RESYNC_SECONDS, set()
+        for name, job in self._jobs.items():
+            result = results.get(None if policy.spec.result_of else name)
+            if time.monotonic() >= self._retry_at.get(name, 0):
+                try:
+                    delay = min(delay, job.advance(policy, runs[name], departed.keys(), result))
+                    self._decisions.publish(policy.uid, name, job.history)
+                    job.save(policy)
+                    continue
+                except Conflict:
+                    self._retry_at[name] = 0
+                except Exception:
+                    about = {"namespace": policy.namespace, "object": policy.name}
+                    log.exception("job %s will be retried", name, extra=about)
+                    metrics.RECONCILE_ERRORS.inc()
+                    self._retry_at[name] = time.monotonic() + _RETRY_SECONDS
+            # Until its runs have been read, what was decided may be just what made the last one fail.
+            self._decisions.withhold(policy.uid, name)
+            job.reload_first = True
+            delay = min(delay, max(0.2, self._retry_at[name] - time.monotonic()))
+            unread |= {run["metadata"]["uid"] for run in runs[name]}
+        for uid in departed.keys() - unread:
+            del self._departed[uid]
+        if not unread:
+            running = {run.name for job in self._jobs.values() for run in job.history.runs if not run.status.outcome}
+            self._observer.forget(but=running)
+        return delay, notes
+
+    def _runs_by_job(self, policy: Policy, applications: list[Json]) -> tuple[dict[str, list[Json]], list[str]]:
+        runs, notes = defaultdict(list), []
+        for run in applications:
+            selecting = self._decisions.selecting(policy.namespace, run["metadata"].get("labels"))
+            if policy.uid not in selecting:
+                continue
+            if len(selecting) > 1:
+                notes.append(f"Runs that {' and '.join(sorted(selecting.values()))} both select are left alone.")
+            elif name := identity.job_of(policy.spec, run):
+                runs[name].append(run)
+            else:
+                notes.append("Runs with no schedule and no spec.groupBy label belong to no job, and are left alone.")
+        return runs, notes
+
+    def _summarise(self, policy: Policy, notes: list[str]) -> None:
+        histories = [job.history for job in self._jobs.values()]
+        saved, cost = sum(each.saved for each in histories), sum(each.cost for each in histories)
+        finished = sum(each.finished for each in histories)
+        status = PolicyStatus(
+            jobs=len(histories), runs=finished, saved=float(f"{saved:.3g}"), saving=machine.saving_text(saved, cost)
+        )
+        stalled = [f"{each.job}: {each.message}" for each in histories if each.state == "Stalled"]
+        if policy.spec.mode != Mode.RECOMMEND and not self._services.config.webhook:
+            ready = False, "WebhookOff", "It only gives advice: set the chart's webhook.enabled to change runs."
+        elif stalled:
+            ready = False, "JobsStalled", " ".join(stalled[:3])
+        else:
+            ready = True, "Following", "`kubectl get sparktuninghistories -o wide` shows each job."
+        policy.set_condition("Ready", *ready[:2], " ".join([ready[2], *dict.fromkeys(notes)]))
+        late = [f"{each.job}: {each.progress.late}." for each in histories if each.progress.late]
+        if machine.holds_deadline(policy.spec):
+            message = " ".join(late[:3]) or "No job is late at its limits."
+            reason = "WithinLimits" if not late else "LimitsTooTight" if "spec.limits" in message else "CannotGrow"
+            policy.set_condition("DeadlineMet", not late, reason, message)
+        else:
+            policy.conditions.pop("DeadlineMet", None)
+        dependent = sum(bool(each.decision and each.decision.essential) for each in histories)
+        metrics.show_policy(policy.namespace, policy.name, status.jobs, finished, saved, len(late), dependent)
+        self._write(policy, status)
+
+    def _write(self, policy: Policy, status: PolicyStatus) -> None:
+        status.observed_generation, status.conditions = policy.generation, list(policy.conditions.values())
+        if status != PolicyStatus.model_validate(policy.body.get("status", {})):
+            policy.replace_status(status.document())
+            self.cache.note(POLICY, policy.body)

@@ -1,0 +1,92 @@
+"""Runs passes on threads: never two at once for one object, and never one object's in another's way."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from typing import Protocol
+
+from sparktune.controllers import metrics
+from sparktune.kube.cache import Cache
+from sparktune.kube.client import Conflict
+
+log = logging.getLogger(__name__)
+_THREADS = 16
+_LONGEST_BACKOFF_SECONDS = 10
+_STUCK_SECONDS = 900
+
+
+class Reconciler(Protocol):
+    name: str
+    cache: Cache
+
+    def reconcile(self) -> float | None:
+        """Returns how soon to look again, or None to wait for a change."""
+
+
+Wake = Callable[[Reconciler], object]
+"""May be called from any thread."""
+
+
+class WorkQueue:
+    def __init__(self) -> None:
+        self._loop = asyncio.get_running_loop()
+        self._threads = ThreadPoolExecutor(_THREADS, "reconcile")
+        self._wakes: dict[Reconciler, asyncio.Event] = {}
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._busy_since: dict[Reconciler, float] = {}
+
+    def wake(self, reconciler: Reconciler) -> None:
+        self._loop.call_soon_threadsafe(self._wake, reconciler)
+
+    def check_live(self) -> int:
+        """How many objects are being followed. Raises if a pass has hung."""
+        if any(time.monotonic() - since > _STUCK_SECONDS for since in list(self._busy_since.values())):
+            raise TimeoutError("a pass has hung")
+        return len(self._wakes)
+
+    async def close(self) -> None:
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.to_thread(self._threads.shutdown, cancel_futures=True)
+
+    def _wake(self, reconciler: Reconciler) -> None:
+        if reconciler not in self._wakes:
+            self._wakes[reconciler] = asyncio.Event()
+            task = asyncio.create_task(self._follow(reconciler))
+            self._tasks.add(task)
+            task.add_done_callback(self._tasks.discard)
+        self._wakes[reconciler].set()
+
+    async def _follow(self, reconciler: Reconciler) -> None:
+        wake, failures = self._wakes[reconciler], 0
+        while True:
+            wake.clear()
+            try:
+                delay = await self._loop.run_in_executor(self._threads, self._pass, reconciler)
+                failures = 0
+            except Exception as error:
+                reconciler.cache.expire()
+                if not isinstance(error, Conflict):
+                    about = {"namespace": reconciler.cache.namespace, "object": reconciler.name}
+                    log.exception("the pass will be retried", extra=about)
+                    metrics.RECONCILE_ERRORS.inc()
+                failures += 1
+                # Events do not cut this short, or a server that asks for less traffic would get none of it.
+                await asyncio.sleep(min(_LONGEST_BACKOFF_SECONDS, 0.1 * 2 ** min(failures, 8)))
+                continue
+            if delay is None and not wake.is_set():
+                del self._wakes[reconciler]
+                return
+            with suppress(TimeoutError):
+                await asyncio.wait_for(wake.wait(), delay)
+
+    def _pass(self, reconciler: Reconciler) -> float | None:
+        self._busy_since[reconciler] = time.monotonic()
+        try:
+            with metrics.RECONCILE_SECONDS.time():
+                return reconciler.reconcile()
+        finally:
+            del self._busy_since[reconciler]

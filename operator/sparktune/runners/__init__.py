@@ -1,1 +1,0 @@
-"""Where a trial runs, and what can be seen of it there."""

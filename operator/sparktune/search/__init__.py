@@ -1,0 +1,1 @@
+"""The strategies that suggest settings, and the experience that they learn from."""

@@ -1,0 +1,263 @@
+"""Everything about a tuning that is known before its first run."""
+
+import hashlib
+import json
+import math
+import re
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from sparktune import safety
+from sparktune.api.job import JobSpec
+from sparktune.backends.source import Source, check_tunable, with_environment
+from sparktune.errors import UserError
+from sparktune.safety.redaction import Redactor
+from sparktune.safety.search_space import safe_space
+from sparktune.spark import units
+from sparktune.spark.application import Application, Json
+from sparktune.spark.capacity import Capacity, ClusterLimits
+from sparktune.spark.catalogue import MAX_EXECUTORS, SIZING, Settings
+from sparktune.spark.edits import conf_patch, with_settings
+from sparktune.spark.effects import TASK_CPUS
+from sparktune.spark.footprint import Footprint, Resources, footprint
+from sparktune.spark.parameters import ParameterOverride, build_space, without_inert
+from sparktune.spark.space import Space
+from sparktune.workloads import builtin
+
+_PROGRESS_TIMEOUT = "30m"
+
+
+@dataclass(frozen=True)
+class Prices:
+    core_hour: float = 0.04
+    gib_hour: float = 0.005
+
+    def of(self, core_hours: float, gib_hours: float) -> float:
+        return core_hours * self.core_hour + gib_hours * self.gib_hour
+
+    def a_second(self, size: Resources) -> float:
+        return self.of(size.cores, size.memory_mib / 1024) / 3600
+
+
+def digest(value: object, length: int = 12) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()[:length]
+
+
+def name_stem(job_name: str, job_uid: str) -> str:
+    """Starts the names of a job's objects: a DNS-1035 label that leaves room for Spark's suffixes."""
+    readable = re.sub(r"[^a-z0-9]+", "-", job_name)
+    readable = readable if readable[0].isalpha() else f"j{readable}"
+    return f"{readable[:32].rstrip('-')}-{digest(job_uid, 6)}"
+
+
+@dataclass(frozen=True)
+class Plan:
+    spec: JobSpec
+    source: Source
+    original: Application
+    """The user's application, which the result patches."""
+    baseline: Application
+    """The same with the trials' conf overrides."""
+    space: Space
+    limits: Resources
+    prices: Prices
+    room: ClusterLimits
+    notes: list[str]
+    named: dict[str, safety.Range]
+    """The settings that `parameters` asks to have searched."""
+    _sizes: dict[frozenset[tuple[str, str]], Footprint] = field(default_factory=dict, compare=False)
+
+    @property
+    def own_timer(self) -> bool:
+        return self.spec.workload.hibench is not None
+
+    @property
+    def minimizes_cost(self) -> bool:
+        return self.spec.objective.minimize == "cost"
+
+    @property
+    def deadline_seconds(self) -> float | None:
+        deadline = self.spec.objective.deadline
+        return units.duration_seconds(deadline) if deadline else None
+
+    @property
+    def progress_timeout_seconds(self) -> float:
+        return units.duration_seconds(self.spec.budget.progress_timeout or _PROGRESS_TIMEOUT)
+
+    @cached_property
+    def budget_key(self) -> str:
+        return digest([part.document() for part in (self.spec.budget, self.spec.training, self.spec.limits)], 8)
+
+    @cached_property
+    def workload_key(self) -> str:
+        """The same for every tuning of one job. Arguments may hold secrets, so they stay out of it."""
+        if hibench := self.spec.workload.hibench:
+            return digest([hibench.name, hibench.size])
+        reference = self.spec.workload.application_ref
+        code = [self.original.main_file.partition("?")[0], self.original.spec.get("mainClass")]
+        image_without_tag = re.sub(r"(:[\w.-]+)?(@.*)?$", "", str(self.original.spec.get("image")))
+        return digest([*code, image_without_tag, reference and reference.name])
+
+    @cached_property
+    def family_key(self) -> str:
+        """The same at every input size, and for measured runs that bear the job's name."""
+        named = self.spec.workload.hibench or self.spec.workload.application_ref
+        return digest([named.name]) if named else self.workload_key
+
+    @cached_property
+    def redact(self) -> Redactor:
+        return Redactor(self.source.spec, self.application({}, "${trial}").spec)
+
+    def application(self, settings: Settings, trial_name: str) -> Application:
+        """What a trial runs."""
+        overrides = _named(self.spec.workload.trial_overrides.document(), trial_name)
+        app = self.baseline.patched(conf_patch(self.baseline, overrides["sparkConf"]))
+        if "arguments" in overrides:
+            app = app.patched({"arguments": overrides["arguments"]})
+        return with_environment(with_settings(app, settings), overrides["env"])
+
+    def in_force(self, settings: Settings) -> Settings:
+        """With the baseline's value of everything that could have been searched, pinned or not."""
+        return self._searchable | settings
+
+    @cached_property
+    def _searchable(self) -> Settings:
+        parameters = build_space(self.baseline, {})[0].parameters | self.space.parameters
+        values = {key: p.setting.write(p.baseline) for key, p in parameters.items()}
+        task_cpus = self.baseline.read(TASK_CPUS, float, 1.0)
+        return values | ({TASK_CPUS: f"{task_cpus:g}"} if task_cpus != 1 else {})
+
+    def size(self, settings: Settings) -> Footprint:
+        sizing = frozenset(item for item in settings.items() if item[0] in SIZING)
+        if sizing not in self._sizes:
+            self._sizes[sizing] = footprint(with_settings(self.baseline, dict(sizing)))
+        return self._sizes[sizing]
+
+    def price_ratio(self, settings: Settings) -> float:
+        """What a second costs with these settings, over the baseline's."""
+        return self.prices.a_second(self.size(settings).total) / self.prices.a_second(self.size({}).total)
+
+    def capacity_violation(self, settings: Settings) -> str | None:
+        """Why the limits or the cluster cannot hold these settings, if so."""
+        size = self.size(settings)
+        if not size.total.within(self.limits):
+            return f"it asks for {size.total}, and spec.limits allows {self.limits}"
+        return self.room.constraint_violation(size)
+
+    def constraint_violation(self, settings: Settings, evidence: safety.Evidence | None = None) -> str | None:
+        """Why these settings may not be launched, if so. With no evidence, why they never may."""
+        violations = safety.check(self.baseline, settings, evidence or safety.Evidence(self.named))
+        if violation := next((each for each in violations if evidence or each.lasting), None):
+            return str(violation)
+        size = self.size(settings)
+        # Until executors have waited in vain, an autoscaler may add nodes for them.
+        grows = evidence and evidence.nodes_ran_out and not size.total.within(self.size({}).total)
+        if grows and size.executors > self.room.executors_on_nodes(size):
+            return f"the nodes cannot hold {size.executors} executors of {size.executor.requests}, and none were added"
+        return self.capacity_violation(settings)
+
+    def fit(
+        self, numbers: dict[str, float], anchor: Settings, evidence: safety.Evidence | None = None
+    ) -> Settings | None:
+        """The nearest settings that may be launched, drawing sizes back towards `anchor`'s."""
+        start, evidence = self.space.numbers(anchor), evidence or safety.Evidence(self.named)
+        for share in (1, 0.8, 0.6, 0.4, 0.2, 0):
+            drawn = {
+                key: start[key] + (number - start[key]) * share if key in SIZING and number > start[key] else number
+                for key, number in numbers.items()
+            }
+            settings = without_inert(self.baseline, self._made_safe(drawn, evidence))
+            if not self.constraint_violation(settings, evidence):
+                return settings
+        return None
+
+    def _made_safe(self, numbers: dict[str, float], evidence: safety.Evidence) -> Settings:
+        settings = self.space.settings(numbers)
+        # Mending one value can bring up another, as a heap that goes back up allows a larger broadcast.
+        for _ in range(3):
+            violations = [each for each in safety.check(self.baseline, settings, evidence) if each.key in self.space]
+            if not violations:
+                break
+            own = self.space.numbers({})
+            nearest = {each.key: own[each.key] if each.nearest is None else each.nearest for each in violations}
+            settings = self.space.settings(self.space.numbers(settings) | nearest)
+        return settings
+
+
+def make_plan(
+    spec: JobSpec,
+    source: Source,
+    prices: Prices,
+    capacity: Capacity,
+    local_threads: int | None = None,
+) -> Plan:
+    original = Application(source.spec, local_threads)
+    check_tunable(original, bool(spec.workload.runs_to_completion))
+    overridden = spec.workload.trial_overrides.spark_conf
+    if resizing := sorted(overridden.keys() & SIZING):
+        raise UserError(
+            "InvalidSpec",
+            f"trialOverrides may not set {resizing[0]}: the result would not be what was measured",
+        )
+    baseline = original.patched(conf_patch(original, overridden))
+    notes = []
+    if baseline.dynamic and MAX_EXECUTORS not in baseline.conf:
+        baseline = _with_most_executors(spec, baseline)
+        notes.append(
+            f"The job sets no maxExecutors, so its trials stop at the {baseline.executors} that the limits hold."
+        )
+    overrides = {
+        key: ParameterOverride(override.min, override.max, override.pinned) for key, override in spec.parameters.items()
+    }
+    overrides |= {key: ParameterOverride(pinned=True) for key in overridden}
+    space, space_notes = build_space(baseline, overrides, str(source.annotations))
+    named = {key: _range(space, key, override) for key, override in overrides.items() if key in space}
+    space, safety_notes = safe_space(baseline, space, safety.Evidence(named))
+    asked = footprint(baseline).total
+    default = builtin.LIMITS[spec.workload.hibench.size] if spec.workload.hibench else asked
+    limits = _limits(spec, Resources(max(default.cores, asked.cores), max(default.memory_mib, asked.memory_mib)))
+    if not asked.within(limits):
+        raise UserError(
+            "LimitsTooTight", f"the baseline asks for {asked}, over the limits of {limits}: raise spec.limits"
+        )
+    room = capacity.limits_for(baseline)
+    plan = Plan(
+        spec, source, original, baseline, space, limits, prices, room, notes + space_notes + safety_notes, named
+    )
+    least = plan.size(space.settings({key: parameter.low for key, parameter in space.parameters.items()})).total
+    if not least.within(limits):
+        raise UserError("LimitsTooTight", f"spec.parameters asks for at least {least}, over the limits of {limits}")
+    return plan
+
+
+def _range(space: Space, key: str, override: ParameterOverride) -> safety.Range:
+    read = space.parameters[key].setting.read
+    return safety.Range(*(None if end is None else read(end) for end in (override.low, override.high)))
+
+
+def _limits(spec: JobSpec, default: Resources) -> Resources:
+    cores, memory = spec.limits.cores, spec.limits.memory
+    return Resources(
+        units.quantity(cores) if cores else default.cores,
+        units.quantity(memory) / units.MIB if memory else default.memory_mib,
+    )
+
+
+def _with_most_executors(spec: JobSpec, app: Application) -> Application:
+    if not (spec.limits.cores or spec.limits.memory):
+        raise UserError(
+            "InvalidSpec",
+            "the job has dynamic allocation with no maxExecutors, so nothing bounds a trial: set spec.limits",
+        )
+    size = footprint(app)
+    spare, pod = (
+        _limits(spec, Resources(math.inf, math.inf)) + size.driver.requests * -1,
+        size.executor.requests,
+    )
+    most = int(min(spare.cores / pod.cores, spare.memory_mib / pod.memory_mib))
+    return with_settings(app, {MAX_EXECUTORS: str(max(1, most))})
+
+
+def _named(overrides: Json, trial_name: str) -> Any:
+    return json.loads(json.dumps(overrides).replace("${trial}", trial_name))

@@ -1,0 +1,103 @@
+"""Weighs candidate settings for one job. The operator's `auto` and the replay benchmark both choose by this."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+from scipy.special import expit, logit
+
+from sparktune.search import priors
+from sparktune.search.observations import Observation, TaskDescriptor, softened
+from sparktune.search.transfer import TransferModel
+from sparktune.spark.effects import HEAP_A_SLOT, Features
+from sparktune_rl.belief import Belief, Kernel, believe
+from sparktune_rl.replay import Mask, Vector
+
+_RUN_NOISE = 0.025
+_SLOW_RUN_NOISE = 0.2
+_THRIFT = 0.2
+"""What a trial's own extra time weighs against the gain that it may find."""
+_FAILURE_LOSS = 0.5
+_USUAL_RISK = 0.04
+_RISK_A_HALVING = 0.8
+_RISK_SPREAD = 4.0
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """Of the job's finished runs, and then of the candidates."""
+
+    belief: Belief
+    """In log time over the first run's."""
+    risks: Vector
+    runs: int
+
+    @property
+    def expected(self) -> Vector:
+        return self.belief.mean[self.runs :]
+
+    def acquisition(
+        self, surcharges: Vector | None = None, most_log_time: float = math.inf, late: Mask | None = None
+    ) -> Vector:
+        """What trying each candidate is worth.
+
+        `surcharges` are known parts of the log objective, such as a price. `late` marks the runs that were.
+        """
+        belief = self.belief if surcharges is None else self.belief.shifted(surcharges)
+        in_time = self.belief.chance_below(most_log_time)
+        # Until a run is in time, any that is in time is a gain.
+        standing = belief.means.mean(axis=1)[:, : self.runs] + (0 if late is None else math.log(2) * late)
+        best = standing.min(axis=1)
+        # A late run is worth nothing and cannot be built on, so the chance of being in time counts twice.
+        gain = belief.improvement(best) * in_time**2 * (1 - self.risks)
+        overspend = belief.weights @ (belief.cautious - best[:, None]).clip(0) + _FAILURE_LOSS * self.risks
+        return np.asarray(gain - _THRIFT * overspend)[self.runs :]
+
+
+@dataclass(frozen=True)
+class Surrogate:
+    job: TaskDescriptor
+    sources: TransferModel | None
+    relevance: Mapping[str, float] = field(default_factory=dict)
+    """How much each setting can matter, from 0 to 1, where the job's metrics tell."""
+
+    def prediction(self, runs: list[Observation], candidates: list[Features]) -> Prediction:
+        """The first of `runs` that finished is the baseline."""
+        finished, failed = [run for run in runs if not run.failed], [run for run in runs if run.failed]
+        points = [run.features for run in finished + failed] + candidates
+        known = priors.knowledge(points, len(runs), self.relevance)
+        hypotheses, risks = priors.unaided(known), _usual_risks(points, len(finished))
+        if self.sources:
+            verdicts, trusted = self.sources.judge(points), priors.trust(self.job, self.sources)
+            hypotheses = priors.borrowed(known, verdicts, trusted)
+            say = math.sqrt(trusted.max())
+            risks = say * (trusted**2 / (trusted**2).sum()) @ verdicts.risks + (1 - say) * risks
+        losses = softened(np.array([run.log_seconds - finished[0].log_seconds for run in finished]))
+        errors = _RUN_NOISE + _SLOW_RUN_NOISE * (losses - losses.min())
+        timed = Kernel(known.kernel.with_runs[:, : len(finished)], known.kernel.own)
+        belief = believe(hypotheses + priors.surprises(known, losses), timed, losses, errors)
+        risks = _risks(risks, known.kernel, np.array([run.failed for run in finished + failed]))
+        kept = np.r_[: len(finished), len(runs) : len(points)]
+        return Prediction(
+            Belief(belief.weights, belief.means[..., kept], belief.deviations[:, kept]), risks[kept], len(finished)
+        )
+
+
+def _usual_risks(points: list[Features], finished: int) -> Vector:
+    """A task with less memory than any that has worked may run out of it."""
+    heaps = np.array([point.get(HEAP_A_SLOT, 0) for point in points])
+    return np.asarray(expit(logit(_USUAL_RISK) + _RISK_A_HALVING * (heaps[:finished].min() - heaps).clip(0)))
+
+
+def _risks(expected: Vector, kernel: Kernel, failed: Vector) -> Vector:
+    """Moves the odds of failure near the job's own runs: a Gaussian process classifier, by Laplace's method."""
+    runs, odds = len(failed), logit(expected.clip(0.005, 0.95))
+    covariance = _RISK_SPREAD**2 * kernel.with_runs
+    shift, pull = np.zeros(runs), np.zeros(runs)
+    for _ in range(8):
+        chance = expit(odds[:runs] + shift)
+        curvature = np.maximum(chance * (1 - chance), 0.05)
+        pull = np.linalg.solve(covariance[:runs] + np.diag(1 / curvature), shift + (failed - chance) / curvature)
+        shift = covariance[:runs] @ pull
+    return np.asarray(expit(odds + covariance @ pull))

@@ -1,0 +1,136 @@
+"""The file that `sparktune control` reads."""
+
+import itertools
+import math
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from sparktune.api.base import Scalar, UserModel
+from sparktune.api.documents import read_documents
+from sparktune.errors import UserError
+from sparktune.spark import units
+from sparktune.telemetry.promql import Endpoint
+from sparktune_rl.throughput import Bounds, Decay
+
+Seconds = Annotated[
+    float, BeforeValidator(lambda v: units.time_seconds(v, "s") if isinstance(v, str) else v), Field(gt=0)
+]
+Identifier = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]
+
+
+class Parameter(UserModel):
+    min: int = Field(ge=0)
+    max: int
+    start: int
+    """The value that the server has now."""
+    relief: Literal["up", "down"] = "up"
+    """The direction to try first. The controller learns if it is wrong."""
+    scale: float = Field(1, gt=0, le=10)
+    """How far it moves, against the others."""
+
+    @model_validator(mode="after")
+    def _in_range(self) -> Self:
+        if not self.min <= self.start <= self.max or self.min == self.max:
+            raise ValueError("min must be below max, and start within them")
+        return self
+
+    def position(self, value: int) -> float:
+        """On a scale of doublings, so that a step means as much at 5 workers as at 500."""
+        return math.log((value + 1) / (self.min + 1)) / math.log((self.max + 1) / (self.min + 1))
+
+    def value(self, position: float) -> int:
+        return round((self.min + 1) * math.pow((self.max + 1) / (self.min + 1), position)) - 1
+
+
+class Tier(UserModel):
+    name: Identifier
+    template: Path
+    """The config, with ${name} for each parameter."""
+    config: Path
+    """Where it is written."""
+    reload: list[Scalar] = Field(min_length=1)
+    """A program and its arguments. No shell is involved."""
+    load: str | None = None
+    """PromQL for how loaded this tier is. Tiers move in proportion to it."""
+    parameters: dict[Identifier, Parameter] = Field(min_length=1, max_length=20)
+    order: list[list[Identifier]] = Field(default_factory=list)
+    """Each list's parameters are kept in strictly rising order."""
+
+    @model_validator(mode="after")
+    def _order_can_hold(self) -> Self:
+        for low, high in self.pairs:
+            if unknown := {low, high} - self.parameters.keys():
+                raise ValueError(f"order names {unknown.pop()}, which is not among the parameters")
+            below, above = self.parameters[low], self.parameters[high]
+            if below.start >= above.start or below.min >= above.min:
+                raise ValueError(f"order needs the min and the start of {low} below those of {high}")
+        return self
+
+    @property
+    def pairs(self) -> list[tuple[str, str]]:
+        return [pair for chain in self.order for pair in itertools.pairwise(chain)]
+
+    def in_order(self, values: dict[str, int]) -> dict[str, int]:
+        """The lower of a pair gives way. It always can, as its min is lower too."""
+        values = dict(values)
+        while clash := next(((low, high) for low, high in self.pairs if values[low] >= values[high]), None):
+            values[clash[0]] = values[clash[1]] - 1
+        return values
+
+
+class ServiceLevel(UserModel):
+    soft: Seconds
+    hard: Seconds
+    decay: Decay = "linear"
+
+    @model_validator(mode="after")
+    def _soft_first(self) -> Self:
+        if self.soft > self.hard:
+            raise ValueError("soft is above hard")
+        return self
+
+    def as_bounds(self) -> Bounds:
+        return Bounds(self.soft, self.hard, self.decay)
+
+
+class ControlSpec(UserModel):
+    prometheus: Endpoint
+    histogram: str = Field(pattern=r"^[A-Za-z_:][A-Za-z0-9_:]*$")
+    """Of response times in seconds, without _bucket."""
+    labels: dict[Identifier, Scalar] = Field(default_factory=dict)
+    bounds: ServiceLevel
+    goal: Literal["effectiveThroughput", "meanResponseTime"] = "effectiveThroughput"
+    period: Seconds = 60
+    fewest_requests: int = Field(20, ge=1)
+    state: Path | None = None
+    tiers: list[Tier] = Field(min_length=1, max_length=10)
+
+    @model_validator(mode="after")
+    def _whole(self) -> Self:
+        if not self.prometheus.url:
+            raise ValueError("prometheus.url is required")
+        if len({tier.name for tier in self.tiers}) < len(self.tiers):
+            raise ValueError("two tiers have one name")
+        if len({tier.load is None for tier in self.tiers}) > 1:
+            raise ValueError("give every tier a load, or none")
+        return self
+
+
+def read_spec(path: Path) -> ControlSpec:
+    """Its paths are taken from the file's own folder."""
+    documents = read_documents(path)
+    if len(documents) != 1:
+        raise UserError("InvalidFile", f"expected one YAML map in {path}, and found {len(documents)}")
+    spec, home = ControlSpec.parse(documents[0], root=()), path.absolute().parent
+    spec.state = home / (spec.state or f"{path.stem}.state.json")
+    endpoint = spec.prometheus
+    endpoint.ca_file = endpoint.ca_file and home / endpoint.ca_file
+    endpoint.credentials_folder = endpoint.credentials_folder and home / endpoint.credentials_folder
+    for tier in spec.tiers:
+        tier.template, tier.config = home / tier.template, home / tier.config
+    written = [tier.config.resolve() for tier in spec.tiers] + [spec.state.resolve()]
+    if len(set(written)) < len(written) or set(written) & {path.resolve(), *(t.template.resolve() for t in spec.tiers)}:
+        raise UserError("InvalidSpec", "each tier's config, and the state, must be a file of its own, and no template")
+    return spec

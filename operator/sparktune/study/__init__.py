@@ -1,1 +1,0 @@
-"""One tuning as a pure function: (plan, trials so far) -> what to do next."""

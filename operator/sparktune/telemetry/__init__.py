@@ -1,0 +1,1 @@
+"""Reads event logs, a driver's REST API and log, and Prometheus."""

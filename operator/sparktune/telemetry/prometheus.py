@@ -1,0 +1,100 @@
+"""Node load, from node-exporter's metrics in Prometheus."""
+
+import math
+import re
+import statistics
+import time
+from dataclasses import dataclass
+from datetime import datetime
+
+from sparktune.api.trial import NodeLoad, PodRecord
+from sparktune.telemetry.promql import Endpoint, NoAnswer, PromQL
+
+_LOAD_KEPT_SECONDS = 5
+# cAdvisor misses up to a minute at the end of a pod's life, which would swamp a shorter run's figure.
+_SHORTEST_ATTRIBUTABLE_SECONDS = 300
+
+
+class PrometheusConfig(Endpoint):
+    selector: str = ""
+    node_label: str = "node"
+
+
+@dataclass(frozen=True)
+class CpuShares:
+    node: float
+    neighbours: float | None
+
+
+class Prometheus:
+    def __init__(self, config: PrometheusConfig) -> None:
+        self._query = PromQL(config).query
+        self._selector = config.selector
+        self._node_label = config.node_label
+        self._load: tuple[float, NodeLoad | None] = (-math.inf, None)
+
+    def load(self) -> NodeLoad:
+        """Load averages a core, so that one model fits any cluster."""
+        read_at, load = self._load
+        if not load or time.monotonic() - read_at > _LOAD_KEPT_SECONDS:
+            self._load = time.monotonic(), (load := self._current_load())
+        return load
+
+    def _current_load(self) -> NodeLoad:
+        per_node = [
+            [
+                value
+                for _, value in self._query(
+                    f"max by (instance) ({self._series(f'node_load{minutes}')}) / {self._cores}"
+                )
+            ]
+            for minutes in (1, 5, 15)
+        ]
+        if not all(per_node):
+            raise NoAnswer("NoNodeMetrics", "Prometheus has no node_load1: is node-exporter scraped?")
+        mean, most = ([round(summary(values), 3) for values in per_node] for summary in (statistics.fmean, max))
+        return NodeLoad(mean=mean, max=most)
+
+    def cpu_during(self, namespace: str, pods: list[PodRecord], start: datetime, end: datetime) -> CpuShares:
+        """How busy the nodes under these pods were and, where cAdvisor tells, how much of that was others."""
+        seconds = max(1, round((end - start).total_seconds()))
+        hosts = {host for pod in pods for host in (pod.node, pod.host_ip) if host}
+        by = f"by (instance, {self._node_label})"
+        idle, cores = (
+            sum(value for labels, value in self._query(query, end) if self._hosts_of(labels) & hosts)
+            for query in (
+                f"sum {by} (rate({self._idle}[{seconds}s]))",
+                f"count {by} (rate({self._idle}[{seconds}s]))",
+            )
+        )
+        if not cores:
+            raise NoAnswer("NoNodeMetrics", "Prometheus has no CPU figures for the trial's nodes")
+        busy = min(1.0, max(0.0, 1 - idle / cores))
+        own = (
+            self._own_core_seconds(namespace, pods, seconds, end) if seconds >= _SHORTEST_ATTRIBUTABLE_SECONDS else None
+        )
+        return CpuShares(round(busy, 3), None if own is None else round(max(0.0, busy - own / cores / seconds), 3))
+
+    def _own_core_seconds(self, namespace: str, pods: list[PodRecord], seconds: int, end: datetime) -> float | None:
+        # Kubernetes names hold no quotes or backticks, so only their dots need escaping.
+        names = "|".join(re.escape(pod.name) for pod in pods)
+        series = f'container_cpu_usage_seconds_total{{namespace="{namespace}",pod=~`{names}`,container!~"|POD"}}'
+        samples = self._query(f"sum(max by (pod, container) (max_over_time({series}[{seconds}s])))", end)
+        return samples[0][1] if samples else None
+
+    def _hosts_of(self, labels: dict[str, str]) -> set[str]:
+        return {
+            labels.get(self._node_label, ""),
+            re.sub(r":\d+$", "", labels.get("instance", "")).strip("[]"),
+        }
+
+    def _series(self, name: str, *matchers: str) -> str:
+        return f"{name}{{{','.join(filter(None, [*matchers, self._selector]))}}}"
+
+    @property
+    def _idle(self) -> str:
+        return self._series("node_cpu_seconds_total", 'mode="idle"')
+
+    @property
+    def _cores(self) -> str:
+        return f"count by (instance) (count by (instance, cpu) ({self._idle}))"

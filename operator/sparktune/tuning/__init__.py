@@ -1,0 +1,1 @@
+"""What a SparkTuningJob does next, as a pure function of its plan and its trials so far."""

@@ -1,0 +1,180 @@
+"""How a tuning ends, and the files and figures that say so."""
+
+import json
+import statistics
+from dataclasses import dataclass
+
+import yaml
+
+from sparktune.api.status import Figures, Gain, JobStatus, Phase, Verdict
+from sparktune.api.trial import Role, Trial
+from sparktune.search.plan import Plan
+from sparktune.spark import units
+from sparktune.spark.catalogue import CATALOGUE, MAX_EXECUTORS, PARALLELISM, Settings
+from sparktune.spark.edits import complete, settings_patch
+from sparktune.spark.properties import properties_text
+from sparktune.tuning import budget
+from sparktune.tuning.confirmation import Confirmation, confirmations
+from sparktune.tuning.reasons import changes
+from sparktune.tuning.study import Study, memory_cause
+
+PHASES = {
+    Role.BASELINE: Phase.BASELINE,
+    Role.TRAINING: Phase.TRAINING,
+    Role.STEP: Phase.TUNING,
+    Role.CONFIRMATION: Phase.CONFIRMING,
+}
+
+
+@dataclass(frozen=True)
+class Result:
+    verdict: Verdict | None
+    """None when the tuning failed."""
+    reason: str
+    message: str
+    confirmation: Confirmation | None = None
+
+    @property
+    def settings(self) -> Settings:
+        """What is published."""
+        return self.confirmation.candidate.spec.settings if self.confirmation and self.confirmation.won else {}
+
+
+def failure(reason: str, message: str) -> Result:
+    return Result(None, reason, message)
+
+
+def conclude(study: Study, unproven: str | None = None) -> Result:
+    """`unproven` says why a candidate's confirmation cannot go on."""
+    states = confirmations(study)
+    if winners := [
+        state for state in states if state.won and not study.plan.capacity_violation(state.candidate.spec.settings)
+    ]:
+        return _won(
+            study,
+            max(winners, key=lambda s: s.evidence.gain if s.evidence else -study.objective(s.candidate)),
+        )
+    if unproven:
+        return Result(
+            Verdict.UNCONFIRMED,
+            "Unconfirmed",
+            f"The best settings are not proven: {unproven}. Raise spec.budget to go on.",
+        )
+    latest = max(states, key=lambda state: state.candidate.spec.number, default=None)
+    if not study.baseline:
+        return failure(latest.reason, latest.message) if latest and latest.verdict else _not_rescued(study)
+    if latest and latest.verdict == Verdict.NO_IMPROVEMENT:
+        return Result(latest.verdict, latest.reason, latest.message, latest)
+    if (study.baseline.status.seconds or 0) > study.allowed_seconds and study.best == study.baseline:
+        reason = "LimitsTooTight" if _cannot_grow(study.plan) else "DeadlineMissed"
+        message = f"No run both met the deadline and beat the baseline, within limits of {study.plan.limits}."
+        return Result(Verdict.NO_IMPROVEMENT, reason, message)
+    if (
+        not study.searched
+        and any(budget.searches_left(study).values())
+        and not budget.reserve(study).within(budget.left(study) + budget.expected(study, {}) * -1)
+    ):
+        message = "The budget cannot hold a step and its confirmation. Raise spec.budget to go on."
+        return Result(Verdict.UNCONFIRMED, "BudgetSpent", message)
+    return Result(Verdict.NO_IMPROVEMENT, "NoBetterSettings", "No trial beat the baseline.")
+
+
+def _won(study: Study, state: Confirmation) -> Result:
+    if state.verdict == Verdict.IMPROVED and (evidence := state.evidence):
+        message = (
+            f"The {study.plan.spec.objective.minimize} is {evidence.gain:.1%} lower "
+            f"(95% interval {evidence.low:.1%} to {evidence.high:.1%}, from {evidence.pairs} fresh pairs of runs)."
+        )
+    else:
+        message = f"The baseline runs out of memory. These settings completed {len(state.candidate_runs)} fresh runs."
+    return Result(state.verdict, state.reason, message, state)
+
+
+def _cannot_grow(plan: Plan) -> bool:
+    asked = plan.size({}).total
+    return plan.limits.memory_mib < asked.memory_mib * 1.1
+
+
+def _not_rescued(study: Study) -> Result:
+    cause = next(filter(None, map(memory_cause, study.trials)))
+    tried = f"The baseline runs out of memory ({cause}), and {len(study.searched)} trials found nothing that works"
+    largest = max(study.plan.size(trial.spec.settings).total.memory_mib for trial in study.trials)
+    if _cannot_grow(study.plan) or largest > study.plan.limits.memory_mib * 0.85:
+        return failure("LimitsTooTight", f"{tried} within {study.plan.limits}. Raise spec.limits.memory to go on.")
+    return failure("OutOfMemory", f"{tried}. Raise spec.budget to go on.")
+
+
+def published(plan: Plan, settings: Settings) -> Settings:
+    """A bound that the trials put on an unbounded job is part of what was measured."""
+    bounded = plan.baseline.dynamic and MAX_EXECUTORS not in plan.original.conf and settings
+    return ({MAX_EXECUTORS: plan.baseline.conf[MAX_EXECUTORS]} if bounded else {}) | settings
+
+
+def result_conf(plan: Plan, settings: Settings) -> Settings:
+    if settings:
+        return complete(plan.original, published(plan, settings))
+    # Defaults that Spark works out for itself stay unwritten, so that they keep following the job.
+    return {
+        key: parameter.setting.write(parameter.baseline)
+        for key, parameter in plan.space.parameters.items()
+        if key in plan.original.conf or (key != PARALLELISM and key in CATALOGUE and CATALOGUE[key].default)
+    }
+
+
+def result_files(plan: Plan, settings: Settings) -> dict[str, str]:
+    conf = result_conf(plan, settings)
+    patch = plan.source.result_patch(settings_patch(plan.original, published(plan, settings)))
+    return {
+        "spark-defaults.conf": properties_text(conf),
+        "conf.json": json.dumps(conf, indent=2, sort_keys=True) + "\n",
+        "patch.yaml": yaml.safe_dump(patch),
+    }
+
+
+def summarise(study: Study, result: Result | None) -> JobStatus:
+    """The part of a job's status that follows from its trials."""
+    status = JobStatus(
+        phase=PHASES[study.trials[-1].spec.role] if study.trials else Phase.PENDING,
+        steps=f"{study.made(Role.STEP)}/{study.plan.spec.budget.steps}",
+        trials=len(study.trials),
+        max_launches=budget.max_launches(study),
+        baseline=_figures(study.baseline, [study.baseline]) if study.baseline else None,
+        best=_figures(study.best, [study.best]) if study.best else None,
+        notes=study.plan.notes,
+    )
+    # A running trial's spending changes by the second, and is not worth a write each time.
+    finished = [trial.status for trial in study.trials if trial.status.outcome]
+    status.spent.core_hours = round(sum(run.core_hours for run in finished), 5)
+    gib_hours = sum(run.gib_hours for run in finished)
+    status.spent.cost = round(study.plan.prices.of(status.spent.core_hours, gib_hours), 5)
+    if result:
+        status.phase = Phase.SUCCEEDED if result.verdict else Phase.FAILED
+        status.verdict, status.changes = result.verdict, changes(study, result.settings)
+        if result.confirmation:
+            _add_proof(status, study, result.confirmation)
+    return status
+
+
+def _add_proof(status: JobStatus, study: Study, state: Confirmation) -> None:
+    if evidence := state.evidence:
+        percent, low, high = (round(100 * share, 1) for share in (evidence.gain, evidence.low, evidence.high))
+        status.gain = Gain(percent=percent, low_percent=low, high_percent=high, pairs=evidence.pairs)
+    if state.verdict == Verdict.RESCUED:
+        status.best = _figures(state.candidate, state.candidate_runs)
+    elif state.won and study.baseline:
+        status.baseline = _figures(study.baseline, [baseline for baseline, _ in state.pairs])
+        status.best = _figures(state.candidate, [candidate for _, candidate in state.pairs])
+        status.speedup = f"{status.baseline.seconds / status.best.seconds:.2f}x"
+        status.saving = f"{1 - status.best.cost / status.baseline.cost:.0%}"
+
+
+def _figures(first: Trial, runs: list[Trial]) -> Figures:
+    seconds = statistics.geometric_mean(run.status.seconds or 1 for run in runs)
+    cost = statistics.geometric_mean(run.status.cost or 1e-12 for run in runs)
+    return Figures(
+        trial=first.name,
+        duration=units.duration_text(seconds),
+        seconds=round(seconds, 3),
+        cost=float(f"{cost:.5g}"),
+        settings=first.spec.settings,
+    )

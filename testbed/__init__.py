@@ -1,0 +1,34 @@
+"""Simulated jobs, and real servers on loopback, that the tests and the benchmarks share."""
+
+import os
+import socket
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+SPARKTUNE = Path(sys.executable).with_name("sparktune")
+os.environ["PATH"] = os.pathsep.join([str(ROOT / ".tools/cluster/bin"), os.environ["PATH"]])
+KUBEFLOW = Path(os.environ["KUBEFLOW_DIR"]) if os.environ.get("KUBEFLOW_DIR") else None
+needs_kubeflow_files = pytest.mark.skipif(not KUBEFLOW, reason="KUBEFLOW_DIR is not set")
+
+
+def kubeflow_files(folder):
+    return sorted((KUBEFLOW / folder).glob("*.yaml")) if KUBEFLOW else []
+
+
+def free_port():
+    with socket.socket() as listener:
+        listener.bind(("127.0.0.1", 0))
+        return listener.getsockname()[1]
+
+
+def eventually(probe, what, seconds=120, pause=0.1):
+    """The first true value of `probe`. The limit only ends a hang: no test asserts a speed."""
+    deadline = time.monotonic() + seconds
+    while not (value := probe()):
+        assert time.monotonic() < deadline, f"gave up waiting for {what}"
+        time.sleep(pause)
+    return value

@@ -1,0 +1,84 @@
+"""Drives the real policy code over the runs of a recurring job that is a formula."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from sparktune.api.history import Choice, HistorySpec, ProductionRun
+from sparktune.api.metrics import RunMetrics
+from sparktune.api.policy import PolicySpec
+from sparktune.api.trial import Cause, TrialStatus
+from sparktune.backends.source import Source
+from sparktune.policy import machine
+from sparktune.policy.guardrails import plan_for
+from sparktune.policy.identity import fingerprint
+from sparktune.search.plan import Prices
+from sparktune.spark.application import Application, Json
+from sparktune.spark.capacity import Capacity
+from sparktune.spark.edits import with_settings
+from sparktune.spark.footprint import footprint
+
+
+@dataclass(frozen=True)
+class Ran:
+    seconds: float
+    cause: Cause | None = None
+    work: float | None = None
+    metrics: RunMetrics | None = None
+    executors_started: int | None = None
+
+
+def carefully(brief):
+    """With the starting model alone."""
+    from sparktune.search import safe_search
+    from sparktune.search.experience import ExperienceStore
+
+    return safe_search.propose(brief, ExperienceStore())
+
+
+class Production:
+    def __init__(self, application: Json, propose: machine.Proposer = carefully, **policy) -> None:
+        self.history, self._propose, self._last_plan = HistorySpec(job="nightly"), propose, None
+        self.edit(application, **policy)
+
+    def edit(self, application: Json, **policy) -> None:
+        self.policy = PolicySpec.parse({"selector": {}, "mode": "Tune", "objective": {"minimize": "cost"}} | policy)
+        self.plan = plan_for(self.policy, Source(application), None, Prices(), Capacity())
+        self._edited = True
+
+    def begin(self) -> ProductionRun:
+        history, choice = self.history, Choice()
+        if self._last_plan:
+            # As in the operator, the decision is made from the last run, before anyone has seen an edit.
+            plan = (
+                plan_for(self.policy, self._last_plan.source, None, Prices(), Capacity()) if self._edited else self.plan
+            )
+            machine.follow_policy(history, self.policy, plan)
+            machine.withdraw_if_unsafe(history, self.policy, plan)
+            history.decision = machine.decision_of(
+                history, plan, machine.next_choice(history, self.policy, plan, self._propose)
+            )
+            choice = machine.choice_for(history.decision, machine.policy_key(self.policy), self.plan.original)
+        name, own = f"run-{history.seen}", fingerprint(self.plan.original)
+        fields = {"purpose": choice.purpose, "settings": choice.settings}
+        fields |= {"fingerprint": own.settings, "sizes": own.sizes, "code": own.code}
+        machine.begin(history, run := ProductionRun(name=name, uid=name, number=history.seen, **fields), own)
+        machine.follow_policy(history, self.policy, self.plan)
+        self._last_plan, self._edited = self.plan, False
+        return run
+
+    def end(self, run: ProductionRun, job: Callable[[Application], Ran]) -> ProductionRun:
+        app = with_settings(self.plan.original, run.settings)
+        ran = job(app)
+        status = TrialStatus(run_seconds=ran.seconds, cost=cost_of(app, ran.seconds), metrics=ran.metrics)
+        status.executors_started, status.disturbed = ran.executors_started, ran.executors_started is not None or None
+        run.status = status.model_copy(update={"seconds": None if ran.cause else ran.seconds}).ended(ran.cause)
+        run.work, run.work_kind = ran.work, "Annotation" if ran.work else None
+        machine.end(self.history, self.policy, self.plan, run)
+        return run
+
+    def run(self, job: Callable[[Application], Ran]) -> ProductionRun:
+        return self.end(self.begin(), job)
+
+
+def cost_of(app: Application, seconds: float) -> float:
+    return Prices().a_second(footprint(app).total) * seconds

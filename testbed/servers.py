@@ -1,0 +1,250 @@
+"""A real control plane, a real Prometheus and the real operator, as processes on loopback."""
+
+import json
+import os
+import secrets
+import subprocess
+import threading
+import time
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import httpx
+import yaml
+
+from testbed import KUBEFLOW, ROOT, SPARKTUNE, eventually, free_port
+
+CHART = ROOT / "charts/sparktune"
+KUBEFLOW_CRDS = KUBEFLOW / "crds" if KUBEFLOW else ROOT / "testbed/kubeflow-crds.yaml"
+
+
+class Process:
+    def __init__(self, log, *command, env=None):
+        self.log, self._command, self._env = log, list(map(str, command)), env
+        self.start()
+
+    def start(self):
+        with self.log.open("ab") as file:
+            self._process = subprocess.Popen(self._command, stdout=file, stderr=file, env=self._env)
+        self.pid = self._process.pid
+        return self
+
+    def wait_for(self, url, **options):
+        def answers():
+            assert self._process.poll() is None, self.log.read_text()[-3000:]
+            try:
+                return httpx.get(url, verify=False, **options).is_success
+            except httpx.TransportError:
+                return False
+
+        eventually(answers, url)
+        return self
+
+    def kill(self):
+        self._process.kill()
+        self._process.wait()
+
+
+def serve(respond, tls=None):
+    """Answers every GET with `respond(path)`."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_response(200)
+            self.send_header("Content-Type", "text/plain; version=0.0.4")
+            self.end_headers()
+            self.wfile.write(respond(self.path).encode())
+
+        do_POST = do_GET
+
+        def log_message(self, *_):
+            pass
+
+    server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+    if tls:
+        server.socket = tls.wrap_socket(server.socket, server_side=True)
+    threading.Thread(target=server.serve_forever, daemon=True).start()
+    return server
+
+
+class Kubectl:
+    def __init__(self, kubeconfig=None):
+        self.env = os.environ | ({"KUBECONFIG": str(kubeconfig)} if kubeconfig else {})
+
+    def run(self, *command, given=None, check=True):
+        done = subprocess.run(list(map(str, command)), input=given, env=self.env, capture_output=True, text=True)
+        assert not (check and done.returncode), done.stderr
+        return done
+
+    def __call__(self, *arguments, **options):
+        return self.run("kubectl", *arguments, **options).stdout
+
+    def apply(self, namespace, manifest, *flags, check=True):
+        return self.run("kubectl", "apply", "-n", namespace, "-f", "-", *flags, given=json.dumps(manifest), check=check)
+
+    def get(self, *arguments):
+        return json.loads(self("get", *arguments, "-o", "json"))
+
+
+class ControlPlane:
+    def __init__(self, folder, stack):
+        self.folder, self.key = folder, folder / "accounts.key"
+        self.url, token = f"https://127.0.0.1:{(port := free_port())}", secrets.token_hex(16)
+        self.certificate = folder / "certs" / "apiserver.crt"
+        (folder / "tokens.csv").write_text(f"{token},admin,admin,system:masters\n")
+        subprocess.run(["openssl", "genrsa", "-out", self.key, "2048"], check=True, capture_output=True)
+        etcd, peer = (f"http://127.0.0.1:{free_port()}" for _ in range(2))
+
+        def start(name, **flags):
+            options = [f"--{flag.replace('_', '-')}={value}" for flag, value in flags.items()]
+            process = Process(folder / f"{name}.log", name, *options)
+            stack.callback(process.kill)
+            return process
+
+        start(
+            "etcd",
+            data_dir=folder / "etcd",
+            listen_client_urls=etcd,
+            advertise_client_urls=etcd,
+            listen_peer_urls=peer,
+        ).wait_for(f"{etcd}/health")
+        self._headers = headers = {"Authorization": f"Bearer {token}"}
+        self.api_server = start(
+            "kube-apiserver",
+            bind_address="127.0.0.1",
+            advertise_address="127.0.0.1",
+            endpoint_reconciler_type="none",
+            secure_port=port,
+            etcd_servers=etcd,
+            feature_gates="WatchList=false",  # it needs a newer etcd than conda-forge has
+            cert_dir=self.certificate.parent,
+            token_auth_file=folder / "tokens.csv",
+            authorization_mode="RBAC",
+            disable_admission_plugins="TaintNodesByCondition,ServiceAccount",
+            enable_admission_plugins="OwnerReferencesPermissionEnforcement",
+            service_cluster_ip_range="10.96.0.0/24",
+            service_account_issuer=self.url,
+            service_account_key_file=self.key,
+            service_account_signing_key_file=self.key,
+        ).wait_for(f"{self.url}/readyz", headers=headers)
+        self.kubeconfig = self.kubeconfig_for("admin", token)
+        self.kubectl = Kubectl(self.kubeconfig)
+        self.http = stack.enter_context(httpx.Client(base_url=self.url, headers=headers, verify=False, timeout=60))
+        self._install_crds()
+        start(
+            "kube-controller-manager",
+            kubeconfig=self.kubeconfig,
+            secure_port=0,
+            leader_elect="false",
+            controllers="garbagecollector,resourcequota,namespace,clusterrole-aggregation",
+        )
+
+    def start_api_server(self):
+        self.api_server.start().wait_for(f"{self.url}/readyz", headers=self._headers)
+
+    def kubeconfig_for(self, user, token, url=None):
+        config = {
+            "apiVersion": "v1",
+            "kind": "Config",
+            "current-context": "test",
+            "clusters": [
+                {"name": "test", "cluster": {"server": url or self.url, "certificate-authority": str(self.certificate)}}
+            ],
+            "users": [{"name": user, "user": {"token": token}}],
+            "contexts": [{"name": "test", "context": {"cluster": "test", "user": user}}],
+        }
+        path = self.folder / f"{user}.kubeconfig"
+        path.write_text(yaml.safe_dump(config))
+        return path
+
+    def helm_upgrade(self, *flags):
+        """With the webhook's Service pointing at loopback, where the operator runs."""
+        release = ["sparktune", CHART, "-n", "sparktune", "--create-namespace", "--set", "webhook.enabled=true"]
+        self.kubectl.run("helm", "upgrade", "--install", *release, *flags)
+        outside = {
+            "spec": {"type": "ExternalName", "externalName": "localhost", "ipFamilies": None, "ipFamilyPolicy": None}
+        }
+        self.kubectl("patch", "service", "sparktune-webhook", "-n", "sparktune", "-p", json.dumps(outside))
+        port = [{"op": "add", "path": "/webhooks/0/clientConfig/service/port", "value": self.webhook_port}]
+        self.kubectl(
+            "patch", "mutatingwebhookconfiguration", "sparktune-webhook", "--type=json", "-p", json.dumps(port)
+        )
+
+    def _install_crds(self):
+        self.kubectl("create", "-f", KUBEFLOW_CRDS)
+        self.webhook_port = free_port()
+        self.helm_upgrade()
+        self.kubectl("wait", "--for=condition=Established", "crd", "--all")
+
+
+class Operator:
+    """Runs under a Helm release's own service account, with the config that the release wrote."""
+
+    def __init__(self, plane, release="sparktune", url=None, command=(SPARKTUNE,), **overrides):
+        self._plane, self._release, self._url, self._command = plane, release, url, command
+        self._name = f"{release}-{secrets.token_hex(3)}"
+        self._env = os.environ | {"KUBECONFIG": str(self.new_token())}
+        config = json.loads(plane.kubectl.get("configmap", release, "-n", "sparktune")["data"]["config.json"])
+        self.config = config | {"bindAddress": "127.0.0.1", "healthPort": free_port(), "metricsPort": free_port()}
+        if "webhook" in config:
+            self.config["webhook"]["port"] = plane.webhook_port
+        self._path, self.log = plane.folder / f"{self._name}.json", plane.folder / f"{self._name}.log"
+        self.start(**overrides)
+
+    def new_token(self):
+        self.token = self._plane.kubectl("create", "token", self._release, "-n", "sparktune", "--duration=3h").strip()
+        return self._plane.kubeconfig_for(self._name, self.token, self._url)
+
+    def start(self, **overrides):
+        self.config |= overrides
+        self._path.write_text(json.dumps(self.config))
+        self.process = Process(self.log, *self._command, "operator", "--config", self._path, env=self._env)
+        self.process.wait_for(f"http://127.0.0.1:{self.config['healthPort']}/healthz")
+
+    def kill(self):
+        self.process.kill()
+
+    def metrics(self):
+        return httpx.get(f"http://127.0.0.1:{self.config['metricsPort']}/metrics").text
+
+
+LOADS = {"a": (2, 1, 0.5), "b": (6, 3, 1.5)}
+"""Of two four-core nodes."""
+
+
+def start_prometheus(folder, stack, history=""):
+    """It scrapes two scripted node-exporters. `history` is more to expose, with timestamps of its own."""
+
+    def exported(path):
+        lines = [f"node_load{minutes} {load}" for minutes, load in zip((1, 5, 15), LOADS[path[1:]], strict=True)]
+        lines += [f'node_cpu_seconds_total{{cpu="{cpu}",mode="idle"}} {time.monotonic() / 2}' for cpu in range(4)]
+        return "\n".join(lines) + "\n" + (history if path == "/a" else "")
+
+    exporter = serve(exported)
+    stack.callback(exporter.shutdown)
+    targets = [
+        {"targets": [f"127.0.0.1:{exporter.server_port}"], "labels": {"__metrics_path__": f"/{node}", "instance": node}}
+        for node in LOADS
+    ]
+    url = scraping(folder, stack, targets)
+    query = f"{url}/api/v1/query?query=node_load15"
+    eventually(lambda: len(httpx.get(query).json()["data"]["result"]) == len(LOADS), "the first scrapes")
+    return url
+
+
+def scraping(folder, stack, targets):
+    """The address of a new Prometheus."""
+    config = {
+        "global": {"scrape_interval": "500ms"},
+        "scrape_configs": [{"job_name": "node", "honor_labels": True, "static_configs": targets}],
+    }
+    (folder / "prometheus.yml").write_text(yaml.safe_dump(config))
+    address = f"127.0.0.1:{free_port()}"
+    flags = [
+        f"--config.file={folder}/prometheus.yml",
+        f"--storage.tsdb.path={folder}/data",
+        f"--web.listen-address={address}",
+    ]
+    process = Process(folder / "prometheus.log", "prometheus", *flags)
+    stack.callback(process.kill)
+    process.wait_for(f"http://{address}/-/ready")
+    return f"http://{address}"

@@ -1,0 +1,33 @@
+"""Each package of tests that imports these has a control plane of its own."""
+
+from contextlib import ExitStack
+
+import pytest
+
+from testbed.namespace import Namespace
+from testbed.scripted_spark import ScriptedSpark
+from testbed.servers import ControlPlane
+
+
+@pytest.fixture(scope="package")
+def stack():
+    with ExitStack() as stack:
+        yield stack
+
+
+@pytest.fixture(scope="package")
+def plane(tmp_path_factory, stack):
+    return ControlPlane(tmp_path_factory.mktemp("plane"), stack)
+
+
+@pytest.fixture(scope="package")
+def spark(plane, stack):
+    return ScriptedSpark(plane, stack)
+
+
+@pytest.fixture
+def team(plane, spark):
+    namespace = Namespace(plane, spark)
+    yield namespace
+    namespace.kubectl("delete", "sparktuningjobs,sparktuningpolicies", "--all", "--wait=false")
+    assert not spark.errors

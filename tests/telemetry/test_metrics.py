@@ -1,0 +1,176 @@
+"""Run metrics, from the event log and the REST API of one real Spark application."""
+
+import io
+import json
+import shutil
+import tracemalloc
+from types import SimpleNamespace
+
+import fsspec
+import pytest
+import zstandard
+
+from sparktune.backends import local
+from sparktune.spark.application import Application
+from sparktune.telemetry import driver_api, event_log
+from sparktune.telemetry.event_log_locations import EventLogsConfig
+from sparktune.telemetry.tally import MetricsUnknown
+from testbed import free_port
+from testbed.servers import serve
+
+SCRIPT = """
+import pathlib, time
+from pyspark.sql import SparkSession
+
+spark = SparkSession.builder.getOrCreate()
+keys = spark.range(0, 300_000, 1, 3).selectExpr("if(id % 10 = 0, id, 0) AS key", "md5(string(id)) AS text")
+names = spark.range(0, 1000, 1, 2).withColumnRenamed("id", "key").cache()
+keys.join(names, "key").write.format("noop").mode("overwrite").save()
+pathlib.Path("done").touch()
+while not pathlib.Path("read").exists():
+    time.sleep(0.1)
+spark.stop()
+"""
+CONF = {
+    "spark.sql.adaptive.enabled": "false",
+    "spark.sql.autoBroadcastJoinThreshold": "-1",
+    "spark.sql.shuffle.partitions": "8",
+    "spark.shuffle.spill.numElementsForceSpillThreshold": "100000",
+    "spark.eventLog.enabled": "true",
+    "spark.eventLog.compress": "true",
+    "spark.eventLog.rolling.enabled": "true",
+    "spark.ui.enabled": "true",
+}
+TASKS = 3 + 2 + 8
+
+
+@pytest.fixture(scope="module")
+def ran(tmp_path_factory):
+    folder, port, answers = tmp_path_factory.mktemp("run"), free_port(), []
+    (folder / "job.py").write_text(SCRIPT)
+    (events := folder / "events").mkdir()
+    conf = CONF | {"spark.eventLog.dir": str(events), "spark.ui.port": str(port)}
+
+    def ask(_status):
+        if (folder / "done").exists() and not (folder / "read").exists():
+            answers.append(driver_api.read(f"http://127.0.0.1:{port}"))
+            # The UI hears of a stage's end a moment after the job does.
+            if len(answers) > 4 and answers[-1] == answers[-2]:
+                (folder / "read").touch()
+
+    app = Application({"mainApplicationFile": "job.py", "sparkConf": conf}, local_threads=2)
+    assert local.run(app, folder, folder / "log", False, ask).outcome == "Succeeded"
+    [written] = events.glob("eventlog_v2_*/events_1_*.zstd")
+    with zstandard.open(written) as file:
+        lines = io.BufferedReader(file).readlines()
+    identity = written.parent.name.removeprefix("eventlog_v2_")
+    return SimpleNamespace(
+        file=written, id=identity, lines=lines, rest=answers[-1], logged=event_log.read(str(events), identity)
+    )
+
+
+def test_the_event_log_shows_what_the_job_was_written_to_do(ran):
+    seen = ran.logged
+    assert (seen.stages, seen.tasks, seen.reduces.tasks) == (3, TASKS, 8)
+    assert seen.input_records >= 301_000
+    assert seen.sql and seen.shuffle_joins and seen.caches
+    assert seen.spill_mib > 0 and seen.peak_task_mib > 0 and seen.skew > 1
+    assert seen.shuffle_mib == pytest.approx(seen.reduces.mib, rel=0.01) and seen.shuffle_mib > 0.1
+    assert seen.task_seconds == pytest.approx(2 * seen.active_seconds * (1 - seen.idle_share), abs=0.3)
+
+
+def test_the_rest_api_agrees_with_the_event_log(ran):
+    apart = {"source", "peak_heap_mib"}
+    rest, logged = (seen.model_dump(exclude=apart, exclude_none=True) for seen in (ran.rest, ran.logged))
+    assert rest.pop("reduces") == logged.pop("reduces") and rest.pop("scans", None) == logged.pop("scans", None)
+    assert rest == pytest.approx(logged, rel=0.02, abs=0.02)
+
+
+@pytest.mark.parametrize("name", ["{}", "{}.inprogress", "{}.zstd"])
+def test_a_single_file_reads_as_the_rolling_one(ran, tmp_path, name):
+    plain = b"".join(ran.lines)
+    (tmp_path / name.format(ran.id)).write_bytes(zstandard.compress(plain) if "zstd" in name else plain)
+    assert event_log.read(f"file://{tmp_path}", ran.id) == ran.logged
+
+
+def test_rolled_files_are_read_in_numeric_order_from_any_store(ran):
+    store, size = fsspec.filesystem("memory"), len(ran.lines) // 11 + 1
+    for number in range(12):
+        part = b"".join(ran.lines[number * size : (number + 1) * size])
+        store.pipe(f"/logs/eventlog_v2_{ran.id}/events_{number + 1}_{ran.id}", part)
+    assert event_log.read("memory://logs", ran.id) == ran.logged
+
+
+def test_the_log_of_a_killed_driver_gives_what_it_has(ran, tmp_path):
+    last_task = max(place for place, line in enumerate(ran.lines) if b"SparkListenerTaskEnd" in line[:40])
+    (tmp_path / f"{ran.id}.inprogress").write_bytes(b"".join(ran.lines[: last_task + 1])[:-50])
+    assert event_log.read(str(tmp_path), ran.id).tasks == TASKS - 1
+
+
+def test_a_huge_log_with_a_huge_line_is_read_in_little_memory(ran, tmp_path):
+    task = next(line for line in ran.lines if b"SparkListenerTaskEnd" in line[:40])
+    with zstandard.open(tmp_path / f"{ran.id}.zstd", "wb") as file:
+        file.write(b'{"Event":"org.apache.spark.sql.execution.ui.SparkListenerSQLExecutionStart","plan":"')
+        for _ in range(200):
+            file.write(b"x" * 2**20)
+        file.write(b'"}\n' + b"".join(ran.lines) + task * 3000)
+    tracemalloc.start()
+    tasks = event_log.read(str(tmp_path), ran.id).tasks
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert tasks == TASKS + 3000 and peak < 8 * event_log.LONGEST_LINE_BYTES
+
+
+def test_a_log_that_cannot_be_read_says_why(ran, tmp_path):
+    (tmp_path / "damaged.zstd").write_bytes(b"not zstd")
+    (tmp_path / "empty").touch()
+    (tmp_path / "eventlog_v2_old").mkdir()
+    shutil.copy(ran.file, tmp_path / "eventlog_v2_old/events_1_old.lz4")
+    whys = {"damaged": "ZstdError", "empty": "no task", "old": "to zstd", "absent": "was found", "../x": "id"}
+    for identity, why in whys.items():
+        with pytest.raises(MetricsUnknown, match=why):
+            event_log.read(str(tmp_path), identity)
+
+
+@pytest.mark.parametrize(
+    ("folder", "read"),
+    [
+        ("s3a://logs/spark/", "s3a://logs/spark"),
+        ("s3a://logs/spark/team", "s3a://logs/spark/team"),
+        ("file:/events", "/events"),
+        ("s3a://logs/spark-private", None),
+        ("s3a://logs/spark/../private", None),
+        ("s3a://logs/spark/x::file:///etc", None),
+        ("/events/*", None),
+        ("/etc", None),
+    ],
+)
+def test_only_locations_that_the_chart_lists_are_read(folder, read):
+    app = Application({"sparkConf": {"spark.eventLog.enabled": "true", "spark.eventLog.dir": folder}})
+    found = EventLogsConfig(locations=["s3a://logs/spark", "file:///events/"]).folder_of(app, "team")
+    assert (found and found.url) == read
+
+
+@pytest.mark.parametrize(
+    ("spec", "conf", "url"),
+    [
+        ({}, {}, "http://127.0.0.1:4040"),
+        ({}, {"spark.ui.port": "4050"}, "http://127.0.0.1:4050"),
+        ({}, {"spark.ui.port": "80@elsewhere"}, None),
+        ({}, {"spark.ui.enabled": "false"}, None),
+        ({"hostNetwork": True}, {}, None),
+    ],
+)
+def test_only_the_drivers_own_address_is_asked(spec, conf, url):
+    pod = {"spec": spec, "status": {"phase": "Running", "podIP": "127.0.0.1"}}
+    assert driver_api.address(pod, Application({"sparkConf": conf})) == url
+
+
+@pytest.mark.parametrize(
+    "reply", ["<html>", "[]", "[1]", json.dumps([{"id": "../../x"}]), "[" + " " * 2**24 + "]"], ids=len
+)
+def test_a_driver_that_answers_nonsense_costs_only_its_metrics(reply):
+    server = serve(lambda _path: reply)
+    with pytest.raises(MetricsUnknown):
+        driver_api.read(f"http://127.0.0.1:{server.server_port}")
+    server.shutdown()
