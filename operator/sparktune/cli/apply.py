@@ -16,7 +16,8 @@ from sparktune.api.status import Fingerprint, Verdict
 from sparktune.backends.source import Source
 from sparktune.cli.connection import connected
 from sparktune.cli.tuning import read_job
-from sparktune.controllers.job.resource import Job, baseline, read_trials
+from sparktune.controllers.job import baseline
+from sparktune.controllers.job.resource import Job, read_trials
 from sparktune.controllers.policy.history import StoredHistory
 from sparktune.errors import UserError
 from sparktune.kube.client import APPLICATIONS, CONFIG_MAP, HISTORY, ApiError, Cluster, Kind

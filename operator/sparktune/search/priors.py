@@ -10,7 +10,7 @@ from scipy.spatial.distance import cdist
 from sparktune.search.observations import TaskDescriptor, table
 from sparktune.search.transfer import TransferModel, Verdicts
 from sparktune.spark.effects import Features, effect_of, key_of, prior_mean_of
-from sparktune_rl.belief import Hypothesis, Kernel
+from sparktune_rl.gaussian_process import Hypothesis, Kernel
 from sparktune_rl.replay import Vector
 
 _REACH = 2.0

@@ -11,7 +11,7 @@ from sparktune.search import priors
 from sparktune.search.observations import Observation, TaskDescriptor, softened
 from sparktune.search.transfer import TransferModel
 from sparktune.spark.effects import HEAP_A_SLOT, Features
-from sparktune_rl.belief import Belief, Kernel, believe
+from sparktune_rl.gaussian_process import Kernel, Posterior, fit_posterior
 from sparktune_rl.replay import Mask, Vector
 
 _RUN_NOISE = 0.025
@@ -28,14 +28,14 @@ _RISK_SPREAD = 4.0
 class Prediction:
     """Of the job's finished runs, and then of the candidates."""
 
-    belief: Belief
+    posterior: Posterior
     """In log time over the first run's."""
     risks: Vector
     runs: int
 
     @property
     def expected(self) -> Vector:
-        return self.belief.mean[self.runs :]
+        return self.posterior.mean[self.runs :]
 
     def acquisition(
         self, surcharges: Vector | None = None, most_log_time: float = math.inf, late: Mask | None = None
@@ -44,14 +44,14 @@ class Prediction:
 
         `surcharges` are known parts of the log objective, such as a price. `late` marks the runs that were.
         """
-        belief = self.belief if surcharges is None else self.belief.shifted(surcharges)
-        in_time = self.belief.chance_below(most_log_time)
+        posterior = self.posterior if surcharges is None else self.posterior.shifted(surcharges)
+        in_time = self.posterior.chance_below(most_log_time)
         # Until a run is in time, any that is in time is a gain.
-        standing = belief.means.mean(axis=1)[:, : self.runs] + (0 if late is None else math.log(2) * late)
+        standing = posterior.means.mean(axis=1)[:, : self.runs] + (0 if late is None else math.log(2) * late)
         best = standing.min(axis=1)
         # A late run is worth nothing and cannot be built on, so the chance of being in time counts twice.
-        gain = belief.improvement(best) * in_time**2 * (1 - self.risks)
-        overspend = belief.weights @ (belief.cautious - best[:, None]).clip(0) + _FAILURE_LOSS * self.risks
+        gain = posterior.improvement(best) * in_time**2 * (1 - self.risks)
+        overspend = posterior.weights @ (posterior.cautious - best[:, None]).clip(0) + _FAILURE_LOSS * self.risks
         return np.asarray(gain - _THRIFT * overspend)[self.runs :]
 
 
@@ -76,11 +76,13 @@ class Surrogate:
         losses = softened(np.array([run.log_seconds - finished[0].log_seconds for run in finished]))
         errors = _RUN_NOISE + _SLOW_RUN_NOISE * (losses - losses.min())
         timed = Kernel(known.kernel.with_runs[:, : len(finished)], known.kernel.own)
-        belief = believe(hypotheses + priors.surprises(known, losses), timed, losses, errors)
+        posterior = fit_posterior(hypotheses + priors.surprises(known, losses), timed, losses, errors)
         risks = _risks(risks, known.kernel, np.array([run.failed for run in finished + failed]))
         kept = np.r_[: len(finished), len(runs) : len(points)]
         return Prediction(
-            Belief(belief.weights, belief.means[..., kept], belief.deviations[:, kept]), risks[kept], len(finished)
+            Posterior(posterior.weights, posterior.means[..., kept], posterior.deviations[:, kept]),
+            risks[kept],
+            len(finished),
         )
 
 

@@ -10,7 +10,8 @@ from sparktune.api.job import NOT_SAFE_MESSAGE
 from sparktune.api.status import JobStatus, Phase, Spent
 from sparktune.api.trial import NodeLoad, Trial, TrialSpec
 from sparktune.controllers import learner, metrics
-from sparktune.controllers.job.resource import Job, baseline, output, settled
+from sparktune.controllers.job import baseline, output
+from sparktune.controllers.job.resource import Job, settled
 from sparktune.controllers.job.trials import Trials
 from sparktune.controllers.observer import POLL_SECONDS, Observer
 from sparktune.controllers.resource import now

@@ -14,8 +14,9 @@ from sparktune.backends import injection
 from sparktune.backends.source import Source
 from sparktune.controllers import learner, metrics
 from sparktune.controllers.observer import Observer
+from sparktune.controllers.policy import advice, production_runs
 from sparktune.controllers.policy.history import StoredHistory, history_name
-from sparktune.controllers.policy.resource import Policy, advice, production_runs
+from sparktune.controllers.policy.resource import Policy
 from sparktune.controllers.policy.results import ConfirmedResult
 from sparktune.controllers.services import Services
 from sparktune.errors import UserError

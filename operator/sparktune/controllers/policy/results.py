@@ -9,7 +9,8 @@ from sparktune.api.history import Finding
 from sparktune.api.policy import PolicySpec
 from sparktune.api.status import Verdict
 from sparktune.backends.source import Source
-from sparktune.controllers.job.resource import Job, baseline, read_trials
+from sparktune.controllers.job import baseline
+from sparktune.controllers.job.resource import Job, read_trials
 from sparktune.controllers.services import Services
 from sparktune.errors import UserError
 from sparktune.kube.client import APPLICATIONS, JOB

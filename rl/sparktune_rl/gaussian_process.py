@@ -38,7 +38,7 @@ class Hypothesis:
 
 
 @dataclass(frozen=True)
-class Belief:
+class Posterior:
     weights: Vector
     """[hypothesis]"""
     means: Vector
@@ -55,8 +55,8 @@ class Belief:
     def mean(self) -> Vector:
         return np.asarray(self.weights @ self.means.mean(axis=1))
 
-    def shifted(self, known: Vector) -> "Belief":
-        return Belief(self.weights, self.means + known, self.deviations)
+    def shifted(self, known: Vector) -> "Posterior":
+        return Posterior(self.weights, self.means + known, self.deviations)
 
     def improvement(self, best: Vector) -> Vector:
         """The expected fall below `best`, which is given for each hypothesis."""
@@ -68,7 +68,7 @@ class Belief:
         return np.asarray(self.weights @ ndtr((bound - self.cautious) / self.deviations))
 
 
-def believe(hypotheses: list[Hypothesis], kernel: Kernel, losses: Vector, errors: Vector) -> Belief:
+def fit_posterior(hypotheses: list[Hypothesis], kernel: Kernel, losses: Vector, errors: Vector) -> Posterior:
     """`errors` are the standard errors of `losses`. Their level is learned: only differences have a prior."""
     runs = len(losses)
     evidence, means, deviations = [], [], []
@@ -86,4 +86,4 @@ def believe(hypotheses: list[Hypothesis], kernel: Kernel, losses: Vector, errors
         means.append(hypothesis.means + level + whitened.T @ reach)
         variance = scale * kernel.own + (doubts**2).sum(axis=0) + _LEVEL_VARIANCE - (reach**2).sum(axis=0)
         deviations.append(np.sqrt(np.maximum(variance, 1e-8)))
-    return Belief(softmax(evidence), np.array(means), np.array(deviations))
+    return Posterior(softmax(evidence), np.array(means), np.array(deviations))
