@@ -8,7 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
-from sparktune.spark.application import Application, merge
+from sparktune.spark.application import Application
+from sparktune.spark.documents import merge
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 from testbed.production import Production, Ran, cost_of

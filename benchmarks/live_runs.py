@@ -13,7 +13,9 @@ from sparktune.api.job import JobSpec
 from sparktune.api.trial import Trial, TrialSpec, TrialStatus
 from sparktune.backends import local
 from sparktune.backends.source import Source
-from sparktune.search.plan import Plan, Prices, digest, make_plan
+from sparktune.search.plan import Plan, make_plan
+from sparktune.spark.prices import Prices
+from sparktune.spark.documents import digest
 from sparktune.spark.capacity import Capacity
 from sparktune.tuning import supervision
 from sparktune.tuning.study import Study

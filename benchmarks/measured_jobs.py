@@ -10,7 +10,7 @@ from sklearn.ensemble import GradientBoostingClassifier, GradientBoostingRegress
 
 from sparktune.cli.measured_csv import read_measured
 from sparktune.search.observations import table
-from sparktune.search.plan import Prices
+from sparktune.spark.prices import Prices
 from sparktune.spark.application import Application
 from sparktune.spark.catalogue import CATALOGUE, EXECUTOR_CORES, SIZING
 from sparktune.spark.edits import conf_patch
@@ -68,7 +68,7 @@ class MeasuredJob:
         return ranges
 
     def _cost(self, settings: dict[str, str]) -> float:
-        return Prices().a_second(footprint(Application(self.application(settings))).total) * self.outcome(settings)[0]
+        return Prices().per_second(footprint(Application(self.application(settings))).total) * self.outcome(settings)[0]
 
     def _predict(self, settings: frozenset) -> tuple[float, float]:
         inputs = np.nan_to_num(table([features(dict(settings))], self._names))

@@ -18,7 +18,7 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 import numpy as np
 import psutil
 
-from sparktune.spark.application import merge
+from sparktune.spark.documents import merge
 from testbed import eventually
 from testbed.scheduler import RESOURCES
 from testbed.scripted_spark import APPLICATIONS, Script, ScriptedSpark

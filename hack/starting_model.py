@@ -23,7 +23,8 @@ from sparktune.api.trial import Role, Trial, TrialSpec, TrialStatus
 from sparktune.backends import local
 from sparktune.backends.source import Source
 from sparktune.search.experience import ExperienceStore, runs_of, starting_runs
-from sparktune.search.plan import Prices, make_plan
+from sparktune.spark.prices import Prices
+from sparktune.search.plan import make_plan
 from sparktune.search.sampling import explore
 from sparktune.spark.capacity import Capacity
 from sparktune.tuning import supervision

@@ -11,8 +11,9 @@ from sparktune.backends.source import Source
 from sparktune.policy import machine
 from sparktune.policy.guardrails import plan_for
 from sparktune.policy.identity import fingerprint
-from sparktune.search.plan import Prices
-from sparktune.spark.application import Application, Json
+from sparktune.spark.prices import Prices
+from sparktune.spark.application import Application
+from sparktune.spark.documents import Json
 from sparktune.spark.capacity import Capacity
 from sparktune.spark.edits import with_settings
 from sparktune.spark.footprint import footprint
@@ -81,4 +82,4 @@ class Production:
 
 
 def cost_of(app: Application, seconds: float) -> float:
-    return Prices().a_second(footprint(app).total) * seconds
+    return Prices().per_second(footprint(app).total) * seconds

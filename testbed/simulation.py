@@ -8,7 +8,8 @@ from sparktune.api.job import JobSpec
 from sparktune.api.metrics import RunMetrics
 from sparktune.api.trial import Cause, Trial, TrialSpec, TrialStatus
 from sparktune.backends.source import Source
-from sparktune.search.plan import Plan, Prices, make_plan
+from sparktune.search.plan import Plan, make_plan
+from sparktune.spark.prices import Prices
 from sparktune.search.sampling import explore
 from sparktune.spark.capacity import Capacity
 from sparktune.tuning import supervision

@@ -5,7 +5,8 @@ import pytest
 from sparktune.api.trial import Cause, PodRecord, TrialStatus
 from sparktune.backends import pods
 from sparktune.backends.run_status import Snapshot, observe, observe_production, stop_ending
-from sparktune.spark.application import Application, merge
+from sparktune.spark.application import Application
+from sparktune.spark.documents import merge
 from testbed.simulation import APPLICATION
 
 TWO_EXECUTORS = merge(APPLICATION, {"executor": {"instances": 2}})

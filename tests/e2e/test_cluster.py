@@ -8,7 +8,7 @@ from contextlib import contextmanager
 import pytest
 import yaml
 
-from sparktune.spark.application import dig, merge
+from sparktune.spark.documents import dig, merge
 from testbed import ROOT, SPARKTUNE, eventually
 from testbed.servers import Kubectl
 

@@ -13,7 +13,8 @@ from sparktune.errors import UserError
 from sparktune.safety.protections import PROTECTIONS
 from sparktune.search.experience import ExperienceStore
 from sparktune.search.strategies import propose
-from sparktune.spark.application import Application, merge
+from sparktune.spark.application import Application
+from sparktune.spark.documents import merge
 from sparktune.spark.edits import with_settings
 from sparktune.spark.footprint import heap_mib, off_heap_mib, overhead_mib, pyspark_mib
 from sparktune.tuning.study import Study

@@ -10,7 +10,7 @@ from urllib.parse import quote, quote_plus
 import pytest
 
 from sparktune.safety.redaction import Redactor, mask_manifest, mask_text
-from sparktune.spark.application import merge
+from sparktune.spark.documents import merge
 from testbed.simulation import APPLICATION, plan_for
 
 

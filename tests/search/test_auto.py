@@ -11,7 +11,7 @@ from sparktune.api.status import Verdict
 from sparktune.api.trial import Cause
 from sparktune.search.experience import ExperienceStore, starting_runs
 from sparktune.search.strategies import propose
-from sparktune.spark.application import merge
+from sparktune.spark.documents import merge
 from sparktune.tuning.result import summarise
 from sparktune.tuning.study import Study
 from testbed.simulation import APPLICATION, Run, plan_for, simulate

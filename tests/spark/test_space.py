@@ -6,7 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sparktune.errors import UserError
-from sparktune.spark.application import Application, merge
+from sparktune.spark.application import Application
+from sparktune.spark.documents import merge
 from sparktune.spark.capacity import Capacity
 from sparktune.spark.footprint import footprint
 from sparktune.spark.parameters import build_space, without_inert

@@ -10,7 +10,7 @@ from sparktune.api.trial import Cause, Outcome, Role, TrialSpec
 from sparktune.search.experience import ExperienceStore, runs_of
 from sparktune.search.sampling import Suggestion, explore
 from sparktune.search.strategies import propose
-from sparktune.spark.application import merge
+from sparktune.spark.documents import merge
 from sparktune.spark.capacity import Capacity
 from sparktune.tuning import budget
 from sparktune.tuning.result import summarise

@@ -1,5 +1,7 @@
 """What all resources share."""
 
+import re
+from sparktune.spark.documents import digest
 import difflib
 from typing import Annotated, Any, Self
 
@@ -89,3 +91,10 @@ Duration = Annotated[
 ]
 Scalar = Annotated[str, BeforeValidator(lambda v: str(v).lower() if isinstance(v, int | float) else v)]
 """Text that YAML may have read as a number or a boolean."""
+
+
+def name_stem(job_name: str, job_uid: str) -> str:
+    """Returns the start of the names of a job's objects. It is a DNS label with room for Spark's suffixes."""
+    readable = re.sub(r"[^a-z0-9]+", "-", job_name)
+    readable = readable if readable[0].isalpha() else f"j{readable}"
+    return f"{readable[:32].rstrip('-')}-{digest(job_uid, 6)}"

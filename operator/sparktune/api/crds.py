@@ -16,8 +16,9 @@ Json = dict[str, Any]
 _MESSAGE = {"Message": '.status.conditions[?(@.type=="Ready")].message'}
 
 
-def definitions() -> list[Json]:
-    return [_job(), _trial(), _model(), _policy(), _history()]
+def definitions(application_kinds: list[tuple[str, str]]) -> list[Json]:
+    """`application_kinds` are the groups and kinds that an `applicationRef` may name."""
+    return [_job(application_kinds), _trial(), _model(), _policy(), _history()]
 
 
 def _with_parameters(model: type[Model]) -> Json:
@@ -34,7 +35,7 @@ def _with_parameters(model: type[Model]) -> Json:
     return spec
 
 
-def _job() -> Json:
+def _job(application_kinds: list[tuple[str, str]]) -> Json:
     started = "has(oldSelf.status) && has(oldSelf.status.trials) && oldSelf.status.trials > 0"
     frozen = [
         (
@@ -53,6 +54,9 @@ def _job() -> Json:
         "Verdict": ".status.verdict",
     }
     parts = {"spec": _with_parameters(JobSpec), "status": _schema(JobStatus)}
+    reference = parts["spec"]["properties"]["workload"]["properties"]["applicationRef"]["properties"]
+    for name, values in zip(("apiGroup", "kind"), zip(*application_kinds, strict=True), strict=True):
+        reference[name]["enum"] = list(dict.fromkeys(values))
     return _definition(
         "SparkTuningJob", "stj", "One tuning of one Spark job.", parts, columns, _MESSAGE, rules(*frozen)
     )

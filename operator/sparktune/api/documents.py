@@ -13,7 +13,7 @@ from sparktune.api.base import API_VERSION
 from sparktune.api.job import ApplicationRef, JobSpec
 from sparktune.errors import UserError
 from sparktune.spark import application
-from sparktune.spark.application import Json, dig
+from sparktune.spark.documents import Json, dig
 
 JOB_KIND = "SparkTuningJob"
 LARGEST_FILE_BYTES = 2 * 2**20

@@ -27,9 +27,9 @@ class HiBench(UserModel):
 
 
 class ApplicationRef(UserModel):
-    api_group: Literal["sparkoperator.k8s.io"] = "sparkoperator.k8s.io"
-    """Only the Kubeflow operator's group is supported."""
-    kind: Literal["SparkApplication", "ScheduledSparkApplication"] = "SparkApplication"
+    api_group: str = "sparkoperator.k8s.io"
+    """The API group of the object."""
+    kind: str = "SparkApplication"
     """The kind of the object."""
     name: Name
     """Its name, in this job's namespace."""

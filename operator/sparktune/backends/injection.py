@@ -8,11 +8,13 @@ from pydantic import Field
 
 from sparktune.api.base import GROUP, Model
 from sparktune.api.history import Choice, Purpose
-from sparktune.backends.source import Source
+from sparktune.backends.base import Backend
+from sparktune.backends.registry import source_of
 from sparktune.errors import UserError
-from sparktune.spark.application import Application, Json, dig, merge
+from sparktune.spark.application import Application
+from sparktune.spark.documents import Json, dig, merge
 from sparktune.spark.catalogue import PARALLELISM
-from sparktune.spark.edits import complete, settings_patch
+from sparktune.spark.edits import complete
 
 CHANGES_ANNOTATION = f"{GROUP}/changes"
 RECORD_ANNOTATION = f"{GROUP}/injected"
@@ -32,9 +34,9 @@ class _Record(Model):
     """A merge patch. It holds only the user's values of what was tuned."""
 
 
-def admission_patch(run: Json, own: Application, choice: Choice, policy: str) -> list[Json]:
+def admission_patch(run: Json, source: Backend, choice: Choice, policy: str) -> list[Json]:
     """A JSON patch. It replaces whole sections, so it holds whether or not they have been defaulted yet."""
-    patch = settings_patch(own, choice.settings)
+    own, patch = source.application, source.settings_patch(choice.settings)
     reasons = dict.fromkeys(choice.settings, "") | choice.reasons
     lines = [f"SparkTuningPolicy {policy} gave this run {_HEADINGS[choice.purpose]}."] + [
         f"{key}: {_own_value(own, key)} -> {value}. {reasons.get(key, 'It moves with the sizes.')}".strip()
@@ -47,14 +49,14 @@ def admission_patch(run: Json, own: Application, choice: Choice, policy: str) ->
     return [{"op": "add", "path": path, "value": value} for path, value in values.items()]
 
 
-def as_submitted(run: Json) -> tuple[Source, Choice]:
+def as_submitted(run: Json) -> tuple[Backend, Choice]:
     """The user's own application, and what was injected into it. It is their own once they edit what was injected."""
-    source = Source.of({"kind": "SparkApplication", **run})
+    source = source_of(run)
     if text := dig(run, "metadata", "annotations", RECORD_ANNOTATION):
         with suppress(ValueError, UserError):
             record = _Record.model_validate_json(text)
-            own = Source.of({"kind": "SparkApplication", **run, "spec": merge(source.spec, record.undo)})
-            if record.settings.items() <= Application(source.spec).conf.items():
+            own = source_of(run | {"spec": merge(source.spec, record.undo)})
+            if record.settings.items() <= source.application.conf.items():
                 return own, Choice(purpose=record.purpose, settings=record.settings)
     return source, Choice()
 

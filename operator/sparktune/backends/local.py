@@ -18,7 +18,8 @@ import psutil
 
 from sparktune.api.trial import Cause, NodeLoad, TrialStatus
 from sparktune.errors import UserError
-from sparktune.spark.application import Application, dig
+from sparktune.spark.application import Application
+from sparktune.spark.documents import dig
 from sparktune.spark.footprint import footprint
 from sparktune.spark.properties import properties_text
 from sparktune.telemetry import event_log, logs

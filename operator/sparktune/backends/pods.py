@@ -4,7 +4,7 @@ import re
 from datetime import datetime
 
 from sparktune.api.trial import PodRecord
-from sparktune.spark.application import Json, dig
+from sparktune.spark.documents import Json, dig
 
 _HEAP_FULL_EXIT_CODE = 52
 _IMAGE_TROUBLE = ("ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull")

@@ -1,4 +1,4 @@
-"""Reads a run's outcome from its SparkApplication, its pods and its driver's log. No I/O of its own."""
+"""Works out how a run stands from its launcher's word, its pods and its driver's log. It does no I/O."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -6,8 +6,9 @@ from datetime import datetime
 
 from sparktune.api.trial import Cause, PodRecord, TrialStatus
 from sparktune.backends import pods
-from sparktune.backends.trial_manifest import DYNAMIC_WAIT_SECONDS
-from sparktune.spark.application import Application, Json, dig
+from sparktune.backends.base import DYNAMIC_WAIT_SECONDS, RunState
+from sparktune.spark.application import Application
+from sparktune.spark.documents import Json, dig
 from sparktune.spark.footprint import Resources, footprint
 from sparktune.telemetry import logs
 from sparktune.workloads.builtin import read_report
@@ -15,14 +16,13 @@ from sparktune.workloads.builtin import read_report
 Ending = tuple[Cause | None, str | None]
 
 _MOST_RECORDS = 1500
-_FINAL = ("COMPLETED", "FAILED")
-_QUEUED = ("SUSPENDED", "SUSPENDING", "RESUMING")
 _MEMORY_ENDINGS = {"HeapFull": Cause.EXECUTOR_HEAP, "OOMKilled": Cause.EXECUTOR_OOM_KILLED}
 
 
 @dataclass(frozen=True)
 class Snapshot:
-    application: Json | None
+    state: RunState | None
+    """It is None once the run has been deleted."""
     driver: PodRecord | None
     executors: list[PodRecord]
     driver_log: Callable[[], str]
@@ -40,70 +40,66 @@ def observe(
 ) -> TrialStatus:
     """The trial's status after one more look. It has an outcome once nothing is left to wait for."""
     status = _progress(before, seen, app, now)
-    state = dig(seen.application, "status", "applicationState", "state")
+    state = seen.state
     ending: Ending | None
-    if seen.application is None:
-        ending = Cause.DELETED, "Its SparkApplication was deleted."
+    if state is None:
+        ending = Cause.DELETED, "Its run was deleted."
     elif before.submission_id and (
-        status.submission_id != before.submission_id or (state in _QUEUED and status.driver)
+        status.submission_id != before.submission_id or (state.phase == "Queued" and status.driver)
     ):
-        ending = Cause.DRIVER_PREEMPTED, "Its SparkApplication was suspended or restarted by someone else."
+        ending = Cause.DRIVER_PREEMPTED, "Its run was suspended or restarted by someone else."
     elif status.driver and status.driver.ending == "PastDeadline":
         ending = Cause.BUDGET_SPENT, "Kubernetes stopped it, to keep within the budget."
-    elif state in _FINAL:
-        ending = _final(status, seen, app, own_timer)
+    elif state.ended:
+        ending = _final(status, state, seen, app, own_timer)
     else:
-        ending = None if state in _QUEUED else _stuck(status, seen, app, now, pending_seconds)
+        ending = None if state.phase == "Queued" else _stuck(status, seen, app, now, pending_seconds)
     return status.ended(*ending) if ending else status
 
 
 def observe_production(before: TrialStatus, seen: Snapshot, app: Application, now: datetime) -> TrialStatus:
     """The same for a run that is not ours to stop: whatever befalls it, it is followed to its end."""
     status = _progress(before, seen, app, now)
-    if seen.application is None:
+    if (state := seen.state) is None:
         return status.ended(*_never_started(status) or (Cause.DELETED, None))
-    state = dig(seen.application, "status", "applicationState", "state")
-    restarts = max(0, (dig(seen.application, "status", "executionAttempts") or 0) - 1)
-    if status.driver and (state in _QUEUED or status.driver.ending == "Preempted"):
+    if status.driver and (state.phase == "Queued" or status.driver.ending == "Preempted"):
         status.disturbed = True
-    # Suspending a run and resuming it are two edits of its spec. Any other restart is a retry after a failure.
-    suspensions = ((dig(seen.application, "metadata", "generation") or 1) - 1) // 2
-    if restarts > suspensions and not status.disturbed and dig(app.spec, "restartPolicy", "type") == "OnFailure":
+    if state.retried and not status.disturbed:
         killed = Cause.DRIVER_OOM_KILLED if before.driver and before.driver.ending == "OOMKilled" else None
         return status.ended(killed or status.memory_loss or Cause.JOB_ERROR)
-    if before.submission_id not in (None, status.submission_id) and not (restarts or status.disturbed):
+    if before.submission_id not in (None, status.submission_id) and not (state.restarted or status.disturbed):
         return status.ended(Cause.DRIVER_PREEMPTED, "An edit of its spec started it again.")
-    if state not in _FINAL:
+    if not state.ended:
         return status
-    cause, message = _final(status, seen, app, own_timer=False)
-    if state == "FAILED" or cause == Cause.DISK_FULL:
+    cause, message = _final(status, state, seen, app, own_timer=False)
+    if state.phase == "Failed" or cause == Cause.DISK_FULL:
         return status.ended(Cause.JOB_ERROR if cause == Cause.UNKNOWN else cause, message)
     if not (status.driver and status.driver.started_at and status.driver.ended_at):
         return status.ended(cause, message)
     # It did its work. Only its time says little about its settings.
-    status.disturbed = bool(cause or restarts or status.disturbed) or None
+    status.disturbed = bool(cause or state.restarted or status.disturbed) or None
     status.executors_started = _started(status) if cause == Cause.FEWER_EXECUTORS else None
     return status.ended(None)
 
 
-def _final(status: TrialStatus, seen: Snapshot, app: Application, own_timer: bool) -> Ending:
-    log, state = seen.driver_log() if status.driver else "", dig(seen.application, "status", "applicationState")
+def _final(status: TrialStatus, state: RunState, seen: Snapshot, app: Application, own_timer: bool) -> Ending:
+    log = seen.driver_log() if status.driver else ""
     # An evicted executor may be killed too, and Spark then suggests memory as the cause.
     evicted = _lost_executor_to_eviction(status) or _disk_full(status)
     if (loss := logs.memory_cause(log, failed=False)) and not evicted:
         status.memory_loss = status.memory_loss or loss[0]
     if found := _disk_full(status) or logs.disk_full(log):
         return found
-    if state["state"] == "COMPLETED":
+    if state.phase == "Completed":
         return _completed(status, app, log, own_timer)
-    return _failed(status, state.get("errorMessage") or "", log)
+    return _failed(status, state, log)
 
 
 def _progress(before: TrialStatus, seen: Snapshot, app: Application, now: datetime) -> TrialStatus:
     status = before.model_copy()
-    status.submission_id = dig(seen.application, "status", "submissionID") or before.submission_id
+    status.submission_id = (seen.state and seen.state.submission_id) or before.submission_id
     status.driver = pods.updated(before.driver, seen.driver) if seen.driver else before.driver
-    known = {pod.name: pod for pod in _still_telling(before.executors or [], seen, now)}
+    known = {pod.name: pod for pod in _carried_over(before.executors or [], seen, now)}
     for pod in seen.executors:
         known[pod.name] = pods.updated(known.get(pod.name), pod)
     executors = sorted(known.values(), key=lambda pod: (pod.created_at, len(pod.name), pod.name))
@@ -132,7 +128,7 @@ def _progress(before: TrialStatus, seen: Snapshot, app: Application, now: dateti
     return status
 
 
-def _still_telling(earlier: list[PodRecord], seen: Snapshot, now: datetime) -> Iterator[PodRecord]:
+def _carried_over(earlier: list[PodRecord], seen: Snapshot, now: datetime) -> Iterator[PodRecord]:
     """Earlier records, with those closed whose pods went while the operator was down."""
     present = {pod.name for pod in seen.executors}
     for pod in earlier:
@@ -148,10 +144,7 @@ def stop_ending(status: TrialStatus, app: Application, stop: tuple[Cause, str]) 
     """A run that is slow for want of its executors says nothing about its settings."""
     started = _started(status)
     if stop[0] == Cause.CUT_OFF and started < app.initial_executors:
-        return (
-            Cause.FEWER_EXECUTORS,
-            f"Only {started} of {app.initial_executors} executors had come when it was stopped.",
-        )
+        return Cause.FEWER_EXECUTORS, f"Only {started} of {app.initial_executors} executors had come when it was stopped."
     return stop
 
 
@@ -166,10 +159,7 @@ def _completed(status: TrialStatus, app: Application, log: str, own_timer: bool)
         return Cause.UNKNOWN, "How long its executors waited is not known, since the operator was down."
     started = _started(status)
     if started < app.initial_executors and (left_out := next((p for p in executors if not p.started_at), None)):
-        return (
-            Cause.FEWER_EXECUTORS,
-            f"It ran on {started} of {app.initial_executors} executors. {left_out.message or ''}",
-        )
+        return Cause.FEWER_EXECUTORS, f"It ran on {started} of {app.initial_executors} executors. {left_out.message or ''}"
     if not app.dynamic and (refused := logs.set_up_cause(log)) and refused[0] == Cause.OVER_QUOTA:
         return Cause.FEWER_EXECUTORS, f"Some executors were refused: {refused[1]}"
     if not own_timer:
@@ -181,13 +171,13 @@ def _completed(status: TrialStatus, app: Application, log: str, own_timer: bool)
     return None, None
 
 
-def _failed(status: TrialStatus, error: str, log: str) -> Ending:
-    driver, executors = status.driver, status.executors or []
-    if "spark-submit" in error or (driver is None and "driver" not in error):
+def _failed(status: TrialStatus, state: RunState, log: str) -> Ending:
+    driver, executors, error = status.driver, status.executors or [], state.message
+    if state.failure == "Submission" or not (driver or state.failure):
         return logs.set_up_cause(error) or (Cause.SUBMISSION_FAILED, logs.error_line(error))
-    if "OOMKilled" in error or (driver and driver.ending == "OOMKilled"):
+    if state.failure == "OOMKilled" or (driver and driver.ending == "OOMKilled"):
         return Cause.DRIVER_OOM_KILLED, "The driver outgrew its pod's memory."
-    if (driver and driver.ending == "Preempted") or "pod not found" in error or "ExitCode: 143" in error:
+    if (driver and driver.ending == "Preempted") or state.failure == "Evicted":
         return Cause.DRIVER_PREEMPTED, "The driver was evicted, or its node was lost."
     if _lost_executor_to_eviction(status) and not status.memory_loss:
         return Cause.EXECUTOR_PREEMPTED, "Executors were evicted, and the job gave up."
@@ -198,7 +188,7 @@ def _failed(status: TrialStatus, error: str, log: str) -> Ending:
     # Once executors run, the API's refusals are noise: a scale-up over quota, or a denied clean-up.
     if (found := logs.set_up_cause(log)) and (found[0] == Cause.INVALID_SETTING or not _started(status)):
         return found
-    if "ExitCode: 137" in error:
+    if state.failure == "Killed":
         return Cause.UNKNOWN, "The driver was killed, and not for its memory."
     if logs.worker_crashed(log) and not any(pod.ending for pod in executors):
         return Cause.UNKNOWN, "Python workers crashed, and their pods were gone before the cause was seen."
@@ -214,11 +204,9 @@ def _stuck(status: TrialStatus, seen: Snapshot, app: Application, now: datetime,
     driver = status.driver
     if driver is None:
         # A queue that has just let it go sets a state, and the submission follows.
-        if dig(seen.application, "status", "applicationState", "state") or not overdue(status.launched_at):
+        if not seen.state or seen.state.phase != "New" or not overdue(status.launched_at):
             return None
-        return Cause.NOT_PICKED_UP, (
-            "No Spark operator picked it up. Check that Kubeflow's spark.jobNamespaces includes this namespace."
-        )
+        return Cause.NOT_PICKED_UP, f"No Spark operator picked it up. {seen.state.message}"
     if not driver.started_at:
         return _not_started(driver, Cause.DRIVER_UNSCHEDULABLE, seen) if overdue(driver.created_at) else None
     if driver.ended_at:
@@ -263,11 +251,7 @@ def _disk_full(status: TrialStatus) -> Ending | None:
 
 def _not_started(pod: PodRecord, unschedulable: Cause, seen: Snapshot | None) -> Ending:
     if pod.waiting:
-        causes = {
-            "Unschedulable": unschedulable,
-            "Image": Cause.IMAGE_MISSING,
-            "Volume": Cause.VOLUME_MISSING,
-        }
+        causes = {"Unschedulable": unschedulable, "Image": Cause.IMAGE_MISSING, "Volume": Cause.VOLUME_MISSING}
         return causes[pod.waiting], pod.message
     # Every healthy driver briefly fails to mount the ConfigMaps that Spark makes after it.
     mounts = [w for w in (seen.driver_warnings() if seen else []) if "volume" in w.lower() and "-conf-map" not in w]

@@ -5,6 +5,8 @@ from typing import Any
 
 from sparktune.spark import units
 
+METADATA_IN_CONF = re.compile(r"spark\.kubernetes\.(?:driver|executor)\..*?\b(?:label|annotation)\.(.+)")
+_METADATA_FIELD = re.compile(r"(service|ingress)?(labels|annotations)", re.I)
 _DOMAINS = (
     # Deploy tools, which prune what bears their label and is not in their manifests.
     "argoproj.io fluxcd.io helm.sh kapp.k14s.io kubectl.kubernetes.io applyset.kubernetes.io config.k8s.io "
@@ -47,3 +49,15 @@ def untracked(metadata: dict[str, Any] | None) -> dict[str, str]:
     """Labels or annotations for a copy that nothing may take for the original. One with no value is dropped."""
     given = (metadata or {}).items()
     return {str(key): units.conf_text(value) for key, value in given if value is not None and not is_tracking(str(key))}
+
+
+def without_tracking(value: Any) -> Any:
+    """Cleans a whole spec, where labels can be set on pods, their templates, services, ingresses and volume claims."""
+    if isinstance(value, list):
+        return list(map(without_tracking, value))
+    if not isinstance(value, dict):
+        return value
+    return {
+        name: untracked(item) if isinstance(item, dict) and _METADATA_FIELD.fullmatch(name) else without_tracking(item)
+        for name, item in value.items()
+    }

@@ -20,13 +20,16 @@ from sparktune.controllers.job import baseline
 from sparktune.controllers.job.resource import Job, read_trials
 from sparktune.controllers.policy.history import StoredHistory
 from sparktune.errors import UserError
-from sparktune.kube.client import APPLICATIONS, CONFIG_MAP, HISTORY, ApiError, Cluster, Kind
+from sparktune.kube.client import APPLICATIONS, CONFIG_MAP, ApiError, Cluster, Kind
+from sparktune.controllers.kinds import HISTORY
 from sparktune.policy.guardrails import broken_by
 from sparktune.policy.identity import SCHEDULE, fingerprint
 from sparktune.policy.migrations import migrate
 from sparktune.safety.redaction import Redactor, mask_manifest
-from sparktune.search.plan import Prices, make_plan
-from sparktune.spark.application import Application, Json, merge
+from sparktune.spark.prices import Prices
+from sparktune.search.plan import make_plan
+from sparktune.spark.application import Application
+from sparktune.spark.documents import Json, merge
 from sparktune.spark.capacity import Capacity
 from sparktune.spark.catalogue import MAX_EXECUTORS, Settings
 from sparktune.spark.edits import settings_patch

@@ -13,20 +13,9 @@ import urllib3
 
 from sparktune.cli import rollout
 from sparktune.cli.connection import connected
-from sparktune.kube.client import (
-    APPLICATION,
-    CONFIG_MAP,
-    HISTORY,
-    JOB,
-    MODEL,
-    POD,
-    POLICY,
-    TRIAL,
-    ApiError,
-    Cluster,
-    Kind,
-)
-from sparktune.spark.application import Json, dig
+from sparktune.kube.client import APPLICATION, CONFIG_MAP, POD, ApiError, Cluster, Kind
+from sparktune.controllers.kinds import HISTORY, JOB, MODEL, POLICY, TRIAL
+from sparktune.spark.documents import Json, dig
 from sparktune.workloads.builtin import SparkImage
 
 T = TypeVar("T")

@@ -12,7 +12,8 @@ from sparktune.api.documents import JOB_KIND, find_application, name_of
 from sparktune.api.job import NOT_SAFE_MESSAGE, Budget
 from sparktune.backends.source import Source, check_tunable
 from sparktune.cli.selection import default_name, select
-from sparktune.spark.application import KINDS, Application, Json, dig
+from sparktune.spark.application import KINDS, Application
+from sparktune.spark.documents import Json, dig
 from sparktune.spark.catalogue import MAX_EXECUTORS
 from sparktune.spark.footprint import footprint
 from sparktune.spark.units import cpu_text

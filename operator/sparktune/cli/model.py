@@ -17,10 +17,10 @@ from sparktune.cli.measured_csv import read_measured
 from sparktune.controllers import models
 from sparktune.errors import UserError
 from sparktune.files import write_new
-from sparktune.kube.client import MODEL
+from sparktune.controllers.kinds import MODEL
 from sparktune.search.experience import ExperienceStore
 from sparktune.search.measured import experience_of
-from sparktune.spark.application import Json
+from sparktune.spark.documents import Json
 
 
 @dataclass(frozen=True)

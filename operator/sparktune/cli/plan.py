@@ -19,8 +19,11 @@ from sparktune.cli.init import job_for
 from sparktune.cli.selection import default_name, select
 from sparktune.errors import UserError
 from sparktune.safety.redaction import mask_manifest
-from sparktune.search.plan import Plan, Prices, make_plan, name_stem
-from sparktune.spark.application import KINDS, Json
+from sparktune.search.plan import Plan, make_plan
+from sparktune.spark.prices import Prices
+from sparktune.api.base import name_stem
+from sparktune.spark.application import KINDS
+from sparktune.spark.documents import Json
 from sparktune.spark.capacity import Capacity
 from sparktune.spark.catalogue import CATALOGUE, Settings
 from sparktune.spark.footprint import Resources

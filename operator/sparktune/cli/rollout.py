@@ -3,7 +3,7 @@
 from datetime import datetime, timedelta
 
 from sparktune.controllers.resource import now
-from sparktune.spark.application import Json, dig
+from sparktune.spark.documents import Json, dig
 
 _STARTING_FOR = timedelta(minutes=5)
 _STARTING_REASONS = (None, "ContainerCreating", "PodInitializing")

@@ -7,10 +7,10 @@ from pathlib import Path
 
 from sparktune.api.base import API_VERSION
 from sparktune.api.documents import JOB_KIND, read_manifests
-from sparktune.cli import airflow
+from sparktune.backends.kubeflow import airflow
 from sparktune.errors import UserError
 from sparktune.spark import application
-from sparktune.spark.application import Json, dig
+from sparktune.spark.documents import Json, dig
 
 _OWN_KINDS = {f"SparkTuning{name}" for name in ("Job", "Trial", "Model", "Policy", "History")}
 

@@ -26,14 +26,18 @@ from sparktune.cli.selection import select
 from sparktune.errors import UserError
 from sparktune.search.deepcat import final_weights
 from sparktune.search.experience import runs_of
-from sparktune.search.plan import Plan, Prices, digest, make_plan, name_stem
+from sparktune.search.plan import Plan, make_plan
+from sparktune.spark.prices import Prices
+from sparktune.spark.documents import digest
+from sparktune.api.base import name_stem
 from sparktune.search.strategies import propose
 from sparktune.spark import units
-from sparktune.spark.application import Json
+from sparktune.spark.documents import Json
 from sparktune.spark.capacity import Capacity
 from sparktune.tuning import supervision
 from sparktune.tuning.decide import next_action
-from sparktune.tuning.result import Result, result_conf, result_files, summarise
+from sparktune.tuning.result import Result, result_conf, summarise
+from sparktune.backends.results import result_files
 from sparktune.tuning.study import Study
 from sparktune.workloads import builtin
 

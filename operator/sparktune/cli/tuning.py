@@ -2,7 +2,8 @@
 
 from sparktune.controllers.job.resource import Job
 from sparktune.errors import UserError
-from sparktune.kube.client import JOB, Cluster
+from sparktune.controllers.kinds import JOB
+from sparktune.kube.client import Cluster
 
 
 def read_job(cluster: Cluster, namespace: str, name: str) -> Job:

@@ -5,7 +5,7 @@ from typing import Literal
 from pydantic import Field
 
 from sparktune.api.base import Duration, UserModel
-from sparktune.search.plan import Prices
+from sparktune.spark.prices import Prices
 from sparktune.spark import units
 from sparktune.telemetry.event_log_locations import EventLogsConfig
 from sparktune.telemetry.prometheus import PrometheusConfig

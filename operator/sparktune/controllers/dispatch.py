@@ -6,8 +6,9 @@ from sparktune.controllers.job.resource import settled
 from sparktune.controllers.policy.reconciler import PolicyReconciler
 from sparktune.controllers.services import Services
 from sparktune.controllers.webhook.decisions import Decisions
-from sparktune.kube.client import APPLICATION, JOB, POLICY, Kind
-from sparktune.spark.application import Json, dig
+from sparktune.kube.client import APPLICATION, Kind
+from sparktune.controllers.kinds import JOB, POLICY
+from sparktune.spark.documents import Json, dig
 
 
 class Dispatch:

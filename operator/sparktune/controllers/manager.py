@@ -16,7 +16,8 @@ from sparktune.controllers.services import Services
 from sparktune.controllers.webhook import server
 from sparktune.controllers.webhook.certificate import Certificate
 from sparktune.controllers.webhook.decisions import Decisions
-from sparktune.kube.client import APPLICATION, HISTORY, JOB, POD, POLICY, TRIAL, Cluster
+from sparktune.kube.client import APPLICATION, POD, Cluster
+from sparktune.controllers.kinds import HISTORY, JOB, POLICY, TRIAL
 from sparktune.kube.kubeconfig import KubeconfigError
 from sparktune.kube.work_queue import WorkQueue
 from sparktune.spark import units

@@ -9,7 +9,8 @@ from dataclasses import dataclass
 from sparktune.api.model import ModelSpec, Run, Weights
 from sparktune.controllers.resource import Resource
 from sparktune.errors import UserError
-from sparktune.kube.client import MODEL, Cluster
+from sparktune.controllers.kinds import MODEL
+from sparktune.kube.client import Cluster
 from sparktune.search.experience import ExperienceStore
 
 _KEPT_SECONDS = 600

@@ -11,7 +11,8 @@ from sparktune.controllers.services import Services
 from sparktune.kube.cache import Cache
 from sparktune.kube.client import APPLICATION, EVENT, POD, ApiError
 from sparktune.safety.redaction import Redactor
-from sparktune.spark.application import Application, Json, dig
+from sparktune.spark.application import Application
+from sparktune.spark.documents import Json, dig
 from sparktune.telemetry import driver_api, event_log
 from sparktune.telemetry.progress import ProgressWatch
 from sparktune.telemetry.tally import MetricsUnknown, NoTaskYet

@@ -5,8 +5,8 @@ from datetime import UTC, datetime
 
 from sparktune.api.status import Condition
 from sparktune.kube.client import EVENT, ApiError, Cluster, Conflict, Kind, owner_reference
-from sparktune.search.plan import name_stem
-from sparktune.spark.application import Json, dig
+from sparktune.api.base import name_stem
+from sparktune.spark.documents import Json, dig
 
 log = logging.getLogger(__name__)
 

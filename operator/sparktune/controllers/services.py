@@ -15,8 +15,8 @@ from sparktune.errors import UserError
 from sparktune.kube.client import APPLICATION, LIMIT_RANGE, NODE, QUOTA, ApiError, Cluster
 from sparktune.kube.work_queue import Wake
 from sparktune.safety.redaction import Redactor
-from sparktune.search.plan import Prices
-from sparktune.spark.application import Json, dig
+from sparktune.spark.prices import Prices
+from sparktune.spark.documents import Json, dig
 from sparktune.spark.capacity import Capacity
 from sparktune.telemetry.prometheus import Prometheus
 from sparktune.telemetry.promql import NoAnswer

@@ -1,30 +1,24 @@
-"""What the watches last saw of one job's or policy's objects, so that a look at a running job costs no request.
+"""Holds what the watches last saw of some objects, so that reading them costs no request.
 
-It is only a hint. Whatever ends or launches a run is checked against the API server first.
+It may be out of date. Anything that ends or launches a run is checked against the API server first.
 """
 
 import math
 import threading
 import time
 
-from sparktune.api.trial import PodRecord
-from sparktune.backends import pods
-from sparktune.controllers.resource import now
-from sparktune.kube.client import APPLICATION, POD, Kind
-from sparktune.spark.application import Json
+from sparktune.kube.client import Kind
+from sparktune.spark.documents import Json
 
 _TRUSTED_SECONDS = 300
-"""A watch that starts over does not tell what was deleted meanwhile."""
+"""The objects are listed again this often, since a watch that restarts does not report what was deleted meanwhile."""
 
 
 class Cache:
-    def __init__(self, namespace: str, run_label: str) -> None:
-        """`run_label` is the label that names a pod's run."""
-        self.namespace, self.run_label = namespace, run_label
+    def __init__(self, namespace: str) -> None:
+        self.namespace = namespace
         self._lock = threading.RLock()
         self._bodies: dict[Kind, dict[str, Json]] = {}
-        # A failed executor is gone before the next pass could list it.
-        self._sightings: dict[str, dict[tuple[str, str], PodRecord]] = {}
         self._loaded_at = -math.inf
 
     @property
@@ -43,14 +37,10 @@ class Cache:
     def note(self, kind: Kind, body: Json, gone: bool = False) -> bool:
         """Says whether this is news, and not the echo of a write that was noted already."""
         metadata = body["metadata"]
-        managed = metadata.pop("managedFields", [])
-        if kind == APPLICATION:
-            metadata["managedFields"] = [{"manager": entry.get("manager", "")} for entry in managed]
+        metadata.pop("managedFields", None)  # they would take most of the memory
         with self._lock:
-            if kind == POD:
-                self._sight(body, gone)
             if gone:
-                return self.drop(kind, body) or kind == POD
+                return self.drop(kind, body)
             bodies = self._bodies.setdefault(kind, {})
             known = bodies.get(metadata["name"], {}).get("metadata")
             if known and int(known["resourceVersion"]) >= int(metadata["resourceVersion"]):
@@ -71,20 +61,6 @@ class Cache:
         with self._lock:
             return self._bodies.get(kind, {}).get(name)
 
-    def all(self, kind: Kind) -> list[Json]:
+    def all(self, *kinds: Kind) -> list[Json]:
         with self._lock:
-            return list(self._bodies.get(kind, {}).values())
-
-    def pods_seen(self, run: str, role: str) -> list[PodRecord]:
-        with self._lock:
-            return [record for (its_role, _), record in self._sightings.get(run, {}).items() if its_role == role]
-
-    def forget_pods(self, but: set[str]) -> None:
-        with self._lock:
-            self._sightings = {run: seen for run, seen in self._sightings.items() if run in but}
-
-    def _sight(self, pod: Json, gone: bool) -> None:
-        labels, record = pod["metadata"]["labels"], pods.record(pod, now() if gone else None)
-        seen = self._sightings.setdefault(labels.get(self.run_label, ""), {})
-        key = labels.get("spark-role", ""), record.name
-        seen[key] = pods.updated(seen.get(key), record)
+            return [body for kind in kinds for body in self._bodies.get(kind, {}).values()]

@@ -1,4 +1,4 @@
-"""The Kubernetes API as plain JSON, for the few kinds that sparktune touches."""
+"""The Kubernetes API as plain JSON."""
 
 import json
 from dataclasses import dataclass
@@ -10,8 +10,7 @@ import urllib3
 
 from sparktune.api import base
 from sparktune.kube import kubeconfig
-from sparktune.spark import application
-from sparktune.spark.application import Json
+from sparktune.spark.documents import Json
 
 _TIMEOUT_SECONDS = 20
 _MOST_CONNECTIONS = 24
@@ -23,24 +22,21 @@ class Kind:
     name: str
 
     @property
+    def group(self) -> str:
+        return self.api_version.rpartition("/")[0]
+
+    @property
     def plural(self) -> str:
         return base.plural(self.name)
 
 
-JOB = Kind(base.API_VERSION, "SparkTuningJob")
-TRIAL = Kind(base.API_VERSION, "SparkTuningTrial")
-MODEL = Kind(base.API_VERSION, "SparkTuningModel")
-POLICY = Kind(base.API_VERSION, "SparkTuningPolicy")
-HISTORY = Kind(base.API_VERSION, "SparkTuningHistory")
-APPLICATIONS = {name: Kind(application.API_VERSION, name) for name in application.KINDS}
-APPLICATION = APPLICATIONS["SparkApplication"]
 CONFIG_MAP, SECRET, POD, EVENT, NODE, QUOTA, LIMIT_RANGE = (
     Kind("v1", name) for name in ("ConfigMap", "Secret", "Pod", "Event", "Node", "ResourceQuota", "LimitRange")
 )
 
 
 class Conflict(Exception):
-    """What a pass went by has changed, so it must read again."""
+    """An object changed since the reconciler read it, so it must read again."""
 
 
 class ApiError(Exception):

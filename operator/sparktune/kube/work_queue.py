@@ -1,5 +1,6 @@
-"""Runs passes on threads: never two at once for one object, and never one object's in another's way."""
+"""Runs reconcilers on a pool of threads. It never runs one twice at once."""
 
+from prometheus_client import Counter, Histogram
 import asyncio
 import logging
 import time
@@ -8,11 +9,12 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import Protocol
 
-from sparktune.controllers import metrics
 from sparktune.kube.cache import Cache
 from sparktune.kube.client import Conflict
 
 log = logging.getLogger(__name__)
+RECONCILE_SECONDS = Histogram("sparktune_reconcile_seconds", "Time taken to reconcile one job or policy.")
+RECONCILE_ERRORS = Counter("sparktune_reconcile_errors", "Reconciles that ended in an error and will be retried.")
 _THREADS = 16
 _LONGEST_BACKOFF_SECONDS = 10
 _STUCK_SECONDS = 900
@@ -20,7 +22,9 @@ _STUCK_SECONDS = 900
 
 class Reconciler(Protocol):
     name: str
-    cache: Cache
+
+    @property
+    def cache(self) -> Cache: ...
 
     def reconcile(self) -> float | None:
         """Returns how soon to look again, or None to wait for a change."""
@@ -42,9 +46,9 @@ class WorkQueue:
         self._loop.call_soon_threadsafe(self._wake, reconciler)
 
     def check_live(self) -> int:
-        """How many objects are being followed. Raises if a pass has hung."""
+        """Returns how many reconcilers are active. Raises if one has hung."""
         if any(time.monotonic() - since > _STUCK_SECONDS for since in list(self._busy_since.values())):
-            raise TimeoutError("a pass has hung")
+            raise TimeoutError("a reconcile has hung")
         return len(self._wakes)
 
     async def close(self) -> None:
@@ -55,24 +59,24 @@ class WorkQueue:
     def _wake(self, reconciler: Reconciler) -> None:
         if reconciler not in self._wakes:
             self._wakes[reconciler] = asyncio.Event()
-            task = asyncio.create_task(self._follow(reconciler))
+            task = asyncio.create_task(self._keep_reconciling(reconciler))
             self._tasks.add(task)
             task.add_done_callback(self._tasks.discard)
         self._wakes[reconciler].set()
 
-    async def _follow(self, reconciler: Reconciler) -> None:
+    async def _keep_reconciling(self, reconciler: Reconciler) -> None:
         wake, failures = self._wakes[reconciler], 0
         while True:
             wake.clear()
             try:
-                delay = await self._loop.run_in_executor(self._threads, self._pass, reconciler)
+                delay = await self._loop.run_in_executor(self._threads, self._reconcile, reconciler)
                 failures = 0
             except Exception as error:
                 reconciler.cache.expire()
                 if not isinstance(error, Conflict):
                     about = {"namespace": reconciler.cache.namespace, "object": reconciler.name}
-                    log.exception("the pass will be retried", extra=about)
-                    metrics.RECONCILE_ERRORS.inc()
+                    log.exception("the reconcile will be retried", extra=about)
+                    RECONCILE_ERRORS.inc()
                 failures += 1
                 # Events do not cut this short, or a server that asks for less traffic would get none of it.
                 await asyncio.sleep(min(_LONGEST_BACKOFF_SECONDS, 0.1 * 2 ** min(failures, 8)))
@@ -83,10 +87,10 @@ class WorkQueue:
             with suppress(TimeoutError):
                 await asyncio.wait_for(wake.wait(), delay)
 
-    def _pass(self, reconciler: Reconciler) -> float | None:
+    def _reconcile(self, reconciler: Reconciler) -> float | None:
         self._busy_since[reconciler] = time.monotonic()
         try:
-            with metrics.RECONCILE_SECONDS.time():
+            with RECONCILE_SECONDS.time():
                 return reconciler.reconcile()
         finally:
             del self._busy_since[reconciler]

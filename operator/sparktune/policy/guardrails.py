@@ -10,7 +10,9 @@ from sparktune.api.policy import PolicySpec
 from sparktune.api.trial import Outcome, Role, Trial, TrialSpec
 from sparktune.backends.source import Source
 from sparktune.policy.identity import SCHEDULE
-from sparktune.search.plan import Plan, Prices, digest, make_plan
+from sparktune.search.plan import Plan, make_plan
+from sparktune.spark.prices import Prices
+from sparktune.spark.documents import digest
 from sparktune.spark.application import ROLES, Application
 from sparktune.spark.capacity import Capacity
 from sparktune.spark.catalogue import (

@@ -6,8 +6,9 @@ from typing import Final
 from sparktune.api.base import JOB_UID_LABEL, OPT_IN_LABEL, TRIAL_LABEL
 from sparktune.api.policy import PolicySpec
 from sparktune.api.status import Fingerprint
-from sparktune.search.plan import digest
-from sparktune.spark.application import ROLES, Application, Json, dig
+from sparktune.spark.documents import digest
+from sparktune.spark.application import ROLES, Application
+from sparktune.spark.documents import Json, dig
 from sparktune.spark.capacity import matches
 
 SCHEDULE: Final = "ScheduledSparkApplication"

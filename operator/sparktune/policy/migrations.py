@@ -4,8 +4,9 @@ import re
 
 from sparktune.api.history import HistorySpec
 from sparktune.policy.identity import fingerprint
-from sparktune.search.plan import digest
-from sparktune.spark.application import ROLES, Application, dig
+from sparktune.spark.documents import digest
+from sparktune.spark.application import ROLES, Application
+from sparktune.spark.documents import dig
 from sparktune.spark.footprint import footprint
 from sparktune.spark.parameters import CONDITIONS
 

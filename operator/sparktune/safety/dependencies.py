@@ -6,7 +6,8 @@ from collections.abc import Iterator
 
 from sparktune.safety.change import Change, Violation
 from sparktune.spark import units
-from sparktune.spark.application import ROLES, Application, dig
+from sparktune.spark.application import ROLES, Application
+from sparktune.spark.documents import dig
 from sparktune.spark.catalogue import CATALOGUE
 
 _SERIALIZER, _CODEC = "spark.serializer", "spark.io.compression.codec"

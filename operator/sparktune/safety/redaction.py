@@ -11,7 +11,7 @@ from typing import Any
 
 from sparktune.safety import harmless
 from sparktune.safety.echoes import TRIAL_PLACEHOLDER, Echoes, Span
-from sparktune.spark.application import Json
+from sparktune.spark.documents import Json
 from sparktune.spark.sensitive import SENSITIVE_NAME
 from sparktune.spark.units import conf_text
 

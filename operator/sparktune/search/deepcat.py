@@ -11,7 +11,7 @@ from sparktune.api.model import Run, Weights
 from sparktune.api.trial import Role
 from sparktune.search import transitions
 from sparktune.search.experience import ExperienceStore, runs_of, signature
-from sparktune.search.plan import digest
+from sparktune.spark.documents import digest
 from sparktune.tuning.study import Study
 from sparktune_rl.deepcat import DeepCAT
 

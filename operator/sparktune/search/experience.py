@@ -18,7 +18,8 @@ from sparktune.api.model import ModelSpec, Run, Weights
 from sparktune.api.status import Prior
 from sparktune.api.trial import Outcome
 from sparktune.errors import UserError
-from sparktune.search.plan import Plan, digest
+from sparktune.search.plan import Plan
+from sparktune.spark.documents import digest
 from sparktune.tuning.study import Study, is_trainable
 
 MOST_RUNS = 2000

@@ -15,7 +15,8 @@ from sparktune.errors import UserError
 from sparktune.safety.redaction import Redactor
 from sparktune.safety.search_space import safe_space
 from sparktune.spark import units
-from sparktune.spark.application import Application, Json
+from sparktune.spark.application import Application
+from sparktune.spark.documents import Json
 from sparktune.spark.capacity import Capacity, ClusterLimits
 from sparktune.spark.catalogue import MAX_EXECUTORS, SIZING, Settings
 from sparktune.spark.edits import conf_patch, with_settings
@@ -26,29 +27,6 @@ from sparktune.spark.space import Space
 from sparktune.workloads import builtin
 
 _PROGRESS_TIMEOUT = "30m"
-
-
-@dataclass(frozen=True)
-class Prices:
-    core_hour: float = 0.04
-    gib_hour: float = 0.005
-
-    def of(self, core_hours: float, gib_hours: float) -> float:
-        return core_hours * self.core_hour + gib_hours * self.gib_hour
-
-    def a_second(self, size: Resources) -> float:
-        return self.of(size.cores, size.memory_mib / 1024) / 3600
-
-
-def digest(value: object, length: int = 12) -> str:
-    return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()[:length]
-
-
-def name_stem(job_name: str, job_uid: str) -> str:
-    """Starts the names of a job's objects: a DNS-1035 label that leaves room for Spark's suffixes."""
-    readable = re.sub(r"[^a-z0-9]+", "-", job_name)
-    readable = readable if readable[0].isalpha() else f"j{readable}"
-    return f"{readable[:32].rstrip('-')}-{digest(job_uid, 6)}"
 
 
 @dataclass(frozen=True)
@@ -136,7 +114,7 @@ class Plan:
 
     def price_ratio(self, settings: Settings) -> float:
         """What a second costs with these settings, over the baseline's."""
-        return self.prices.a_second(self.size(settings).total) / self.prices.a_second(self.size({}).total)
+        return self.prices.per_second(self.size(settings).total) / self.prices.per_second(self.size({}).total)
 
     def capacity_violation(self, settings: Settings) -> str | None:
         """Why the limits or the cluster cannot hold these settings, if so."""

@@ -1,47 +1,28 @@
-"""A SparkApplication's spec, read as the Kubeflow operator and Spark read it."""
+"""What a Spark job asks for, whichever launcher starts it."""
 
-import copy
-from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Any, TypeVar
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import TypeVar
 
 from sparktune.errors import UserError
 from sparktune.spark import units
-from sparktune.spark.catalogue import ADAPTIVE, CATALOGUE, INITIAL_PARTITIONS, PARALLELISM, SHUFFLE_PARTITIONS, Settings
+from sparktune.spark.catalogue import (
+    ADAPTIVE,
+    ALIASES,
+    CATALOGUE,
+    EXECUTOR_CORES,
+    INITIAL_PARTITIONS,
+    INSTANCES,
+    MAX_EXECUTORS,
+    PARALLELISM,
+    SHUFFLE_PARTITIONS,
+    Settings,
+)
+from sparktune.spark.documents import Json
 
-Json = dict[str, Any]
 T = TypeVar("T")
 
-GROUP = "sparkoperator.k8s.io"
-API_VERSION = f"{GROUP}/v1beta2"
-KINDS = ("SparkApplication", "ScheduledSparkApplication")
 ROLES = ("driver", "executor")
-WHOLE_NUMBER_FIELDS = {"cores", "instances", "minExecutors", "initialExecutors", "maxExecutors"}
-
-TYPED_FIELDS = {
-    "spark.executor.instances": ("executor", "instances"),
-    **{
-        key.format(role): (role, name)
-        for role in ROLES
-        for name, key in {
-            "cores": "spark.{}.cores",
-            "memory": "spark.{}.memory",
-            "memoryOverhead": "spark.{}.memoryOverhead",
-            "coreRequest": "spark.kubernetes.{}.request.cores",
-            "coreLimit": "spark.kubernetes.{}.limit.cores",
-        }.items()
-    },
-}
-"""Spark keys that a typed field beats, and where that field is."""
-
-ALLOCATION_FIELDS = {
-    f"spark.dynamicAllocation.{name}": ("dynamicAllocation", name)
-    for name in ("enabled", "minExecutors", "initialExecutors", "maxExecutors")
-}
-"""The same for fields that count only while `dynamicAllocation.enabled` is true."""
-
-_LIBRARY_FIELDS = ("jars", "packages", "pyFiles", "archives")
 _LIBRARY_KEYS = (
     "spark.jars",
     "spark.jars.packages",
@@ -55,50 +36,46 @@ _LIBRARY_KEYS = (
 )
 
 
-def merge(target: Any, patch: Any) -> Any:
-    """A JSON merge patch (RFC 7386), on a copy."""
-    if not isinstance(patch, dict):
-        return copy.deepcopy(patch)
-    merged = copy.deepcopy(target) if isinstance(target, dict) else {}
-    for key, value in patch.items():
-        if value is None:
-            merged.pop(key, None)
-        else:
-            merged[key] = merge(merged.get(key), value)
-    return merged
+@dataclass(frozen=True)
+class PodShape:
+    """What the launcher gives a pod apart from Spark's settings. The JSON here is Kubernetes' own."""
 
-
-def dig(value: Any, *path: str) -> Any:
-    for key in path:
-        value = value.get(key) if isinstance(value, dict) else None
-    return value
+    container: Json = field(default_factory=dict)
+    """The pod template's Spark container."""
+    sidecars: Sequence[Json] = ()
+    memory_limit_mib: int = 0
+    """Zero means that the limit equals the request."""
+    placements: Sequence[Json] = ()
+    """Parts of a pod's spec that may hold a node selector, an affinity, tolerations or a priority class."""
+    image: str | None = None
+    environment: str = ""
+    """The values of its environment variables, which can hold options for the JVM."""
 
 
 @dataclass(frozen=True)
 class Application:
-    spec: Json
+    conf: Settings = field(default_factory=dict)
+    """The settings that reach Spark, wherever in its manifest the user wrote them."""
+    main_file: str = ""
+    main_class: str | None = None
+    arguments: Sequence[str] = ()
+    dependencies: Sequence[str] = ()
+    """The jars, packages and Python files that the launcher is asked to fetch."""
+    image: str | None = None
+    spark_version: str | None = None
+    pods: dict[str, PodShape] = field(default_factory=lambda: dict.fromkeys(ROLES, PodShape()))
+    default_executors: int = 1
+    """How many executors the launcher starts when the job names no number."""
+    launcher_sets_java_options: bool = False
+    gang_scheduled: bool = False
+    """The manifest repeats the pods' sizes for a gang scheduler, so they cannot be changed in one place."""
+    requests_gpus: bool = False
     local_threads: int | None = None
-    """Set when it runs in one local JVM rather than on Kubernetes."""
+    """It is set when the job runs in one JVM on this machine, and not on Kubernetes."""
 
-    @property
-    def typed_fields(self) -> dict[str, tuple[str, str]]:
-        return TYPED_FIELDS | (ALLOCATION_FIELDS if dig(self.spec, "dynamicAllocation", "enabled") else {})
-
-    @cached_property
-    def conf(self) -> Settings:
-        """What reaches spark-submit, after aliases and typed fields have had their say."""
-        given = self.spec.get("sparkConf") or {}
-        conf = {key: units.conf_text(value) for key, value in given.items()}
-        for setting in CATALOGUE.values():
-            for alias in conf.keys() & setting.aliases:
-                conf.setdefault(setting.key, conf[alias])
-        if (factor := self.spec.get("memoryOverheadFactor")) is not None:
-            conf.setdefault("spark.kubernetes.memoryOverheadFactor", str(factor))
-        java_options = {f"spark.{role}.extraJavaOptions": (role, "javaOptions") for role in ROLES}
-        for key, path in (self.typed_fields | java_options).items():
-            if (value := dig(self.spec, *path)) is not None:
-                conf[key] = units.conf_text(value)
-        return conf
+    def __post_init__(self) -> None:
+        for alias in ALIASES.keys() & self.conf.keys():
+            self.conf.setdefault(ALIASES[alias], self.conf[alias])
 
     def read(self, key: str, parse: Callable[[str], T], default: T) -> T:
         if key not in self.conf:
@@ -109,7 +86,7 @@ class Application:
             raise UserError("InvalidApplication", f"Spark would refuse the job's {key}: {error}") from None
 
     def value(self, key: str) -> str | None:
-        """The job's own value of a setting, else the default that Spark would use, if it has one."""
+        """Returns the job's own value of a setting, or else Spark's default if it has one."""
         if key in self.conf or key not in CATALOGUE:
             return self.conf.get(key)
         if key.endswith(".memoryOverheadFactor"):
@@ -117,9 +94,9 @@ class Application:
         if key == "spark.rdd.compress" and self.main_file.endswith(".py"):
             return "true"  # PySpark sets it in every release
         if key == PARALLELISM:
-            # Only a guess at its size: while it is unset, a shuffle has as many partitions as its input.
-            return str(self.local_threads or max(2, self.executors * self.count("spark.executor.cores")))
-        return CATALOGUE[key].default_for(str(self.spec.get("sparkVersion", "")))
+            # This is only an estimate. While it is unset, a shuffle has as many partitions as its input.
+            return str(self.local_threads or max(2, self.executors * self.count(EXECUTOR_CORES)))
+        return CATALOGUE[key].default_for(self.spark_version or "")
 
     def count(self, key: str, default: int = 1) -> int:
         return int(self.read(key, CATALOGUE[PARALLELISM].read, float(default)))
@@ -128,19 +105,27 @@ class Application:
         return self.read(key, units.boolean, False)
 
     @property
-    def main_file(self) -> str:
-        return str(self.spec.get("mainApplicationFile") or "")
-
-    @property
     def on_jvm(self) -> bool:
-        # Spark goes by the main file, whatever `spec.type` says.
+        """Spark decides this from the main file, whatever language the launcher is told."""
         return not self.main_file.lower().endswith((".py", ".r"))
 
-    @cached_property
+    @property
     def libraries(self) -> list[str]:
-        """The jars, packages, Python files and plugins that it brings."""
-        listed = [item for name in _LIBRARY_FIELDS for item in dig(self.spec, "deps", name) or []]
-        return [*map(str, listed), *(self.conf[key] for key in _LIBRARY_KEYS if key in self.conf)]
+        return [*self.dependencies, *(self.conf[key] for key in _LIBRARY_KEYS if key in self.conf)]
+
+    @property
+    def has_java_options(self) -> bool:
+        in_conf = any(key.endswith("JavaOptions") and value.strip() for key, value in self.conf.items())
+        return in_conf or self.launcher_sets_java_options
+
+    @property
+    def task_role(self) -> str:
+        """The role of the JVMs in which tasks run."""
+        return "driver" if self.local_threads else "executor"
+
+    @property
+    def cores_per_jvm(self) -> int:
+        return self.local_threads or self.count(EXECUTOR_CORES)
 
     @property
     def shuffle_partitions_key(self) -> str:
@@ -157,34 +142,16 @@ class Application:
     def initial_executors(self) -> int:
         floors = ("minExecutors", "initialExecutors") if self.dynamic else ()
         counts = [self.count(f"spark.dynamicAllocation.{name}", 0) for name in floors]
-        # Kubeflow's webhook stores one instance, except under typed dynamic allocation.
-        unset = 0 if dig(self.spec, "dynamicAllocation", "enabled") else 1
-        return max([self.count("spark.executor.instances", unset), *counts])
+        return max([self.count(INSTANCES, self.default_executors), *counts])
 
     @property
     def executors(self) -> int:
-        """The most that run at once."""
+        """The most executors that run at once."""
         if self.local_threads:
             return 0
-        if self.dynamic:
-            return self.count("spark.dynamicAllocation.maxExecutors", max(1, self.initial_executors))
-        return self.initial_executors
+        return self.count(MAX_EXECUTORS, max(1, self.initial_executors)) if self.dynamic else self.initial_executors
 
     @property
     def slots(self) -> int:
-        cores = self.local_threads or self.count("spark.executor.cores")
-        return max(1, self.executors) * max(1, int(cores // self.read("spark.task.cpus", float, 1.0)))
-
-    def containers(self, role: str) -> tuple[Json, list[Json]]:
-        """The pod template's Spark container, and every other container that runs beside it."""
-        listed: list[Json] = dig(self.spec, role, "template", "spec", "containers") or [{}]
-        main = next((c for c in listed if c.get("name") == f"spark-kubernetes-{role}"), listed[0])
-        places = (dig(self.spec, role), dig(self.spec, role, "template", "spec"))
-        # An init container that is always restarted is a sidecar, and lasts as long as the pod.
-        native = [
-            c for place in places for c in dig(place, "initContainers") or [] if c.get("restartPolicy") == "Always"
-        ]
-        return main, [c for c in listed if c is not main] + (dig(self.spec, role, "sidecars") or []) + native
-
-    def patched(self, patch: Json) -> "Application":
-        return Application(merge(self.spec, patch), self.local_threads)
+        """The most tasks that run at once."""
+        return max(1, self.executors) * max(1, int(self.cores_per_jvm // self.read("spark.task.cpus", float, 1.0)))

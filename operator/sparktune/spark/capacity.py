@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from sparktune.spark import units
-from sparktune.spark.application import Application, Json, dig
+from sparktune.spark.application import Application
+from sparktune.spark.documents import Json, dig
 from sparktune.spark.footprint import Footprint, PodSize, Resources
 
 _MADE_TO_FIT = {"karpenter.sh/nodepool", "karpenter.sh/provisioner-name", "cloud.google.com/compute-class"}
@@ -143,9 +144,7 @@ class ClusterLimits:
 
 
 def _placement(app: Application, role: str, name: str) -> list[Any]:
-    """One placement field, from each place where a manifest may set it."""
-    places = (app.spec, dig(app.spec, role), dig(app.spec, role, "template", "spec"))
-    return [value for place in places if (value := dig(place, name))]
+    return [place[name] for place in app.pods[role].placements if place.get(name)]
 
 
 def matches(requirement: Json, labels: dict[str, str]) -> bool:

@@ -112,3 +112,4 @@ CATALOGUE = {
     key: Setting(key, **entry)
     for key, entry in yaml.safe_load(resources.files(__package__).joinpath("catalogue.yaml").read_bytes()).items()
 }
+ALIASES = {alias: setting.key for setting in CATALOGUE.values() for alias in setting.aliases}

@@ -1,12 +1,12 @@
 """What an application's pods request. Limits, capacity and cost all use this one account."""
 
 import math
-import re
 from dataclasses import dataclass
 
 from sparktune.errors import UserError
 from sparktune.spark import units
-from sparktune.spark.application import Application, Json, dig
+from sparktune.spark.application import Application
+from sparktune.spark.documents import Json, dig
 from sparktune.spark.catalogue import CATALOGUE, OFF_HEAP, PYSPARK_MEMORY
 
 
@@ -76,28 +76,17 @@ def pod_size(app: Application, role: str) -> PodSize:
         return PodSize(Resources(app.local_threads, memory), None, memory, Resources())
     task_cores = float(app.count(f"spark.{role}.cores"))
     cores = app.read(f"spark.kubernetes.{role}.request.cores", units.quantity, task_cores)
-    main, others = app.containers(role)
+    shape = app.pods[role]
     try:
         # Spark overwrites a template's requests and memory limit, but keeps its CPU limit.
-        template_limit = Resources.of(dig(main, "resources", "limits")).cores or None
-        sidecars = sum((container_requests(container) for container in others), Resources())
+        template_limit = Resources.of(dig(shape.container, "resources", "limits")).cores or None
+        sidecars = sum((container_requests(container) for container in shape.sidecars), Resources())
     except ValueError as error:
         raise UserError(
             "InvalidApplication", f"the resources of a container of the {role} are invalid: {error}"
         ) from None
     core_limit = app.read(f"spark.kubernetes.{role}.limit.cores", units.quantity, template_limit)
-    return PodSize(Resources(cores, memory), core_limit, max(memory, _memory_limit_mib(app, role)), sidecars)
-
-
-def _memory_limit_mib(app: Application, role: str) -> float:
-    """Kubeflow turns Spark's suffixes into Kubernetes' binary ones, and then reads it as a quantity."""
-    text = str(dig(app.spec, role, "memoryLimit") or 0).strip()
-    as_quantity = re.sub(r"(?<=\d)([kmgtp])b?$", lambda match: f"{match[1].upper()}i", text, flags=re.I)
-    try:
-        mib = units.quantity(as_quantity) / units.MIB
-    except ValueError as error:
-        raise UserError("InvalidApplication", f"the job's {role}.memoryLimit is invalid: {error}") from None
-    return int(mib)
+    return PodSize(Resources(cores, memory), core_limit, max(memory, shape.memory_limit_mib), sidecars)
 
 
 def container_requests(container: Json) -> Resources:
@@ -111,7 +100,7 @@ def overhead_mib(app: Application, role: str) -> int:
     read_factor = CATALOGUE[factor_key].read
     shared_factor = app.read("spark.kubernetes.memoryOverheadFactor", read_factor, 0.1 if app.on_jvm else 0.4)
     floor = 384
-    if not str(app.spec.get("sparkVersion")).startswith("3"):
+    if not str(app.spark_version).startswith("3"):
         floor = app.read(f"spark.{role}.minMemoryOverhead", units.size_mib, floor)
     factor = app.read(factor_key, read_factor, shared_factor)
     by_factor = max(math.floor(factor * heap_mib(app, role)), floor)

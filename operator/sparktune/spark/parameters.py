@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 from sparktune.errors import UserError
-from sparktune.spark.application import ROLES, Application, dig
+from sparktune.spark.application import Application
 from sparktune.spark.catalogue import (
     CATALOGUE,
     EXECUTOR_CORES,
@@ -33,14 +33,6 @@ class ParameterOverride:
     pinned: bool = False
 
 
-def _has_java_options(app: Application) -> bool:
-    return (
-        any(key.endswith("JavaOptions") and value.strip() for key, value in app.conf.items())
-        or bool(dig(app.spec, "monitoring", "prometheus"))
-        or bool(re.search("JAVA_TOOL_OPTIONS|JAVA_OPT", str(app.spec)))
-    )
-
-
 CONDITIONS: dict[str, Callable[[Application], bool]] = {
     "local": lambda app: bool(app.local_threads),
     "cluster": lambda app: not app.local_threads,
@@ -53,7 +45,7 @@ CONDITIONS: dict[str, Callable[[Application], bool]] = {
     "noOffHeap": lambda app: not off_heap_mib(app),
     "initialPartitions": lambda app: app.shuffle_partitions_key == INITIAL_PARTITIONS,
     "noInitialPartitions": lambda app: app.shuffle_partitions_key == SHUFFLE_PARTITIONS,
-    "ownJavaOptions": _has_java_options,
+    "ownJavaOptions": lambda app: app.has_java_options,
 }
 """When a setting has no effect, or is not ours to change, whatever else is tuned."""
 
@@ -82,7 +74,7 @@ def without_inert(app: Application, settings: Settings) -> Settings:
 
 
 def build_space(
-    app: Application, overrides: Mapping[str, ParameterOverride], annotations: str = ""
+    app: Application, overrides: Mapping[str, ParameterOverride]
 ) -> tuple[Space, list[str]]:
     """The space, and notes on what was left out that the user might have expected in it."""
     settings = [s for s in CATALOGUE.values() if not s.optional or s.key in overrides]
@@ -91,7 +83,7 @@ def build_space(
         for key, override in overrides.items()
         if key not in CATALOGUE and _wanted(app, key, override)
     ]
-    frozen, notes = _frozen_sizes(app, annotations)
+    frozen, notes = _frozen_sizes(app)
     parameters = []
     for setting in settings:
         override = overrides.get(setting.key)
@@ -104,20 +96,19 @@ def build_space(
             parameters.append(parameter)
         else:
             notes.append(f"{setting.key} is left as the job sets it, which is outside what sparktune searches.")
-    if _has_java_options(app):
+    if app.has_java_options:
         notes.append("The garbage collector is left alone, since the job sets its own Java options.")
     if app.shuffle_partitions_key == INITIAL_PARTITIONS:
         notes.append(f"{INITIAL_PARTITIONS} is searched in place of {SHUFFLE_PARTITIONS}, which it overrides.")
     return Space(parameters), notes
 
 
-def _frozen_sizes(app: Application, annotations: str) -> tuple[frozenset[str], list[str]]:
+def _frozen_sizes(app: Application) -> tuple[frozenset[str], list[str]]:
     if app.local_threads:
         return frozenset(), []
-    repeats_size = re.search("task-groups|min-?available|min-?member|min-?resources", f"{annotations}{app.spec}", re.I)
-    if repeats_size or dig(app.spec, "batchSchedulerOptions", "resources"):
+    if app.gang_scheduled:
         return SIZING, ["Pod sizes and counts are pinned, since the job's gang-scheduling settings repeat them."]
-    if any(dig(app.spec, role, "gpu") for role in ROLES) or any(".resource." in key for key in app.conf):
+    if app.requests_gpus or any(".resource." in key for key in app.conf):
         note = "Executor cores and counts are pinned, since limits and cost do not count GPUs."
         return frozenset({INSTANCES, MAX_EXECUTORS, EXECUTOR_CORES}), [note]
     return frozenset(), []

@@ -9,7 +9,8 @@ from typing import Any
 import httpx
 
 from sparktune.api.metrics import RunMetrics
-from sparktune.spark.application import Application, Json, dig
+from sparktune.spark.application import Application
+from sparktune.spark.documents import Json, dig
 from sparktune.telemetry.tally import SHUFFLE_JOIN, MetricsUnknown, NoTaskYet, Stage, Tally
 
 MOST_REPLY_BYTES = 16 * 2**20

@@ -14,7 +14,7 @@ import fsspec
 from fsspec.implementations.local import LocalFileSystem
 
 from sparktune.api.metrics import RunMetrics
-from sparktune.spark.application import Json, dig
+from sparktune.spark.documents import Json, dig
 from sparktune.telemetry.tally import SHUFFLE_JOIN, MetricsUnknown, Stage, Tally
 
 log = logging.getLogger(__name__)

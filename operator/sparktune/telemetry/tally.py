@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from sparktune.api.metrics import RunMetrics, StageFigures
-from sparktune.spark.application import Json, dig
+from sparktune.spark.documents import Json, dig
 from sparktune.spark.units import MIB
 
 SHUFFLE_JOIN = re.compile("SortMergeJoin|ShuffledHashJoin")

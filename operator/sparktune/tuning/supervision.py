@@ -52,7 +52,7 @@ def cutoff_seconds(study: Study, trial: Trial) -> float:
     reference = (study.baseline or best) if confirming else best
     seconds = (reference.status.seconds or 0) * _WELL_PAST_BEST
     if study.plan.minimizes_cost:
-        rates = [study.plan.prices.a_second(study.plan.size(t.spec.settings).total) for t in (reference, trial)]
+        rates = [study.plan.prices.per_second(study.plan.size(t.spec.settings).total) for t in (reference, trial)]
         seconds = min(seconds * rates[0] / rates[1], study.allowed_seconds * _WELL_PAST_ALLOWED)
     return max(seconds, reference.status.seconds or 0) + _untimed_seconds(study) + _GRACE_SECONDS
 
@@ -79,7 +79,7 @@ def review(study: Study, trial: Trial) -> TrialStatus:
     if status.seconds is None:
         return status
     plan, earlier = study.plan, study.before(trial).trials
-    status.cost = plan.prices.a_second(plan.size(trial.spec.settings).total) * status.seconds
+    status.cost = plan.prices.per_second(plan.size(trial.spec.settings).total) * status.seconds
     if plan.baseline.dynamic:
         status.cost = plan.prices.of(status.core_hours, status.gib_hours) or status.cost
     status.cost = float(f"{status.cost:.5g}")

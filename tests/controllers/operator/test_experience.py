@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from sparktune.spark.application import merge
+from sparktune.spark.documents import merge
 from testbed import SPARKTUNE
 from testbed.scripted_spark import Script
 from testbed.simulation import APPLICATION

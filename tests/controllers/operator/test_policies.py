@@ -10,7 +10,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 import yaml
 
-from sparktune.spark.application import Application, merge
+from sparktune.spark.application import Application
+from sparktune.spark.documents import merge
 from testbed import SPARKTUNE, eventually
 from testbed.scheduler import LABELS, RESOURCES, Scheduler, policy_manifest
 from testbed.scripted_spark import Script

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from sparktune.search.plan import name_stem
+from sparktune.api.base import name_stem
 from tests.api.test_formats import VERSIONS, holds, resources
 
 

@@ -7,7 +7,7 @@ import psutil
 import pytest
 import yaml
 
-from sparktune.spark.application import merge
+from sparktune.spark.documents import merge
 from testbed import ROOT, SPARKTUNE, eventually, free_port
 from testbed.namespace import job_manifest
 from testbed.scripted_spark import Script

@@ -10,7 +10,7 @@ from sparktune.backends.source import Source
 from sparktune.controllers.job.resource import Job
 from sparktune.errors import UserError
 from sparktune.kube.client import APPLICATIONS, CONFIG_MAP, SECRET, ApiError, Kind
-from sparktune.spark.application import Json
+from sparktune.spark.documents import Json
 from sparktune.workloads import builtin
 
 _KEY = "baseline.json"

@@ -4,10 +4,12 @@ from sparktune.api.base import GROUP, JOB_LABEL, MANAGED_BY
 from sparktune.api.status import Phase
 from sparktune.controllers.job.resource import Job
 from sparktune.errors import UserError
-from sparktune.kube.client import CONFIG_MAP, JOB
+from sparktune.kube.client import CONFIG_MAP
+from sparktune.controllers.kinds import JOB
 from sparktune.search.plan import Plan
-from sparktune.spark.application import Json, dig
-from sparktune.tuning.result import Result, result_files
+from sparktune.spark.documents import Json, dig
+from sparktune.tuning.result import Result
+from sparktune.backends.results import result_files
 
 JOB_ANNOTATION = f"{GROUP}/job"
 VERDICT_ANNOTATION = f"{GROUP}/verdict"

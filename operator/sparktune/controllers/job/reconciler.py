@@ -18,12 +18,13 @@ from sparktune.controllers.resource import now
 from sparktune.controllers.services import Services
 from sparktune.errors import UserError
 from sparktune.kube.cache import Cache
-from sparktune.kube.client import APPLICATION, JOB, POD, TRIAL, ApiError, Conflict
+from sparktune.kube.client import APPLICATION, POD, ApiError, Conflict
+from sparktune.controllers.kinds import JOB, TRIAL
 from sparktune.policy.identity import fingerprint
 from sparktune.search.experience import ExperienceStore, runs_of
 from sparktune.search.plan import Plan, make_plan
 from sparktune.search.sampling import Suggestion
-from sparktune.spark.application import Json
+from sparktune.spark.documents import Json
 from sparktune.telemetry.promql import NoAnswer
 from sparktune.tuning.decide import next_action
 from sparktune.tuning.result import Result, summarise

@@ -7,8 +7,9 @@ from sparktune.api.job import JobSpec
 from sparktune.api.status import JobStatus, Phase
 from sparktune.api.trial import Trial
 from sparktune.controllers.resource import Resource
-from sparktune.kube.client import JOB, TRIAL, Cluster
-from sparktune.spark.application import Json, dig
+from sparktune.controllers.kinds import JOB, TRIAL
+from sparktune.kube.client import Cluster
+from sparktune.spark.documents import Json, dig
 
 
 def settled(job: Json) -> bool:

@@ -13,10 +13,11 @@ from sparktune.controllers.observer import POLL_SECONDS, Observer
 from sparktune.controllers.resource import now
 from sparktune.controllers.services import Services
 from sparktune.kube.cache import Cache
-from sparktune.kube.client import APPLICATION, POD, TRIAL, Conflict, owner_reference
+from sparktune.kube.client import APPLICATION, POD, Conflict, owner_reference
+from sparktune.controllers.kinds import TRIAL
 from sparktune.search.plan import Plan
 from sparktune.spark import units
-from sparktune.spark.application import Json, dig
+from sparktune.spark.documents import Json, dig
 from sparktune.telemetry.promql import NoAnswer
 from sparktune.tuning import deleted, supervision
 from sparktune.tuning.study import Study

@@ -9,7 +9,7 @@ from sparktune.errors import UserError
 from sparktune.kube.client import CONFIG_MAP, Conflict
 from sparktune.policy.identity import SCHEDULE
 from sparktune.search.plan import Plan
-from sparktune.tuning.result import result_files
+from sparktune.backends.results import result_files
 
 _HEADINGS = {
     "Unproven": "UNPROVEN: no run has tried these settings.",

@@ -8,9 +8,10 @@ from pydantic import ValidationError
 from sparktune.api.base import FORMAT_VERSION
 from sparktune.api.history import HistorySpec
 from sparktune.controllers.policy.resource import Policy
-from sparktune.kube.client import HISTORY, Conflict
-from sparktune.search.plan import name_stem
-from sparktune.spark.application import Json
+from sparktune.controllers.kinds import HISTORY
+from sparktune.kube.client import Conflict
+from sparktune.api.base import name_stem
+from sparktune.spark.documents import Json
 
 _SAVED_EVERY_SECONDS = 60
 _MOST_STORED_EXECUTORS = 1000

@@ -13,8 +13,9 @@ from sparktune.backends import pods
 from sparktune.backends.source import Source
 from sparktune.controllers.observer import Observer
 from sparktune.controllers.resource import now
-from sparktune.search.plan import Prices
-from sparktune.spark.application import Application, Json, dig, merge
+from sparktune.spark.prices import Prices
+from sparktune.spark.application import Application
+from sparktune.spark.documents import Json, dig, merge
 from sparktune.spark.footprint import footprint
 
 WORK_ANNOTATION = f"{GROUP}/work"
@@ -97,7 +98,7 @@ def _ended(status: TrialStatus, app: Application | None, prices: Prices) -> Tria
     seconds = pods.running_seconds(status.driver, now()) if status.driver else 0
     cost = prices.of(status.core_hours, status.gib_hours)
     if app and not app.dynamic and status.outcome == Outcome.SUCCEEDED and not status.disturbed:
-        cost = prices.a_second(footprint(app).total) * max(seconds, 0.5)
+        cost = prices.per_second(footprint(app).total) * max(seconds, 0.5)
     kept = {"outcome", "cause", "launched_at", "memory_loss", "metrics", "submission_id", "run_seconds"}
     kept |= {"disturbed", "executors_started"}
     return TrialStatus(

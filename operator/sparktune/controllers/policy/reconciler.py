@@ -15,9 +15,10 @@ from sparktune.controllers.services import Services
 from sparktune.controllers.webhook.decisions import Decisions
 from sparktune.errors import UserError
 from sparktune.kube.cache import Cache
-from sparktune.kube.client import APPLICATION, HISTORY, POD, POLICY, Conflict
+from sparktune.kube.client import APPLICATION, POD, Conflict
+from sparktune.controllers.kinds import HISTORY, POLICY
 from sparktune.policy import identity, machine
-from sparktune.spark.application import Json
+from sparktune.spark.documents import Json
 
 log = logging.getLogger(__name__)
 

@@ -20,16 +20,18 @@ from sparktune.controllers.policy.resource import Policy
 from sparktune.controllers.policy.results import ConfirmedResult
 from sparktune.controllers.services import Services
 from sparktune.errors import UserError
-from sparktune.kube.client import HISTORY
+from sparktune.controllers.kinds import HISTORY
 from sparktune.policy import identity, machine
 from sparktune.policy.guardrails import Brief, brief_of, plan_for
 from sparktune.policy.migrations import migrate
 from sparktune.policy.review import references
 from sparktune.policy.states import describe
 from sparktune.search.experience import runs_of
-from sparktune.search.plan import Plan, digest
+from sparktune.search.plan import Plan
+from sparktune.spark.documents import digest
 from sparktune.search.sampling import Suggestion
-from sparktune.spark.application import Application, Json, dig
+from sparktune.spark.application import Application
+from sparktune.spark.documents import Json, dig
 from sparktune.spark.edits import with_settings
 from sparktune.spark.footprint import footprint
 

@@ -13,10 +13,11 @@ from sparktune.controllers.job import baseline
 from sparktune.controllers.job.resource import Job, read_trials
 from sparktune.controllers.services import Services
 from sparktune.errors import UserError
-from sparktune.kube.client import APPLICATIONS, JOB
+from sparktune.kube.client import APPLICATIONS
+from sparktune.controllers.kinds import JOB
 from sparktune.policy import identity
 from sparktune.search.plan import make_plan
-from sparktune.spark.application import dig
+from sparktune.spark.documents import dig
 from sparktune.spark.capacity import Capacity
 from sparktune.tuning.result import published
 from sparktune.tuning.study import Study

@@ -10,7 +10,8 @@ from sparktune.backends import injection
 from sparktune.backends.source import Source
 from sparktune.errors import UserError
 from sparktune.policy import identity, machine
-from sparktune.spark.application import Application, Json, dig
+from sparktune.spark.application import Application
+from sparktune.spark.documents import Json, dig
 
 _CLAIM_SECONDS = 60
 """A run that was given a step and is not seen by then was refused further on."""

@@ -12,7 +12,7 @@ from aiohttp import web
 from sparktune.controllers import metrics
 from sparktune.controllers.webhook.decisions import Decisions
 from sparktune.errors import UserError
-from sparktune.spark.application import Json
+from sparktune.spark.documents import Json
 
 log = logging.getLogger(__name__)
 _LARGEST_REVIEW_BYTES = 4 * 2**20

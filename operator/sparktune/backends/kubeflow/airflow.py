@@ -4,7 +4,8 @@ import re
 
 from sparktune.api.documents import check_rendered
 from sparktune.errors import UserError
-from sparktune.spark.application import ROLES, Json, dig, merge
+from sparktune.spark.application import ROLES
+from sparktune.spark.documents import Json, dig, merge
 
 # Airflow takes a memory limit for the heap plus 40% of overhead.
 _LIMIT_TO_HEAP = 1.4

@@ -1,16 +1,17 @@
 """Undoes what Kueue writes into an application when it admits it, so that a copy is queued afresh."""
 
+from sparktune.kube.client import ApiError, Cluster, Kind
 import json
 from contextlib import suppress
 
-from sparktune.spark.application import ROLES, Json, dig, merge
+from sparktune.spark.application import ROLES
+from sparktune.spark.documents import Json, dig, merge
 
-JOB_UID_LABEL = "kueue.x-k8s.io/job-uid"
 _PREFIX = "kueue.x-k8s.io/"
 _SET_ON_ADMISSION = {f"{_PREFIX}{name}" for name in ("podset", "workload", "cluster-queue-name", "local-queue-name")}
 
 
-def admitted(manifest: Json) -> bool:
+def _admitted(manifest: Json) -> bool:
     spec = manifest["spec"]
     marks = {key for role in ROLES for part in ("labels", "annotations") for key in dig(spec, role, part) or {}}
     managers = dig(manifest, "metadata", "managedFields") or []
@@ -18,10 +19,11 @@ def admitted(manifest: Json) -> bool:
     return bool(marks & _SET_ON_ADMISSION) or wrote_pods
 
 
-def before_admission(spec: Json, manifest: Json, workload: Json | None) -> Json:
+def before_admission(spec: Json, manifest: Json, cluster: Cluster | None) -> Json:
     """`spec` with the user's own placement. Kueue's Workload holds that exactly; without one, it is pieced together."""
-    if not (workload or admitted(manifest)):
+    if not _admitted(manifest):
         return spec
+    workload = cluster and _workload(cluster, manifest["metadata"])
     originals = {each["name"]: dig(each, "template", "spec") for each in dig(workload, "spec", "podSets") or []}
     for role in (role for role in ROLES if role in spec):
         selector = spec[role].pop("nodeSelector", {})
@@ -36,6 +38,17 @@ def before_admission(spec: Json, manifest: Json, workload: Json | None) -> Json:
             pod["schedulingGates"] = gates or None
     restored: Json = merge({}, spec)
     return restored
+
+
+def _workload(cluster: Cluster, metadata: Json) -> Json | None:
+    for version in ("v1beta2", "v1beta1"):
+        kind, selector = Kind(f"{_PREFIX}{version}", "Workload"), f"{_PREFIX}job-uid={metadata['uid']}"
+        try:
+            return next(iter(cluster.search(kind, metadata["namespace"], labelSelector=selector)), None)
+        except ApiError as error:
+            if error.status not in (403, 404):
+                raise
+    return None
 
 
 def _is_kueue(managed_fields: Json) -> bool:

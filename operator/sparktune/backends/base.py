@@ -1,0 +1,153 @@
+"""What sparktune needs from a launcher of Spark jobs. docs/extending.md says how to add one."""
+
+import json
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import ClassVar, Literal, Self
+
+from sparktune.api.job import JobSpec, TrialOverrides
+from sparktune.backends.tracking import METADATA_IN_CONF, is_tracking, untracked, without_tracking
+from sparktune.errors import UserError
+from sparktune.kube.client import Cluster, Kind
+from sparktune.safety.redaction import Redactor
+from sparktune.search.plan import Plan, make_plan
+from sparktune.spark.application import Application
+from sparktune.spark.capacity import Capacity
+from sparktune.spark.catalogue import Settings
+from sparktune.spark.documents import Json, dig, merge
+from sparktune.spark.edits import complete
+from sparktune.spark.prices import Prices
+
+LARGEST_SPEC_BYTES = 256 * 1024
+DYNAMIC_WAIT_SECONDS = 60
+"""The longest wait for the first executors under dynamic allocation, which gives idle ones back and stops asking."""
+# With a fixed number of executors, the operator's pending timeout ends the wait and names the cause.
+_FIXED_WAIT_SECONDS = 86400
+_ONE_RUN_ONLY = ("spark.app.id", "spark.kubernetes.driver.pod.name", "spark.kubernetes.executor.podNamePrefix")
+
+
+@dataclass(frozen=True)
+class RunState:
+    """What the launcher says about one run."""
+
+    phase: Literal["New", "Queued", "Active", "Completed", "Failed"]
+    message: str = ""
+    """Why it failed or, while it is new, what to check if it stays so."""
+    failure: Literal["Submission", "OOMKilled", "Evicted", "Killed", "Driver"] | None = None
+    submission_id: str | None = None
+    """It changes each time that the run is started again."""
+    application_id: str | None = None
+    restarted: bool = False
+    retried: bool = False
+    """It was started again because it had failed."""
+
+    @property
+    def ended(self) -> bool:
+        return self.phase in ("Completed", "Failed")
+
+
+@dataclass(frozen=True)
+class Backend(ABC):
+    """A subclass stands for a launcher, and an instance for one job as that launcher describes it."""
+
+    RUN: ClassVar[Kind]
+    SCHEDULE: ClassVar[Kind | None] = None
+    """The kind that makes runs from its `spec.template`, if the launcher has one."""
+    RUN_LABEL: ClassVar[str]
+    """The label in which the launcher gives each pod the name of its run."""
+    OPERATOR: ClassVar[str]
+    """What a user must install, for messages."""
+
+    spec: Json
+    scheduled: bool = False
+    labels: dict[str, str] = field(default_factory=dict)
+    annotations: dict[str, str] = field(default_factory=dict)
+
+    @abstractmethod
+    def read(self) -> Application: ...
+
+    @abstractmethod
+    def conf_patch(self, conf: dict[str, str | None]) -> Json:
+        """Returns a merge patch on `spec` that puts each key where it wins. None removes a key."""
+
+    @abstractmethod
+    def redirected(self, arguments: list[str] | None, environment: dict[str, str]) -> Self:
+        """Returns the job with these arguments, if any are given, and with these variables in every pod."""
+
+    @abstractmethod
+    def run_once(self, most_seconds: float | None) -> Json:
+        """Returns a spec that is never restarted, stays until it is deleted, and ends after `most_seconds`."""
+
+    @classmethod
+    @abstractmethod
+    def state_of(cls, run: Json) -> RunState: ...
+
+    def validate(self) -> None:
+        """Raises a UserError if a job like this cannot be tuned."""
+        self.read()
+
+    @classmethod
+    def cleaned(cls, spec: Json, manifest: Json, cluster: Cluster | None) -> Json:
+        """Returns `spec` as the user meant it, without what YAML or other controllers did to it."""
+        return spec
+
+    @classmethod
+    def kinds(cls) -> list[Kind]:
+        return [cls.RUN, *filter(None, [cls.SCHEDULE])]
+
+    @classmethod
+    def of(cls, manifest: Json, cluster: Cluster | None = None) -> Self:
+        """Reads a run or a schedule, whether it was saved to a file or is live in `cluster`."""
+        scheduled = bool(cls.SCHEDULE and manifest.get("kind") == cls.SCHEDULE.name)
+        spec = dig(manifest, "spec", "template") if scheduled else manifest.get("spec")
+        if not isinstance(spec, dict):
+            raise UserError("InvalidApplication", f"the {manifest.get('kind', cls.RUN.name)} has no application spec")
+        if len(json.dumps(spec, default=str)) > LARGEST_SPEC_BYTES:
+            raise UserError("TooLarge", f"the application's spec is over the limit of {LARGEST_SPEC_BYTES // 1024} KiB")
+        labels, annotations = (untracked(dig(manifest, "metadata", name)) for name in ("labels", "annotations"))
+        # Merging drops the nulls that empty fields in YAML leave.
+        return cls(cls.cleaned(merge({}, spec), manifest, cluster), scheduled, labels, annotations)
+
+    @cached_property
+    def application(self) -> Application:
+        return self.read()
+
+    def plan(self, job: JobSpec, prices: Prices, capacity: Capacity) -> Plan:
+        self.validate()
+        return make_plan(job, self.application, prices, capacity)
+
+    def patched(self, patch: Json) -> Self:
+        return replace(self, spec=merge(self.spec, patch))
+
+    def settings_patch(self, settings: Settings) -> Json:
+        """Trials and the result use this one patch, so what is published is what was measured."""
+        return self.conf_patch(dict(complete(self.application, settings)))
+
+    def manifest_patch(self, settings: Settings) -> Json:
+        """Returns the same patch, for the whole run or schedule."""
+        if not (patch := self.settings_patch(settings)):
+            return {}
+        return {"spec": {"template": patch} if self.scheduled else patch}
+
+    def for_trial(self, overrides: TrialOverrides, settings: Settings, name: str) -> Self:
+        named = TrialOverrides.model_validate_json(overrides.model_dump_json().replace("${trial}", name))
+        own = self.patched(self.conf_patch(dict(named.spark_conf)))
+        return own.patched(own.settings_patch(settings)).redirected(named.arguments, named.env)
+
+    def redactor(self, overrides: TrialOverrides | None = None) -> Redactor:
+        return Redactor(self.spec, self.for_trial(overrides or TrialOverrides(), {}, "${trial}").spec)
+
+    def trial_manifest(self, name: str, labels: dict[str, str], most_seconds: float | None = None) -> Json:
+        """Returns a run that collides with nothing, and that no scheduler or deploy tool takes for its own."""
+        app = self.application
+        tracking = [key for key in app.conf if (match := METADATA_IN_CONF.fullmatch(key)) and is_tracking(match[1])]
+        wait = DYNAMIC_WAIT_SECONDS if app.dynamic else _FIXED_WAIT_SECONDS
+        conf = dict.fromkeys([*_ONE_RUN_ONLY, *tracking]) | {
+            # Otherwise Spark starts on some of its executors, and time in the queue counts as run time.
+            "spark.scheduler.minRegisteredResourcesRatio": "1.0",
+            "spark.scheduler.maxRegisteredResourcesWaitingTime": f"{wait}s",
+        }
+        spec = without_tracking(self.patched(self.conf_patch(conf)).run_once(most_seconds))
+        metadata = {"name": name, "labels": untracked(self.labels) | labels, "annotations": untracked(self.annotations)}
+        return {"apiVersion": self.RUN.api_version, "kind": self.RUN.name, "metadata": metadata, "spec": spec}
