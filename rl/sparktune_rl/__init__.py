@@ -1,1 +1,1 @@
-"""Learning on unit vectors. Nothing here knows of Spark or Kubernetes."""
+"""Learning algorithms that work on plain vectors. This package knows nothing of Spark or Kubernetes."""

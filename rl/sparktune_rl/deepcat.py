@@ -1,4 +1,4 @@
-"""DeepCAT (Dou, Wang, Zhang and Chen, ICPP 2022): TD3, RDPER and the Twin-Q optimizer together."""
+"""DeepCAT (Dou, Wang, Zhang and Chen, ICPP 2022) combines TD3, RDPER and the Twin-Q optimizer."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -6,28 +6,26 @@ from functools import partial
 
 import numpy as np
 
-from sparktune_rl import twin_q
 from sparktune_rl.replay import RewardDrivenReplay, Transition, Vector
 from sparktune_rl.td3 import TD3, TD3Config
-
-HOPED_FOR_GAIN = 1.2
-FAILURE_REWARD = -3.0
+from sparktune_rl.twin_q import TwinQConfig, optimize
 
 
-def reward(measured_over_baseline: float | None) -> float:
-    """(expected - measured) / expected. None is a failed run, and no slow run scores below one."""
-    if measured_over_baseline is None:
-        return FAILURE_REWARD
-    return max(FAILURE_REWARD, 1 - measured_over_baseline * HOPED_FOR_GAIN)
+def reward(time_ratio: float | None, expected_speedup: float = 1.2, failure_reward: float = -3.0) -> float:
+    """Returns the paper's reward, (expected time - measured time) / expected time.
+
+    `time_ratio` is the run's time over the baseline's, or None if it failed. A slow run never scores below a failure.
+    """
+    return failure_reward if time_ratio is None else max(failure_reward, 1 - time_ratio * expected_speedup)
 
 
 @dataclass(frozen=True)
 class DeepCATConfig:
     td3: TD3Config = field(default_factory=TD3Config)
-    screen: twin_q.TwinQConfig = field(default_factory=twin_q.TwinQConfig)
-    reward_threshold: float = 0.16
-    high_share: float = 0.6
-    updates_a_step: int = 40
+    twin_q: TwinQConfig = field(default_factory=TwinQConfig)
+    reward_threshold: float = 0.16  # A transition with at least this reward goes to the high-reward pool.
+    high_share: float = 0.6  # That pool fills this share of each batch. The paper calls it beta.
+    updates_per_step: int = 40  # The number of gradient updates after each online run.
 
 
 class DeepCAT:
@@ -37,15 +35,14 @@ class DeepCAT:
         self.replay = RewardDrivenReplay(self.config.reward_threshold, self.config.high_share)
 
     def train(self, transitions: Iterable[Transition], updates: int) -> None:
-        """The offline stage: learns from runs that were already made."""
+        """Trains offline, on runs that were already made."""
         for transition in transitions:
             self.replay.add(transition)
         for _ in range(updates if len(self.replay) else 0):
             self.td3.update(self.replay.sample(self.config.td3.batch_size, self.td3.rng))
 
     def fine_tune(self, transition: Transition) -> None:
-        self.train([transition], self.config.updates_a_step)
+        self.train([transition], self.config.updates_per_step)
 
     def recommend(self, state: Vector, rng: np.random.Generator) -> Vector:
-        smaller_q = partial(self.td3.smaller_q, state)
-        return twin_q.optimize(self.td3.act(state), smaller_q, rng, self.config.screen)
+        return optimize(self.td3.act(state), partial(self.td3.min_q, state), rng, self.config.twin_q)

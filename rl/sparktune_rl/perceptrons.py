@@ -1,92 +1,40 @@
-"""Perceptrons of one shape that are evaluated as one, such as TD3's twin critics.
-
-On networks this small, autograd's bookkeeping takes longer than the arithmetic, so the gradients are also written out.
-"""
+"""Several multilayer perceptrons of one shape, such as TD3's twin critics, evaluated in one batched pass."""
 
 import math
 from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
-from torch.optim.adam import adam
 
 
 class Perceptrons(nn.Module):
     def __init__(self, count: int, *sizes: int) -> None:
         super().__init__()
-        self.weights = nn.ParameterList(_drawn(inputs, count, inputs, outputs) for inputs, outputs in pairwise(sizes))
-        self.biases = nn.ParameterList(_drawn(inputs, count, 1, outputs) for inputs, outputs in pairwise(sizes))
-        # Indexing a ParameterList takes longer than a layer.
+        # Stored models hold tensors with these names and shapes.
+        self.weights = nn.ParameterList(_uniform(inputs, count, inputs, outputs) for inputs, outputs in pairwise(sizes))
+        self.biases = nn.ParameterList(_uniform(inputs, count, 1, outputs) for inputs, outputs in pairwise(sizes))
+        # Indexing a ParameterList takes longer than evaluating a layer, so `forward` reads a plain list.
         self._layers: list[tuple[Tensor, Tensor]] = list(zip(self.weights, self.biases, strict=True))
-        self._count = count
 
-    def forward(self, inputs: Tensor) -> Tensor:
-        """Rows of inputs, shared or for each network, to [network, row, output]."""
-        return self.trace(inputs)[-1]
-
-    def trace(self, inputs: Tensor, first_only: bool = False) -> list[Tensor]:
-        """What enters each layer, and then the outputs."""
-        values = [inputs.expand(1 if first_only else self._count, -1, -1)]
-        for weight, bias in self._layers:
-            if len(values) > 1:
-                values[-1].relu_()
-            if first_only:
-                weight, bias = weight[:1], bias[:1]
-            values.append(_product(values[-1], weight).add_(bias))
-        return values
-
-    def set_gradients(self, trace: list[Tensor], slopes: Tensor) -> None:
-        """Of a loss whose `slopes` with respect to the outputs are given."""
-        for depth in reversed(range(len(self._layers))):
-            (weight, bias), entering = self._layers[depth], trace[depth]
-            weight.grad, bias.grad = _product(entering.mT, slopes), slopes.sum(1, keepdim=True)
-            if depth:
-                slopes = _product(slopes, weight.mT).mul_(entering.sign())
-
-    def input_slopes(self, trace: list[Tensor], slopes: Tensor) -> Tensor:
-        """That loss's slopes with respect to the inputs."""
-        for depth in reversed(range(len(self._layers))):
-            slopes = _product(slopes, self._layers[depth][0][: len(slopes)].mT)
-            if depth:
-                slopes.mul_(trace[depth].sign())
-        return slopes
+    def forward(self, inputs: Tensor, first_only: bool = False) -> Tensor:
+        """Maps [row, input] or [network, row, input] to [network, row, output]."""
+        layers = [(weight[:1], bias[:1]) for weight, bias in self._layers] if first_only else self._layers
+        for weight, bias in layers[:-1]:
+            inputs = _matmul(inputs, weight).add_(bias).relu_()
+        weight, bias = layers[-1]
+        return _matmul(inputs, weight).add_(bias)
 
 
-class Adam:
-    """torch's own, without the optimizer class, whose hooks and checks take longer than the step."""
-
-    def __init__(self, network: Perceptrons, rate: float) -> None:
-        self._rate = rate
-        self._parameters: list[Tensor] = list(network.parameters())
-        self._means, self._squares = ([torch.zeros_like(each) for each in self._parameters] for _ in range(2))
-        self._steps = [torch.zeros(()) for _ in self._parameters]
-
-    def step(self) -> None:
-        gradients = [each.grad for each in self._parameters if each.grad is not None]
-        state = self._means, self._squares, list[Tensor](), self._steps
-        adam(
-            self._parameters,
-            gradients,
-            *state,
-            lr=self._rate,
-            beta1=0.9,
-            beta2=0.999,
-            eps=1e-8,
-            weight_decay=0,
-            amsgrad=False,
-            maximize=False,
-            fused=True,
-        )
+def _matmul(inputs: Tensor, weight: Tensor) -> Tensor:
+    """On a layer with one input or one output, elementwise arithmetic is several times faster than BLAS."""
+    if weight.shape[1] == 1:
+        return inputs * weight
+    if weight.shape[2] == 1:
+        return (inputs * weight.mT).sum(-1, keepdim=True)
+    return torch.bmm(inputs if inputs.ndim == 3 else inputs.expand(len(weight), -1, -1), weight)
 
 
-def _product(left: Tensor, right: Tensor) -> Tensor:
-    """BLAS is several times slower than plain arithmetic on a layer with one output."""
-    if left.shape[-1] == 1:
-        return left * right
-    return (left * right.mT).sum(-1, keepdim=True) if right.shape[-1] == 1 else torch.bmm(left, right)
-
-
-def _drawn(fan_in: int, *shape: int) -> nn.Parameter:
-    """As torch draws a linear layer's."""
+def _uniform(fan_in: int, *shape: int) -> nn.Parameter:
+    """Initialises a parameter as `nn.Linear` does."""
     bound = 1 / math.sqrt(fan_in)
     return nn.Parameter(torch.empty(shape).uniform_(-bound, bound))

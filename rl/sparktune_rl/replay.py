@@ -1,6 +1,6 @@
 """Transitions, and reward-driven prioritised experience replay (RDPER)."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,16 +10,14 @@ Rows = NDArray[np.int64]
 Mask = NDArray[np.bool_]
 
 
-@dataclass(frozen=True)
-class Transition:
+class Transition(NamedTuple):
     state: Vector
     action: Vector
     reward: float
     next_state: Vector
 
 
-@dataclass(frozen=True)
-class Batch:
+class Batch(NamedTuple):
     states: Vector
     actions: Vector
     rewards: Vector
@@ -27,20 +25,17 @@ class Batch:
 
     @classmethod
     def of(cls, transitions: list[Transition]) -> "Batch":
-        return cls(*map(np.array, zip(*(vars(transition).values() for transition in transitions), strict=True)))
-
-    def rows(self, rows: Rows) -> "Batch":
-        return Batch(self.states[rows], self.actions[rows], self.rewards[rows], self.next_states[rows])
+        return cls(*map(np.array, zip(*transitions, strict=True)))
 
 
-class Pools:
-    """Rows in two pools, so that the rare good runs fill a set share of each batch."""
+class StratifiedSampler:
+    """Splits rows into a high-reward and a low-reward pool, so that rare good runs fill a fixed share of each batch."""
 
     def __init__(self, is_high: Mask, high_share: float) -> None:
         self._high, self._low, self._high_share = np.flatnonzero(is_high), np.flatnonzero(~is_high), high_share
 
-    def draw(self, size: int, rng: np.random.Generator) -> Rows:
-        """With replacement, so it works from the first run. An empty pool cedes its share."""
+    def sample(self, size: int, rng: np.random.Generator) -> Rows:
+        """Samples with replacement, so one run is enough. If one pool is empty, the other fills the batch."""
         high, low = self._high, self._low
         from_high = round(size * self._high_share) if len(high) and len(low) else size * bool(len(high))
         counts = ((high, from_high), (low, size - from_high))
@@ -48,25 +43,26 @@ class Pools:
 
 
 class RewardDrivenReplay:
-    """The paper's memory: its pools are split at a fixed reward."""
+    """DeepCAT's replay buffer. A transition goes to the high-reward pool if its reward reaches `threshold`."""
 
-    def __init__(self, threshold: float = 0.16, high_share: float = 0.6) -> None:
+    def __init__(self, threshold: float, high_share: float) -> None:
         self._threshold, self._high_share = threshold, high_share
         self._transitions: list[Transition] = []
-        self._packed: tuple[Batch, Pools] | None = None
+        self._stacked: tuple[Batch, StratifiedSampler] | None = None
 
     def __len__(self) -> int:
         return len(self._transitions)
 
     def add(self, transition: Transition) -> None:
         self._transitions.append(transition)
-        self._packed = None
+        self._stacked = None
 
     def sample(self, size: int, rng: np.random.Generator) -> Batch:
         if not self._transitions:
-            raise ValueError("cannot sample an empty replay memory")
-        if self._packed is None:
-            everything = Batch.of(self._transitions)
-            self._packed = everything, Pools(everything.rewards >= self._threshold, self._high_share)
-        everything, pools = self._packed
-        return everything.rows(pools.draw(size, rng))
+            raise ValueError("cannot sample an empty replay buffer")
+        if self._stacked is None:
+            columns = Batch.of(self._transitions)
+            self._stacked = columns, StratifiedSampler(columns.rewards >= self._threshold, self._high_share)
+        columns, sampler = self._stacked
+        rows = sampler.sample(size, rng)
+        return Batch(*(column[rows] for column in columns))

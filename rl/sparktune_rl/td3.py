@@ -8,19 +8,19 @@ import safetensors.torch
 import torch
 from torch import Tensor, nn
 
-from sparktune_rl.perceptrons import Adam, Perceptrons
+from sparktune_rl.perceptrons import Perceptrons
 from sparktune_rl.replay import Batch, Vector
 
 
 @dataclass(frozen=True)
 class TD3Config:
-    """The defaults are those of DeepCAT's authors."""
+    """The defaults are the values that DeepCAT's authors use."""
 
     hidden_units: int = 128
     discount: float = 0.5
     tau: float = 0.005
-    actor_rate: float = 1e-4
-    critic_rate: float = 1e-3
+    actor_lr: float = 1e-4
+    critic_lr: float = 1e-3
     batch_size: int = 100
     policy_delay: int = 2
     target_noise: float = 0.2
@@ -28,25 +28,21 @@ class TD3Config:
 
 
 class WeightsError(ValueError):
-    """Stored weights are damaged, or belong to networks of another shape."""
+    """The stored weights are damaged, or they belong to networks of another shape."""
 
 
-def _tensor(values: Vector) -> Tensor:
-    return torch.from_numpy(values.astype(np.float32))
-
-
-class Networks(nn.Module):
+class ActorCritic(nn.Module):
     def __init__(self, state_size: int, action_size: int, hidden: int) -> None:
         super().__init__()
         self.actor = Perceptrons(1, state_size, hidden, hidden, action_size)
         self.critics = Perceptrons(2, state_size + action_size, hidden, hidden, 1)
 
     def act(self, states: Tensor) -> Tensor:
-        return torch.sigmoid(self.actor(states)[0])
+        return torch.sigmoid(self.actor(states).squeeze(0))
 
-    def smaller_value(self, states: Tensor, actions: Tensor) -> Tensor:
-        values: Tensor = self.critics(torch.cat([states, actions], dim=-1))
-        return values.amin(0)[:, 0]
+    def q_values(self, states: Tensor, actions: Tensor, first_only: bool = False) -> Tensor:
+        """Returns the values as [critic, row]."""
+        return torch.squeeze(self.critics(torch.cat([states, actions], dim=-1), first_only), -1)
 
 
 class TD3:
@@ -55,35 +51,47 @@ class TD3:
         self.rng = np.random.default_rng(seed)
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(seed)
-            self.networks = Networks(state_size, action_size, self.config.hidden_units)
+            self.networks = ActorCritic(state_size, action_size, self.config.hidden_units)
         self.targets = copy.deepcopy(self.networks).requires_grad_(False)
-        self._actor_optimizer = Adam(self.networks.actor, self.config.actor_rate)
-        self._critic_optimizer = Adam(self.networks.critics, self.config.critic_rate)
-        self._slow: list[Tensor] = list(self.targets.parameters())
-        self._fast: list[Tensor] = list(self.networks.parameters())
+        self._actor_optimizer = torch.optim.Adam(self.networks.actor.parameters(), self.config.actor_lr, fused=True)
+        self._critic_optimizer = torch.optim.Adam(self.networks.critics.parameters(), self.config.critic_lr, fused=True)
         self.updates = 0
+
+    def update(self, batch: Batch) -> None:
+        config, networks, targets = self.config, self.networks, self.targets
+        states, actions, rewards, next_states = map(_tensor, batch)
+
+        # The target is the smaller of the two target critics' values, at a noisy next action.
+        with torch.no_grad():
+            noise = _tensor(self.rng.normal(0, config.target_noise, actions.shape))
+            noise = noise.clamp(-config.target_noise_clip, config.target_noise_clip)
+            next_actions = (targets.act(next_states) + noise).clamp(0, 1)
+            target_q = rewards + config.discount * targets.q_values(next_states, next_actions).amin(0)
+
+        critic_loss = (networks.q_values(states, actions) - target_q).square().mean(1).sum()
+        self._critic_optimizer.zero_grad()
+        critic_loss.backward()
+        self._critic_optimizer.step()
+
+        # The actor and the target networks are updated less often than the critics.
+        self.updates += 1
+        if self.updates % config.policy_delay == 0:
+            actor_loss = -networks.q_values(states, networks.act(states), first_only=True).mean()
+            self._actor_optimizer.zero_grad()
+            actor_loss.backward(inputs=list(networks.actor.parameters()))
+            self._actor_optimizer.step()
+            for target, parameter in zip(targets.parameters(), networks.parameters(), strict=True):
+                target.lerp_(parameter.detach(), config.tau)
 
     @torch.no_grad()
     def act(self, state: Vector) -> Vector:
         return self.networks.act(_tensor(state)[None])[0].double().numpy()
 
     @torch.no_grad()
-    def smaller_q(self, state: Vector, actions: Vector) -> Vector:
-        """The smaller critic value of each row of `actions`."""
+    def min_q(self, state: Vector, actions: Vector) -> Vector:
+        """Returns the smaller of the two critics' values for each row of `actions`."""
         states = _tensor(state).expand(len(actions), -1)
-        return self.networks.smaller_value(states, _tensor(actions)).double().numpy()
-
-    @torch.inference_mode()
-    def update(self, batch: Batch) -> None:
-        states, critics = _tensor(batch.states), self.networks.critics
-        trace = critics.trace(torch.cat([states, _tensor(batch.actions)], dim=-1))
-        # Each critic's loss is its mean squared error.
-        critics.set_gradients(trace, (trace[-1] - self._target_values(batch)[:, None]) * (2 / len(states)))
-        self._critic_optimizer.step()
-        self.updates += 1
-        if self.updates % self.config.policy_delay == 0:
-            self._improve_actor(states)
-            torch._foreach_lerp_(self._slow, self._fast, self.config.tau)
+        return self.networks.q_values(states, _tensor(actions)).amin(0).double().numpy()
 
     def weights(self) -> bytes:
         return safetensors.torch.save(self.networks.state_dict())
@@ -101,20 +109,6 @@ class TD3:
         self.networks.load_state_dict(tensors)
         self.targets.load_state_dict(tensors)
 
-    def _target_values(self, batch: Batch) -> Tensor:
-        clip = self.config.target_noise_clip
-        noise = self.rng.normal(0, self.config.target_noise, batch.actions.shape).clip(-clip, clip)
-        next_states = _tensor(batch.next_states)
-        next_actions = (self.targets.act(next_states) + _tensor(noise)).clamp(0, 1)
-        future = self.targets.smaller_value(next_states, next_actions)
-        return _tensor(batch.rewards) + self.config.discount * future
 
-    def _improve_actor(self, states: Tensor) -> None:
-        """Its loss is minus the first critic's mean value."""
-        actor, critics = self.networks.actor, self.networks.critics
-        acting = actor.trace(states)
-        actions = acting[-1].sigmoid()
-        judging = critics.trace(torch.cat([states, actions[0]], dim=-1), first_only=True)
-        slopes = critics.input_slopes(judging, torch.full_like(judging[-1], -1 / len(states)))
-        actor.set_gradients(acting, slopes[..., states.shape[1] :] * actions * (1 - actions))
-        self._actor_optimizer.step()
+def _tensor(values: Vector) -> Tensor:
+    return torch.from_numpy(values.astype(np.float32))

@@ -1,4 +1,4 @@
-"""Effective throughput: requests count in full up to a soft response time, and for nothing past a hard one."""
+"""Effective throughput counts a request fully up to a soft response time, and not at all beyond a hard one."""
 
 import math
 from collections.abc import Mapping
@@ -7,16 +7,11 @@ from typing import Literal
 
 Decay = Literal["linear", "exponential", "logarithmic"]
 
-_BEND = 3
-_SLICES = 200
-
 
 @dataclass(frozen=True)
 class Throughput:
-    absolute: float
-    """Effective requests."""
-    relative: float
-    """Their share of all requests."""
+    absolute: float  # The number of effective requests.
+    relative: float  # Their share of all requests.
 
 
 @dataclass(frozen=True)
@@ -24,27 +19,29 @@ class Bounds:
     soft: float
     hard: float
     decay: Decay = "linear"
+    curvature: float = 3  # How far the exponential and logarithmic decays bend away from the linear one.
+    bucket_samples: int = 200  # The utility of a histogram's bucket is averaged over this many response times.
 
     def utility(self, seconds: float) -> float:
-        """Exponential decay loses most just past the soft bound, and logarithmic decay just before the hard one."""
+        """Exponential decay falls fastest just after the soft bound, and logarithmic decay just before the hard one."""
         if not self.soft < seconds < self.hard:
             return float(seconds <= self.soft)
-        left = (self.hard - seconds) / (self.hard - self.soft)
+        remaining = (self.hard - seconds) / (self.hard - self.soft)
         match self.decay:
             case "linear":
-                return left
+                return remaining
             case "exponential":
-                return math.expm1(_BEND * left) / math.expm1(_BEND)
+                return math.expm1(self.curvature * remaining) / math.expm1(self.curvature)
             case "logarithmic":
-                return math.log1p(left * math.expm1(_BEND)) / _BEND
+                return math.log1p(remaining * math.expm1(self.curvature)) / self.curvature
 
     def throughput(self, histogram: Mapping[float, float]) -> Throughput:
-        """`histogram` has how many requests took at most each time, the last of which is infinite."""
-        effective, start, counted = 0.0, 0.0, 0.0
+        """`histogram` maps each bucket's upper bound to its cumulative count. The last bound is infinite."""
+        effective, start, counted, samples = 0.0, 0.0, 0.0, self.bucket_samples
         for end, count in sorted(histogram.items()):
             if count > counted and end < math.inf:
-                # As Prometheus does, it takes requests to be spread evenly within a bucket.
-                times = (start + (end - start) * (place + 0.5) / _SLICES for place in range(_SLICES))
-                effective += (count - counted) * sum(map(self.utility, times)) / _SLICES
+                # Like Prometheus, this assumes that response times are uniform within a bucket.
+                times = (start + (end - start) * (index + 0.5) / samples for index in range(samples))
+                effective += (count - counted) * sum(map(self.utility, times)) / samples
             start, counted = end, max(counted, count)
         return Throughput(effective, effective / counted if counted else 0)

@@ -1,13 +1,18 @@
+import copy
+import json
+from pathlib import Path
+
 import numpy as np
 import pytest
 import torch
 
 from sparktune_rl import deepcat, twin_q
 from sparktune_rl.deepcat import DeepCAT
-from sparktune_rl.replay import Batch, RewardDrivenReplay, Transition
+from sparktune_rl.replay import RewardDrivenReplay, Transition
 from sparktune_rl.td3 import TD3, TD3Config, WeightsError
 
 torch.set_num_threads(1)
+FIXTURES = Path(__file__).with_name("fixtures")
 STATES = np.array([[0.0], [1.0]])
 OPTIMA = np.array([[0.2, 0.8, 0.3], [0.8, 0.2, 0.7]])
 
@@ -43,10 +48,10 @@ def test_the_same_seed_gives_the_same_weights():
 def test_fine_tuning_lowers_the_value_of_an_action_that_failed():
     agent, state = trained(0, 200), STATES[0]
     action = np.array([1.0, 0.5, 0.0])
-    before = agent.td3.smaller_q(state, action[None])
+    before = agent.td3.min_q(state, action[None])
     for _ in range(5):
         agent.fine_tune(Transition(state, action, deepcat.reward(None), state))
-    assert agent.td3.smaller_q(state, action[None]) < before - 0.2
+    assert agent.td3.min_q(state, action[None]) < before - 0.2
 
 
 def test_the_actor_and_the_targets_move_only_every_second_update():
@@ -58,31 +63,37 @@ def test_the_actor_and_the_targets_move_only_every_second_update():
     assert (agent.td3.act(STATES[0]) != start[0]).any() and not agent.td3.targets.critics.weights[0].equal(start[1])
 
 
-def test_the_written_out_gradients_are_autograds():
-    td3 = TD3(1, 3, 0, TD3Config(discount=0, critic_rate=0, actor_rate=0, policy_delay=1))
-    batch, networks = Batch.of(random_runs(50, 0)), td3.networks
-    td3.update(batch)
-    states, actions, rewards = (torch.tensor(x).float() for x in (batch.states, batch.actions, batch.rewards))
-    errors = networks.critics(torch.cat([states, actions], 1))[..., 0] - rewards
-    value = networks.critics(torch.cat([states, networks.act(states)], 1))[0]
-    for network, loss in ((networks.critics, errors.square().mean(1).sum()), (networks.actor, -value.mean())):
-        parameters = list(network.parameters())
-        expected = list(torch.autograd.grad(loss, parameters))
-        torch.testing.assert_close([p.grad for p in parameters], expected, atol=1e-7, rtol=1e-4)
+def test_a_deep_copy_trains_exactly_as_the_original_and_shares_nothing_with_it():
+    original = trained(0, 11)
+    before, duplicate, transition = original.td3.weights(), copy.deepcopy(original), random_runs(1, 5)[0]
+    duplicate.fine_tune(transition)
+    assert original.td3.weights() == before != duplicate.td3.weights()
+    original.fine_tune(transition)
+    assert original.td3.weights() == duplicate.td3.weights()
+    assert (original.td3.act(STATES[1]) == duplicate.td3.act(STATES[1])).all()
+
+
+def test_weights_stored_by_commit_3409e9c_give_the_same_actions_and_values():
+    recorded = json.loads((FIXTURES / "td3-3409e9c.json").read_text())
+    td3 = TD3(3, 2, seed=9, config=TD3Config(hidden_units=8))
+    td3.load((FIXTURES / "td3-3409e9c.safetensors").read_bytes())
+    states, actions = np.array(recorded["states"]), np.array(recorded["actions"])
+    np.testing.assert_allclose([td3.act(state) for state in states], actions, atol=1e-6)
+    np.testing.assert_allclose([td3.min_q(state, actions) for state in states], recorded["values"], atol=1e-6)
 
 
 def test_weights_round_trip_and_foreign_ones_are_refused():
-    source, copy = trained(0, 10).td3, TD3(1, 3, seed=9)
-    copy.load(source.weights())
-    assert (copy.act(STATES[1]) == source.act(STATES[1])).all()
+    source, loaded = trained(0, 10).td3, TD3(1, 3, seed=9)
+    loaded.load(source.weights())
+    assert (loaded.act(STATES[1]) == source.act(STATES[1])).all()
     for weights in (b"not weights", TD3(1, 4, seed=0).weights()):
         with pytest.raises(WeightsError):
-            copy.load(weights)
+            loaded.load(weights)
 
 
 @pytest.mark.parametrize(("high", "low", "share"), [(1, 99, 60), (50, 1, 60), (0, 5, 0), (5, 0, 100)])
 def test_replay_fills_a_set_share_of_each_batch_from_the_high_pool(high, low, share):
-    replay = RewardDrivenReplay(threshold=0.16)
+    replay = RewardDrivenReplay(threshold=0.16, high_share=0.6)
     for reward in [0.16] * high + [0.15] * low:
         replay.add(Transition(STATES[0], OPTIMA[0], reward, STATES[0]))
     assert (replay.sample(100, np.random.default_rng(0)).rewards >= 0.16).sum() == share
@@ -93,14 +104,14 @@ def test_reward_is_the_papers_and_a_failure_is_finite(ratio, reward):
     assert deepcat.reward(ratio) == pytest.approx(reward)
 
 
-def screen(action, smaller_q):
-    return twin_q.optimize(np.array(action), smaller_q, np.random.default_rng(0), twin_q.TwinQConfig())
+def optimize(action, min_q):
+    return twin_q.optimize(np.array(action), min_q, np.random.default_rng(0), twin_q.TwinQConfig())
 
 
-def test_twin_q_keeps_a_good_action_and_mends_a_poor_one_no_further_than_needed():
-    assert screen([0.4, 0.5], lambda actions: actions[:, 0]).tolist() == [0.4, 0.5]
-    assert 0.3 <= screen([0.0, 0.5], lambda actions: actions[:, 0])[0] < 0.7
+def test_twin_q_keeps_a_good_action_and_improves_a_poor_one_no_further_than_needed():
+    assert optimize([0.4, 0.5], lambda actions: actions[:, 0]).tolist() == [0.4, 0.5]
+    assert 0.3 <= optimize([0.0, 0.5], lambda actions: actions[:, 0])[0] < 0.7
 
 
 def test_twin_q_falls_back_on_the_best_seen_when_nothing_passes():
-    assert screen([0.1, 0.5], lambda actions: actions[:, 0] - 5)[0] == 1
+    assert optimize([0.1, 0.5], lambda actions: actions[:, 0] - 5)[0] == 1

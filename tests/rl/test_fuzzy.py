@@ -5,7 +5,7 @@ import random
 import pytest
 from pydantic import TypeAdapter
 
-from sparktune_rl.fuzzy import FuzzyConfig, FuzzyController, FuzzyState, Knob
+from sparktune_rl.fuzzy import Actuator, FuzzyConfig, FuzzyController, FuzzyState
 from sparktune_rl.throughput import Bounds
 
 
@@ -17,55 +17,55 @@ def drive(controller, plant, positions, periods):
 
 
 def hill(*peak, floor=0):
-    """Throughput that rises and then falls."""
+    """Returns the error of a server whose throughput is highest at `peak`."""
     return lambda at: 1 - (1 - floor) * math.exp(-((math.dist(at, peak) / 0.35) ** 2))
 
 
-@pytest.mark.parametrize("relief", [1, -1])
+@pytest.mark.parametrize("direction", [1, -1])
 @pytest.mark.parametrize(("start", "peak"), [([0.1], [0.6]), ([0.9], [0.4])])
-def test_it_finds_the_peak_whichever_way_it_was_told_to_go_and_rests_there(relief, start, peak):
+def test_it_finds_the_peak_from_either_initial_direction_and_holds_there(direction, start, peak):
     plant = hill(*peak)
-    trace = drive(FuzzyController([Knob(relief=relief)] * len(start), FuzzyState()), plant, start, 30)
+    trace = drive(FuzzyController([Actuator(direction=direction)] * len(start), FuzzyState()), plant, start, 30)
     assert plant(trace[-1]) <= 0.1 and trace[-5] == trace[-1]
 
 
-def test_with_two_parameters_it_mostly_finds_the_peak_and_never_rests_worse_than_it_began():
+def test_with_two_parameters_it_mostly_finds_the_peak_and_never_ends_worse_than_it_began():
     rng, errors = random.Random(0), []
     for _ in range(100):
         peak, angle = (rng.uniform(0.3, 0.7), rng.uniform(0.3, 0.7)), rng.uniform(0, math.tau)
         plant, start = hill(*peak), [peak[0] + 0.3 * math.cos(angle), peak[1] + 0.3 * math.sin(angle)]
-        errors.append(plant(drive(FuzzyController([Knob()] * 2, FuzzyState()), plant, start, 40)[-1]))
+        errors.append(plant(drive(FuzzyController([Actuator()] * 2, FuzzyState()), plant, start, 40)[-1]))
         assert errors[-1] <= plant(start)
     assert sum(error <= 0.1 for error in errors) >= 60
 
 
-def test_short_of_its_target_it_rests_at_the_best_and_wakes_when_the_load_moves():
-    controller = FuzzyController([Knob()], FuzzyState())
+def test_with_an_unreachable_target_it_holds_the_best_position_until_the_load_changes():
+    controller = FuzzyController([Actuator()], FuzzyState())
     trace = drive(controller, hill(0.6, floor=0.3), [0.1], 25)
     assert abs(trace[-1][0] - 0.6) < 0.12 and trace[-5] == trace[-1]
     assert hill(0.25)(drive(controller, hill(0.25), trace[-1], 15)[-1]) <= 0.1
 
 
-def test_one_bad_period_after_a_move_does_not_turn_it_round():
-    controller = FuzzyController([Knob()], FuzzyState())
+def test_one_bad_period_after_a_move_does_not_reverse_the_direction():
+    controller = FuzzyController([Actuator()], FuzzyState())
     moved = controller.step(0.6, [0.2])
     assert controller.step(0.9, moved) == moved < controller.step(0.4, moved)
 
 
-def test_it_rests_within_a_tenth():
-    controller = FuzzyController([Knob()], FuzzyState())
+def test_it_holds_still_inside_the_deadband():
+    controller = FuzzyController([Actuator()], FuzzyState())
     assert controller.step(0.1, [0.5]) == controller.step(-0.09, [0.5]) == [0.5] != controller.step(0.11, [0.5])
 
 
 def test_tiers_move_by_their_load_and_parameters_by_their_scale():
-    knobs = [Knob(0), Knob(1), Knob(1, scale=0.5, relief=-1)]
-    moves = [at - 0.5 for at in FuzzyController(knobs, FuzzyState()).step(0.4, [0.5] * 3, loads=[1, 4])]
+    actuators = [Actuator(0), Actuator(1), Actuator(1, scale=0.5, direction=-1)]
+    moves = [at - 0.5 for at in FuzzyController(actuators, FuzzyState()).step(0.4, [0.5] * 3, loads=[1, 4])]
     assert moves == pytest.approx([moves[1] / 4, moves[1], -moves[1] / 2]) and moves[1] > 0
 
 
 def test_rules_learn_only_from_a_move_that_made_things_worse():
     def first_rule_after(error):
-        controller = FuzzyController([Knob()], FuzzyState())
+        controller = FuzzyController([Actuator()], FuzzyState())
         positions = controller.step(0.45, [0.2])
         before = copy.deepcopy(controller.state.rules[0])
         for _ in range(1 + (error > 0.45)):
@@ -79,11 +79,13 @@ def test_rules_learn_only_from_a_move_that_made_things_worse():
 
 
 def test_rules_grow_from_one_to_their_bound_and_a_restart_changes_nothing():
-    config, adapter, rng = FuzzyConfig(most_rules=6), TypeAdapter(FuzzyState), random.Random(0)
-    controller, positions, counts = FuzzyController([Knob()] * 2, FuzzyState(), config), [0.5, 0.5], []
+    config, adapter, rng = FuzzyConfig(max_rules=6), TypeAdapter(FuzzyState), random.Random(0)
+    controller, positions, counts = FuzzyController([Actuator()] * 2, FuzzyState(), config), [0.5, 0.5], []
     assert len(controller.state.rules) == 1
     for _ in range(500):
-        restarted = FuzzyController([Knob()] * 2, adapter.validate_json(adapter.dump_json(controller.state)), config)
+        restarted = FuzzyController(
+            [Actuator()] * 2, adapter.validate_json(adapter.dump_json(controller.state)), config
+        )
         error = rng.uniform(-1, 1)
         assert restarted.step(error, positions) == (positions := controller.step(error, positions))
         assert all(0 <= position <= 1 for position in positions)
