@@ -28,7 +28,7 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 from testbed.simulation import Run, plan_for, simulate
 
 ACTION_SIZE, STORED, UPDATES, TURNS = 32, 2000, 300, 7
-RUNS_A_JOB = 100
+RUNS_PER_JOB = 100
 
 
 class Spaces(gymnasium.Env):
@@ -68,12 +68,12 @@ def update_rates():
 
 
 def pick_figures(study, template, runs):
-    """The first pick, which trains the critics; later picks; and the first's peak memory, beyond the runs'."""
+    """Returns the milliseconds of the first pick, which trains the critics, and of later picks, and the peak MiB."""
 
-    def memory_of(label):
+    def store_of(label):
         rng = np.random.default_rng(runs)
         drawn = [
-            {"uid": f"{label}{number}", "workload": (job := f"job{number // RUNS_A_JOB}"), "family": job}
+            {"uid": f"{label}{number}", "workload": (job := f"job{number // RUNS_PER_JOB}"), "family": job}
             | {"seconds": rng.uniform(50, 200), "settings": study.plan.space.decode(rng.random(len(study.plan.space)))}
             for number in range(runs)
         ]
@@ -81,8 +81,8 @@ def pick_figures(study, template, runs):
             [template.model_copy(update=own | {"settings": template.settings | own["settings"]}) for own in drawn]
         )
 
-    memory, again = memory_of("timed"), memory_of("traced")
-    first, *later = (timed(lambda: propose(study, memory, None)) for _ in range(21))
+    store, again = store_of("timed"), store_of("traced")
+    first, *later = (timed(lambda: propose(study, store, None)) for _ in range(21))
     tracemalloc.start()
     propose(study, again, None)
     peak = tracemalloc.get_traced_memory()[1]

@@ -34,7 +34,7 @@ BETAS = (0.1, 0.3, 0.5, 0.6, 0.7, 0.9)
 THRESHOLDS = (0.1, 0.2, 0.3, 0.4, 0.5)
 CONVERGED = 1.02
 PAPER = DeepCATConfig()
-NO_SCREEN = -np.inf
+NO_TWIN_Q = -np.inf
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ class Step:
 
 @cache
 def tasks_of(path):
-    """Each task's runs in order. The state is the load before a run, and the next state that before the next."""
+    """Returns each task's runs in order. A state is the load that was measured just before a run."""
     measured, _ = read_measured(path)
     with path.open(newline="") as file:
         loads = [
@@ -71,7 +71,7 @@ def split(steps, seed):
 
 def without_load(steps):
     blank = np.zeros_like(steps[0].transition.state)
-    return [replace(step, transition=replace(step.transition, state=blank, next_state=blank)) for step in steps]
+    return [replace(step, transition=step.transition._replace(state=blank, next_state=blank)) for step in steps]
 
 
 def trained(history, seed, updates=UPDATES, learner=DeepCAT, **config):
@@ -82,7 +82,10 @@ def trained(history, seed, updates=UPDATES, learner=DeepCAT, **config):
 
 
 def play(candidates, pick, tell):
-    """The best time found and a step's mean time, over the best candidate's. A failure costs a median run or more."""
+    """Returns the best time found and the mean time of a step, both divided by the best candidate's time.
+
+    A failed run counts as taking at least the median time.
+    """
     finished = sorted((step for step in candidates if not step.failed), key=lambda step: step.seconds)
     tried = [current := finished[len(finished) // 2]]
     left = [step for step in candidates if step is not current]
@@ -95,7 +98,7 @@ def play(candidates, pick, tell):
     return np.array([min(step.seconds for step in tried if not step.failed), spent]) / finished[0].seconds
 
 
-def play_deepcat(agent, candidates, threshold=PAPER.screen.threshold):
+def play_deepcat(agent, candidates, threshold=PAPER.twin_q.threshold):
     agent = copy.deepcopy(agent)
     return play(candidates, partial(screened, agent.td3, threshold=threshold), agent.fine_tune)
 
@@ -109,7 +112,7 @@ def play_peers(history, candidates, seed):
         "cdbtune": play(
             candidates,
             lambda state, actions: int(np.linalg.norm(actions - ddpg.act(state), axis=1).argmin()),
-            lambda transition: ddpg.train([transition], PAPER.updates_a_step),
+            lambda transition: ddpg.train([transition], PAPER.updates_per_step),
         ),
         "ottertune": play(
             candidates, lambda _, actions: process.pick(actions), lambda t: process.tell(t.action, t.reward)
@@ -126,11 +129,11 @@ def workload_case(data, task, seed):
     agents = {"rdper": trained(history, seed, 0), "uniform": trained(history, seed, 0, reward_threshold=np.inf)}
     for (name, agent), updates in product(agents.items(), CHECKPOINTS):
         agent.train([], updates - agent.td3.updates)
-        results[f"{name} {updates}"] = play_deepcat(agent, candidates, NO_SCREEN)
+        results[f"{name} {updates}"] = play_deepcat(agent, candidates, NO_TWIN_Q)
         if (name, updates) == ("rdper", UPDATES):
             usual = copy.deepcopy(agent)
     results |= {f"threshold {q}": play_deepcat(usual, candidates, q) for q in THRESHOLDS}
-    results["deepcat"] = results[f"beta {PAPER.high_share}"] = results[f"threshold {PAPER.screen.threshold}"]
+    results["deepcat"] = results[f"beta {PAPER.high_share}"] = results[f"threshold {PAPER.twin_q.threshold}"]
     results["no twin-q"] = results[f"rdper {UPDATES}"]
     for beta in set(BETAS) - {PAPER.high_share}:
         results[f"beta {beta}"] = play_deepcat(trained(history, seed, high_share=beta), candidates)
@@ -140,7 +143,7 @@ def workload_case(data, task, seed):
 
 
 def cluster_case(data, task, seed):
-    """Trained on the same input on the other clusters. No candidate's settings occur there."""
+    """The tuners train on the same input on the other clusters, without any run that has a candidate's settings."""
     tasks = tasks_of(data / "mftune-tpch.csv")
     candidates = split(tasks[task], seed)[0]
     taken = {step.transition.action.tobytes() for step in candidates}
@@ -156,7 +159,7 @@ def one_thread():
 
 
 def report(title, cases):
-    """Prints each tuner, and gives the logarithms as {name: [case, found or spent]}."""
+    """Prints each tuner's figures, and returns their logarithms as {name: [case, found or spent]}."""
     logs = {name: np.log([case[name] for case in cases]) for name in sorted(cases[0])}
     print(f"{title}: regret and overspend, with standard errors, over {len(cases)} tunings")
     for name, values in logs.items():
@@ -185,7 +188,7 @@ def main():
         logs = report("Workloads", run(workload_case, tasks_of(args.data / "deepcat.csv")))
         moved = report("Clusters", run(cluster_case, tasks_of(args.data / "mftune-tpch.csv")))
     curves = {name: np.exp([logs[f"{name} {n}"][:, 0].mean() for n in CHECKPOINTS]) for name in ("rdper", "uniform")}
-    # Against one bar for both: near the best that uniform replay ever reaches.
+    # Both count as converged when they come near the best result that uniform replay ever reaches.
     reached = {name: np.flatnonzero(curve <= CONVERGED * curves["uniform"].min()) for name, curve in curves.items()}
     if args.plot:
         regrets = {name: 100 * (curve - 1) for name, curve in curves.items()}

@@ -1,4 +1,4 @@
-"""The operator's DeepCAT agent, made to choose among runs that were measured."""
+"""Adapts the operator's DeepCAT agent to choose among measured runs."""
 
 import numpy as np
 
@@ -15,7 +15,7 @@ def experience(runs):
 
 
 class Cube:
-    """The paper's action: every setting scaled to [0, 1] over its range. Numbers are on a logarithmic scale."""
+    """Encodes settings as the paper's actions, by scaling each to [0, 1]. Numbers use a logarithmic scale."""
 
     def __init__(self, settings):
         points, keys = list(map(features, settings)), {key for each in settings for key in each}
@@ -32,7 +32,7 @@ class Cube:
 
 
 def transitions_of(runs, cube):
-    """`runs` are experience. Their load is unknown."""
+    """Measured runs do not record the cluster's load, so the state leaves it out."""
     actions = cube.encode([run.settings for run in runs])
     return [
         Transition(state := transitions.state(None, run), action, reward(run), state)
@@ -45,7 +45,7 @@ def reward(run):
 
 
 def screened(td3, state, actions, threshold):
-    """Twin-Q where only measured actions exist: the nearest to the actor's that passes, or else the best."""
+    """Twin-Q for measured actions. It picks the nearest to the actor's that reaches the threshold, or else the best."""
     nearest_first = np.linalg.norm(actions - td3.act(state), axis=1).argsort()
-    values = td3.smaller_q(state, actions[nearest_first])
+    values = td3.min_q(state, actions[nearest_first])
     return int(nearest_first[np.argmax(values >= min(threshold, values.max()))])

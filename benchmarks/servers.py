@@ -21,15 +21,15 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 import psutil
-from live_servers.site import Site
-from live_servers.users import REGISTRY, TIMEOUT_SECONDS, Demand, Users
 from peers.q_learning import QLearning
 from prometheus_client import start_http_server
 
 from sparktune.servers.meter import Meter
-from sparktune.servers.reload import Servers
+from sparktune.servers.reload import Reloader
 from sparktune.telemetry.promql import NoAnswer
 from testbed import SPARKTUNE
+from testbed.live_servers.site import Site
+from testbed.live_servers.users import REGISTRY, TIMEOUT_SECONDS, Demand, Users
 from testbed.servers import scraping
 
 PERIOD, STAGE_PERIODS, WARM_UP = 10, 6, 20
@@ -38,7 +38,7 @@ GOALS = ("effectiveThroughput", "meanResponseTime")
 SAMPLES = 10
 STILL_PERIODS = 3
 
-# A quarter of the paper's users, with its think time. Times are from the end of the warm-up.
+# The loads have a quarter of the paper's users, with its think time. Times count from the end of the warm-up.
 STEADY = Demand(500, 7, 60)
 BURSTS = [(20, 32), (55, 70), (92, 102), (118, 130), (150, 165)]
 STAGES = [Demand(350, 7, 40), Demand(500, 7, 80), Demand(650, 7, 120)]
@@ -50,17 +50,19 @@ LOADS = {
 
 
 @dataclass
-class Cell:
+class Setup:
+    """One tuner with one goal, which tunes either all five parameters or only the number of workers."""
+
     tuner: str
     goal: str = GOALS[0]
-    several: bool = True
+    all_parameters: bool = True
     values: list = field(default_factory=list)
-    """After each period."""
+    """The parameters' values after each period."""
     requests: list = field(default_factory=list)
 
     @property
     def key(self):
-        return self.tuner, self.goal, self.several
+        return self.tuner, self.goal, self.all_parameters
 
 
 class Bench:
@@ -70,33 +72,33 @@ class Bench:
         self._folder, self._names = folder, map("site{}".format, itertools.count())
         self._prometheus = scraping(folder, stack, [{"targets": [f"127.0.0.1:{server.server_port}"]}])
 
-    def site(self, stack, cell):
+    def site(self, stack, setup):
         name = next(self._names)
         changes = {
             "prometheus": {"url": self._prometheus},
             "labels": {"site": name},
             "period": PERIOD,
-            "goal": cell.goal,
+            "goal": setup.goal,
         }
         site = Site(self._folder / name, stack, **changes)
-        return site, site.save() if cell.several else site.tune_only_workers()
+        return site, site.save() if setup.all_parameters else site.tune_only_workers()
 
-    def run(self, cells, load, seconds, drive):
-        """Side by side, each on servers of its own. `drive(cell, site, spec, start)` runs on a thread."""
+    def run(self, setups, load, seconds, drive):
+        """Runs the setups at once, each on its own servers. `drive(setup, site, spec, start)` runs in a thread."""
 
         async def together(sites):
             start, tasks = time.monotonic() + WARM_UP, []
-            for cell, (site, spec) in zip(cells, sites, strict=True):
+            for setup, (site, spec) in zip(setups, sites, strict=True):
                 users = Users(site.folder.name, site.port, load, max(each.users for each in STAGES), start)
-                cell.requests = users.requests
+                setup.requests = users.requests
                 tasks += [
                     users.run(seconds),
-                    asyncio.get_running_loop().run_in_executor(pool, drive, cell, site, spec, start),
+                    asyncio.get_running_loop().run_in_executor(pool, drive, setup, site, spec, start),
                 ]
             await asyncio.gather(*tasks)
 
-        with ExitStack() as stack, ThreadPoolExecutor(len(cells)) as pool:
-            sites = [self.site(stack, cell) for cell in cells]
+        with ExitStack() as stack, ThreadPoolExecutor(len(setups)) as pool:
+            sites = [self.site(stack, setup) for setup in setups]
             psutil.cpu_percent()
             asyncio.run(together(sites))
             print(f"The machine was {psutil.cpu_percent():.0f}% busy.", file=sys.stderr)
@@ -108,59 +110,56 @@ def wait_until(moment):
 
 
 def measure_for_pretraining(bench, together):
-    """Random settings under the stationary load, each for one period. Gives them by goal and scope."""
+    """Measures random settings for one period each, and returns a pretrained Q-learner for each goal and scope."""
     samples, specs = {key: [] for key in itertools.product(GOALS, (True, False))}, {}
 
-    def drive(cell, site, spec, start):
-        rng, servers, meter = random.Random(site.folder.name), Servers(spec.tiers, site.folder), Meter(spec)
-        specs[cell.several] = spec
+    def drive(setup, site, spec, start):
+        rng, reloader, meter = random.Random(site.folder.name), Reloader(spec.tiers, site.folder), Meter(spec)
+        specs[setup.all_parameters] = spec
         wait_until(start - PERIOD)
         for share in rng.sample(range(SAMPLES), SAMPLES):
-            values = {
-                tier.name: tier.in_order(
-                    {
-                        name: each.value(rng.random() if cell.several else share / (SAMPLES - 1))
-                        for name, each in tier.parameters.items()
-                    }
-                )
-                for tier in spec.tiers
-            }
-            servers.apply(values)
+            values = spec.values(
+                each.value(rng.random() if setup.all_parameters else share / (SAMPLES - 1))
+                for _, _, each in spec.parameters
+            )
+            reloader.apply(values)
             time.sleep(PERIOD)
             with suppress(NoAnswer):
                 reading = meter.read()
-                samples[GOALS[0], cell.several].append((values, reading.error))
-                samples[GOALS[1], cell.several].append((values, max(0, 1 - spec.bounds.soft / reading.mean_seconds)))
+                samples[GOALS[0], setup.all_parameters].append((values, reading.error))
+                samples[GOALS[1], setup.all_parameters].append(
+                    (values, max(0, 1 - spec.bounds.soft / reading.mean_seconds))
+                )
 
-    cells = [Cell("samples", several=number > 0) for number in range(9)]
-    for first in range(0, len(cells), together):
-        bench.run(cells[first : first + together], LOADS["stationary"], PERIOD * SAMPLES, drive)
+    setups = [Setup("samples", all_parameters=number > 0) for number in range(9)]
+    for first in range(0, len(setups), together):
+        bench.run(setups[first : first + together], LOADS["stationary"], PERIOD * SAMPLES, drive)
     return {key: QLearning(specs[key[1]], measured) for key, measured in samples.items()}
 
 
 def driver(pretrained):
-    def drive(cell, site, spec, start):
+    def drive(setup, site, spec, start):
         wait_until(start - PERIOD)
-        if cell.tuner == "controller":
+        if setup.tuner == "controller":
             command = [SPARKTUNE, "control", site.file, "--json", "--periods", str(SECONDS // PERIOD)]
             lines = subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout.splitlines()
-            cell.values = [json.loads(line)["values"] for line in lines]
-        elif cell.tuner == "q-learning":
-            agent, meter = copy.deepcopy(pretrained[cell.goal, cell.several]), Meter(spec)
-            servers, values = Servers(spec.tiers, site.folder), None
+            setup.values = [json.loads(line)["values"] for line in lines]
+        elif setup.tuner == "q-learning":
+            agent, meter = copy.deepcopy(pretrained[setup.goal, setup.all_parameters]), Meter(spec)
+            reloader, values = Reloader(spec.tiers, site.folder), None
             for _ in range(SECONDS // PERIOD):
                 time.sleep(PERIOD)
                 with suppress(NoAnswer):
-                    servers.apply(values := agent.step(meter.read().error))
-                cell.values.append(values)
+                    reloader.apply(values := agent.step(meter.read().error))
+                setup.values.append(values)
 
     return drive
 
 
 def periods_to_settle(values, stages):
-    """For each stage of the load, the period after which the values stand still for three more, or to its end.
+    """Returns, for each stage of the load, the first period after which the values stay the same for three more.
 
-    A stage in which they never do counts as the whole run.
+    Staying the same until the stage ends also counts. A stage that never settles counts as the whole run.
     """
     length, counts = len(values) // stages, []
     for first in range(0, stages * length, length):
@@ -170,15 +169,15 @@ def periods_to_settle(values, stages):
     return counts
 
 
-def figures(cell, load, bounds):
-    times = [seconds for at, seconds in cell.requests if at >= 0]
+def figures(setup, load, bounds):
+    times = [seconds for at, seconds in setup.requests if at >= 0]
     effective = sum(map(bounds.utility, times))
     return {
         "relative": effective / len(times),
         "absolute": effective / SECONDS,
         "mean": statistics.fmean(times),
         "timeouts": times.count(TIMEOUT_SECONDS) / len(times),
-        "settle": periods_to_settle(cell.values, 3 if load == "step-change" else 1) if cell.values else [],
+        "settle": periods_to_settle(setup.values, 3 if load == "step-change" else 1) if setup.values else [],
     }
 
 
@@ -192,16 +191,16 @@ def main():
         drive = driver(measure_for_pretraining(bench, together))
         for load, demand in LOADS.items():
             tuned = itertools.product(("q-learning", "controller"), GOALS, (False, True))
-            cells = [Cell("default"), *itertools.starmap(Cell, tuned)]
-            for first in range(0, len(cells), together):
-                spec = bench.run(cells[first : first + together], demand, SECONDS, drive)
-            for cell in cells:
-                found = results[load, *cell.key] = figures(cell, load, spec.bounds.as_bounds())
-                setup = "" if cell.tuner == "default" else f"{cell.goal}, {'five' if cell.several else 'one'}"
+            setups = [Setup("default"), *itertools.starmap(Setup, tuned)]
+            for first in range(0, len(setups), together):
+                spec = bench.run(setups[first : first + together], demand, SECONDS, drive)
+            for setup in setups:
+                found = results[load, *setup.key] = figures(setup, load, spec.bounds.as_bounds())
+                label = "" if setup.tuner == "default" else f"{setup.goal}, {'five' if setup.all_parameters else 'one'}"
                 print(
-                    f"{load:12}{cell.tuner:11}{setup:26}{found['relative']:6.1%} {found['absolute']:6.1f}/s  "
+                    f"{load:12}{setup.tuner:11}{label:26}{found['relative']:6.1%} {found['absolute']:6.1f}/s  "
                     f"mean {found['mean']:.2f} s  timeouts {found['timeouts']:5.1%}  settles {found['settle']}",
-                    *cell.values[-1:],
+                    *setup.values[-1:],
                     flush=True,
                 )
 

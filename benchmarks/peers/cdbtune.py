@@ -29,7 +29,7 @@ class CDBTune:
         actor = _perceptron(state_size, hidden, action_size, nn.Sigmoid())
         self._networks = nn.ModuleList([actor, _perceptron(state_size + action_size, hidden, 1)])
         self._targets = copy.deepcopy(self._networks).requires_grad_(False)
-        rates = self._config.actor_rate, self._config.critic_rate
+        rates = self._config.actor_lr, self._config.critic_lr
         self._optimizers = [
             torch.optim.Adam(network.parameters(), rate, fused=True)
             for network, rate in zip(self._networks, rates, strict=True)
@@ -43,19 +43,17 @@ class CDBTune:
     def train(self, transitions, updates):
         self._transitions += transitions
         self._priorities = np.append(self._priorities, [self._priorities.max(initial=1)] * len(transitions))
-        columns = [
-            torch.as_tensor(values, dtype=torch.float32) for values in vars(Batch.of(self._transitions)).values()
-        ]
+        columns = [torch.as_tensor(values, dtype=torch.float32) for values in Batch.of(self._transitions)]
         for _ in range(updates):
-            odds = self._priorities / self._priorities.sum()
-            rows = self._rng.choice(len(odds), self._config.batch_size, p=odds)
-            weights = torch.as_tensor((odds[rows] / odds[rows].min()) ** -_CORRECTION_POWER)
+            probabilities = self._priorities / self._priorities.sum()
+            rows = self._rng.choice(len(probabilities), self._config.batch_size, p=probabilities)
+            weights = torch.as_tensor((probabilities[rows] / probabilities[rows].min()) ** -_CORRECTION_POWER)
             errors = self._update(*(column[rows] for column in columns), weights)
             self._priorities[rows] = (np.abs(errors) + 1e-3) ** _PRIORITY_POWER
 
     def _update(self, states, actions, rewards, next_states, weights):
-        (actor, critic), (slow_actor, slow_critic) = self._networks, self._targets
-        future = slow_critic(torch.cat([next_states, slow_actor(next_states)], 1))[:, 0]
+        (actor, critic), (target_actor, target_critic) = self._networks, self._targets
+        future = target_critic(torch.cat([next_states, target_actor(next_states)], 1))[:, 0]
         errors = critic(torch.cat([states, actions], 1))[:, 0] - rewards - self._config.discount * future
         self._descend(self._optimizers[1], (weights * errors**2).mean())
         self._descend(self._optimizers[0], -critic(torch.cat([states, actor(states)], 1)).mean())

@@ -12,7 +12,7 @@ from sparktune.search.sampling import Suggestion, explore, launchable
 from sparktune.spark.space import Parameter
 from sparktune.tuning.study import Study
 
-# The baseline and four random steps. With Optuna's default of ten, both models would be random search here.
+# The models start after the baseline and four random steps. With Optuna's default of ten, they would never be used.
 STARTUP_TRIALS = 5
 SAMPLERS: dict[str, Callable[[int], BaseSampler]] = {
     "random": RandomSampler,
@@ -25,7 +25,7 @@ warnings.simplefilter("ignore", optuna.exceptions.ExperimentalWarning)
 
 
 def propose(sampler: str, study: Study) -> Suggestion | None:
-    """Rebuilt from the trials each time, so that a resumed benchmark asks for the same settings."""
+    """The Optuna study is rebuilt from the trials each time, so that a resumed benchmark picks the same."""
     parameters = study.plan.space.parameters
     distributions = {key: _distribution(parameter) for key, parameter in parameters.items()}
     search = optuna.create_study(sampler=SAMPLERS[sampler](1000 * study.plan.spec.seed + len(study.trials)))

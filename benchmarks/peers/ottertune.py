@@ -1,6 +1,6 @@
 """OtterTune's method (Van Aken et al., SIGMOD 2017): Lasso picks the knobs, and a Gaussian process their values.
 
-Its workload mapping has nothing to choose here, since it is given the runs of the right workload.
+Its workload mapping is left out, because here it is given the runs of the right workload.
 """
 
 import warnings

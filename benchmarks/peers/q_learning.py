@@ -7,7 +7,7 @@ from sklearn.ensemble import ExtraTreesRegressor
 
 LEARNING_RATE, DISCOUNT = 0.1, 0.9
 STEP = 1 / 8
-"""Of a parameter's range, on the controller's own scale."""
+"""One step is this share of a parameter's range, on the fuzzy controller's logarithmic scale."""
 _SWEEPS = 600
 
 
@@ -15,9 +15,8 @@ class QLearning:
     def __init__(self, spec, samples):
         """`samples` pairs values that were measured with the error that they gave."""
         self._spec = spec
-        self._parameters = [(tier, name, each) for tier in spec.tiers for name, each in tier.parameters.items()]
         self._levels, start = [], []
-        for _, _, each in self._parameters:
+        for _, _, each in spec.parameters:
             positions = np.clip(each.position(each.start) + STEP * np.arange(-8, 9), 0, 1)
             self._levels.append(sorted({each.value(position) for position in positions}))
             start.append(self._levels[-1].index(each.start))
@@ -28,28 +27,24 @@ class QLearning:
             [np.ravel_multi_index((self._grid + move).T, shape, mode="clip") for move in moves]
         )
         model = ExtraTreesRegressor(100, random_state=0)
-        model.fit([self._positions(values) for values, _ in samples], [1 - error for _, error in samples])
-        rewards = model.predict([self._positions(self._values(state)) for state in range(len(self._grid))])
-        # A change means a reload, so staying wins a near tie.
-        self._tolls = 0.01 * (self._next != np.arange(len(self._grid))[:, None])
+        model.fit([spec.positions(values) for values, _ in samples], [1 - error for _, error in samples])
+        rewards = model.predict([spec.positions(self._values(state)) for state in range(len(self._grid))])
+        # A change needs a reload, so a small cost makes the agent stay put in a near tie.
+        self._move_costs = 0.01 * (self._next != np.arange(len(self._grid))[:, None])
         self._q = np.zeros(self._next.shape)
         for _ in range(_SWEEPS):
-            self._q += LEARNING_RATE * ((rewards + DISCOUNT * self._q.max(axis=1))[self._next] - self._tolls - self._q)
+            self._q += LEARNING_RATE * (
+                (rewards + DISCOUNT * self._q.max(axis=1))[self._next] - self._move_costs - self._q
+            )
         self._state, self._last = int(np.ravel_multi_index(start, shape)), None
 
     def step(self, error):
         if self._last:
-            target = 1 - error - self._tolls[self._last] + DISCOUNT * self._q[self._state].max()
+            target = 1 - error - self._move_costs[self._last] + DISCOUNT * self._q[self._state].max()
             self._q[self._last] += LEARNING_RATE * (target - self._q[self._last])
         self._last = self._state, int(self._q[self._state].argmax())
         self._state = self._next[self._last]
         return self._values(self._state)
 
     def _values(self, state):
-        values = {tier.name: {} for tier in self._spec.tiers}
-        for (tier, name, _), levels, level in zip(self._parameters, self._levels, self._grid[state], strict=True):
-            values[tier.name][name] = levels[level]
-        return {tier.name: tier.in_order(values[tier.name]) for tier in self._spec.tiers}
-
-    def _positions(self, values):
-        return [each.position(values[tier.name][name]) for tier, name, each in self._parameters]
+        return self._spec.values(levels[level] for levels, level in zip(self._levels, self._grid[state], strict=True))

@@ -1,1 +1,1 @@
-"""Real Apache httpd and PHP-FPM on loopback, and users for them."""
+"""Real Apache httpd and PHP-FPM on loopback, and simulated users that load them."""

@@ -3,22 +3,19 @@
 import os
 import socket
 import subprocess
-import sys
 from contextlib import ExitStack
 from pathlib import Path
 
 import yaml
 
-from sparktune.servers.reload import Servers
+from sparktune.servers.reload import Reloader
 from sparktune.servers.spec import read_spec
-
-sys.path.insert(0, str(Path(__file__).parents[1]))
 from testbed import ROOT, eventually, free_port
 
 EXAMPLE = ROOT / "examples/apache"
 APACHE, FPM = Path("/usr/sbin/apache2"), max(Path("/usr/sbin").glob("php-fpm*"), default=None)
 _MODULES = ("mpm_prefork", "authz_core", "proxy", "proxy_fcgi")
-# The wait stands for a database.
+# The sleep simulates a database query.
 _PAGE = """<?php
 usleep(1000 * (int) $_GET['wait']);
 $page = str_repeat('<li>' . md5($_GET['wait']), 100);
@@ -29,7 +26,7 @@ echo $page;
 
 class Site:
     def __init__(self, folder: Path, stack: ExitStack, **changes) -> None:
-        """`changes` are set over the example's control file. Everything that it does not tune is Debian's default."""
+        """`changes` override fields of the example's control file. Untuned settings keep Debian's defaults."""
         self.folder, self.port, self.file = folder, free_port(), folder / "control.yaml"
         folder.mkdir()
         (folder / "page.php").write_text(_PAGE)
@@ -48,9 +45,9 @@ class Site:
         for tier in self.control["tiers"]:
             tier |= {"template": str(EXAMPLE / tier["template"]), "config": f"{tier['name']}.conf", "reload": ["true"]}
         spec = self.save()
-        Servers(spec.tiers, folder).apply({t.name: {n: p.start for n, p in t.parameters.items()} for t in spec.tiers})
+        Reloader(spec.tiers, folder).apply(spec.values(parameter.start for _, _, parameter in spec.parameters))
         for command in ([*apache, "-DFOREGROUND"], [*php, "--nodaemonize"]):
-            # Apache signals its whole process group.
+            # Each server gets its own process group, because Apache signals its whole group.
             server = subprocess.Popen(command, start_new_session=True, stderr=subprocess.DEVNULL)
             stack.callback(server.wait)
             stack.callback(server.terminate)

@@ -22,21 +22,21 @@ class Demand:
     users: int
     think_seconds: float
     wait_ms: int
-    """What a page waits for its database."""
+    """How long a page waits for its database."""
 
 
 class Users:
-    def __init__(self, name: str, port: int, demand: Callable[[float], Demand], most: int, start: float) -> None:
-        """`demand` is given the seconds since `start`."""
-        self._port, self._demand, self._most, self._start = port, demand, most, start
+    def __init__(self, name: str, port: int, demand: Callable[[float], Demand], max_users: int, start: float) -> None:
+        """`demand` is called with the seconds since `start`."""
+        self._port, self._demand, self._max_users, self._start = port, demand, max_users, start
         self._histogram = _LATENCY.labels(name)
         self.requests: list[tuple[float, float]] = []
-        """When each ended, and how long it took. One that failed or timed out took the timeout."""
+        """The end time and duration of each request. A failed request counts as taking the whole timeout."""
 
     async def run(self, seconds: float) -> None:
         with suppress(TimeoutError):
             async with asyncio.timeout(self._start + seconds - time.monotonic()), asyncio.TaskGroup() as group:
-                for number in range(self._most):
+                for number in range(self._max_users):
                     group.create_task(self._user(number))
 
     async def _user(self, number: int) -> None:
@@ -63,7 +63,7 @@ class Users:
         return self._demand(time.monotonic() - self._start)
 
     async def _fetch(self, connection: list, wait_ms: int) -> None:
-        """As a browser does, it asks again on a new connection if the server has closed the one that it kept."""
+        """Like a browser, it retries on a new connection if the server has closed the kept-alive one."""
         if connection:
             with suppress(ConnectionError, asyncio.IncompleteReadError):
                 return await _get(*connection, wait_ms)

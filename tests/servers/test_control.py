@@ -11,19 +11,19 @@ from pathlib import Path
 
 import pytest
 import yaml
-from live_servers.site import APACHE, FPM, Site
-from live_servers.users import REGISTRY, Demand, Users
 from prometheus_client import generate_latest
 
 from sparktune.errors import UserError
 from sparktune.servers.loop import Loop
 from sparktune.servers.spec import read_spec
 from testbed import SPARKTUNE, eventually
+from testbed.live_servers.site import APACHE, FPM, Site
+from testbed.live_servers.users import REGISTRY, Demand, Users
 from testbed.servers import scraping, serve
 
 
 def exported(began):
-    """A site on which half of the requests are slow, one that is fast, one with no traffic and one gone silent."""
+    """Exports four sites. One has half of its requests slow, one is fast, one is idle and one is stale."""
     count, lines = 1000 * (time.time() - began), []
     sites = {"slow": (count / 2, count, ""), 'fa"st': (count, count, ""), "idle": (0, 0, "")}
     for site, (fast, total, stamp) in (sites | {"silent": (5, 10, f" {round(1000 * (began - 60))}")}).items():
@@ -86,7 +86,7 @@ def first_reading(loop):
 
 
 @pytest.mark.parametrize("goal", ["effectiveThroughput", "meanResponseTime"])
-def test_it_moves_all_tiers_keeps_their_order_and_goes_on_after_a_restart(write, tmp_path, goal):
+def test_it_moves_all_tiers_keeps_their_order_and_resumes_after_a_restart(write, tmp_path, goal):
     (tmp_path / "web.conf").write_text("theirs\n")
     (tmp_path / "web.conf").chmod(0o640)
     report = first_reading(started(write(goal=goal)))
@@ -107,7 +107,14 @@ def test_it_moves_all_tiers_keeps_their_order_and_goes_on_after_a_restart(write,
     assert (tmp_path / "web.reloads").read_text() == reloads
 
 
-def test_a_failed_reload_puts_every_tier_back(write, tmp_path):
+def test_stored_values_are_clipped_to_an_edited_control_file(write, tmp_path):
+    started(write())
+    parameters = {"most": {"min": 2, "max": 6, "start": 4}, "least": {"min": 1, "max": 500, "start": 3}}
+    started(write(tier={"parameters": parameters}))
+    assert (tmp_path / "web.conf").read_text().startswith("most 6\nleast 5\n")
+
+
+def test_a_failed_reload_rolls_back_every_tier(write, tmp_path):
     loop = started(write())
     good = (tmp_path / "web.conf").read_text()
     (tmp_path / "app.broken").touch()

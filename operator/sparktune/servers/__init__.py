@@ -1,1 +1,1 @@
-"""Holds a live server's service level. It needs neither torch nor Kubernetes."""
+"""Tunes a live server to keep its service level. This package needs neither torch nor Kubernetes."""

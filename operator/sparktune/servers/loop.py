@@ -1,4 +1,4 @@
-"""Each period: measure, ask the fuzzy controller, write and reload, and store what was learned."""
+"""The control loop. Each period it measures, asks the fuzzy controller, reloads the servers and saves its state."""
 
 import json
 from pathlib import Path
@@ -9,16 +9,16 @@ from sparktune import files
 from sparktune.api.base import FORMAT_VERSION, Model
 from sparktune.errors import UserError
 from sparktune.servers.meter import Meter
-from sparktune.servers.reload import ReloadFailed, Servers, Values
-from sparktune.servers.spec import ControlSpec
+from sparktune.servers.reload import Reloader, ReloadFailed
+from sparktune.servers.spec import ControlSpec, Values
 from sparktune.telemetry.promql import NoAnswer
-from sparktune_rl.fuzzy import FuzzyController, FuzzyState, Knob
+from sparktune_rl.fuzzy import Actuator, FuzzyController, FuzzyState
 
 
 class ControlState(Model):
     format_version: int = FORMAT_VERSION
     values: Values = Field(default_factory=dict)
-    """The last that were reloaded without fault."""
+    """The last values that the servers reloaded successfully."""
     controller: FuzzyState = Field(default_factory=FuzzyState)
 
 
@@ -34,38 +34,37 @@ class Report(Model):
 class Loop:
     def __init__(self, spec: ControlSpec, home: Path, state_path: Path) -> None:
         self._spec, self._path = spec, state_path
-        self._meter, self._servers = Meter(spec), Servers(spec.tiers, home)
-        self._parameters = [(tier, name, each) for tier in spec.tiers for name, each in tier.parameters.items()]
-        self._state = self._stored()
-        knobs = [
-            Knob(spec.tiers.index(tier), each.scale, 1 if each.relief == "up" else -1)
-            for tier, _, each in self._parameters
+        self._meter, self._reloader = Meter(spec), Reloader(spec.tiers, home)
+        self._state = self._load_state()
+        actuators = [
+            Actuator(spec.tiers.index(tier), parameter.scale, 1 if parameter.relief == "up" else -1)
+            for tier, _, parameter in spec.parameters
         ]
-        self._controller = FuzzyController(knobs, self._state.controller)
+        self._controller = FuzzyController(actuators, self._state.controller)
 
     def start(self) -> None:
-        """Brings the servers to the stored values, in case the last run was cut off in the middle of a change."""
+        """Applies the stored values, in case the previous process was killed in the middle of a change."""
         if not self._path.exists():
-            self._servers.keep_originals()
+            self._reloader.back_up_configs()
         try:
-            self._servers.apply(self._state.values)
+            self._reloader.apply(self._state.values)
         except ReloadFailed as error:
             raise UserError("ReloadFailed", str(error)) from None
         self._save()
 
     def period(self) -> Report:
-        state = self._state
+        spec, state = self._spec, self._state
         try:
             reading = self._meter.read()
-        except NoAnswer as unknown:
-            state.controller.last = None  # the next reading will not be the answer to the last move
-            return Report(action="held", values=state.values, why=str(unknown))
-        positions = [each.position(state.values[tier.name][name]) for tier, name, each in self._parameters]
-        values = self._values(self._controller.step(reading.error, positions, reading.loads))
+        except NoAnswer as error:
+            state.controller.last = None  # The next reading will not show the effect of the last move alone.
+            return Report(action="held", values=state.values, why=str(error))
+        positions = self._controller.step(reading.error, spec.positions(state.values), reading.loads)
+        values = spec.values(each.value(at) for (_, _, each), at in zip(spec.parameters, positions, strict=True))
         action, why = "rested" if values == state.values else "moved", None
         try:
             if values != state.values:
-                self._servers.apply(values)
+                self._reloader.apply(values)
                 state.values = values
         except ReloadFailed as error:
             action, why = "restored", str(error)
@@ -79,22 +78,16 @@ class Loop:
             mean_seconds=round(reading.mean_seconds, 3),
         )
 
-    def _values(self, positions: list[float]) -> Values:
-        values: Values = {tier.name: {} for tier in self._spec.tiers}
-        for (tier, name, parameter), position in zip(self._parameters, positions, strict=True):
-            values[tier.name][name] = parameter.value(position)
-        return {tier.name: tier.in_order(values[tier.name]) for tier in self._spec.tiers}
-
-    def _stored(self) -> ControlState:
-        """Fitted to the file as it is now, whose ranges or parameters may have been edited."""
+    def _load_state(self) -> ControlState:
+        """Adapts the stored state to the control file, whose ranges or parameters may have been edited."""
         state = ControlState()
         if self._path.exists():
             state = files.read_stored(self._path, ControlState, FORMAT_VERSION, "restore or delete it")
-        positions = []
-        for tier, name, each in self._parameters:
-            known = state.values.get(tier.name, {}).get(name, each.start)
-            positions.append(each.position(min(max(known, each.min), each.max)))
-        values = self._values(positions)
+        values = self._spec.values(
+            min(max(state.values.get(tier.name, {}).get(name, parameter.start), parameter.min), parameter.max)
+            for tier, name, parameter in self._spec.parameters
+        )
+        # Comparing the text also detects a new order of the parameters, which makes the stored slopes invalid.
         if str(values) != str(state.values):
             state.controller.slopes = []
         state.values, state.controller.last = values, None

@@ -1,29 +1,26 @@
-"""Writes each tier's config and reloads it: all of them, or none."""
+"""Writes each tier's config and reloads its server. If one reload fails, every tier is rolled back."""
 
 import re
-import subprocess
 import tempfile
 from pathlib import Path
+from subprocess import DEVNULL, TimeoutExpired, call
 
 from sparktune import files
 from sparktune.errors import UserError
-from sparktune.servers.spec import Tier
+from sparktune.servers.spec import Tier, Values
 
-Values = dict[str, dict[str, int]]
-"""By tier and parameter."""
-
-_RELOAD_SECONDS = 60
+_TIMEOUT_SECONDS = 60  # A reload command that takes longer counts as failed.
 _PLACEHOLDER = re.compile(rb"\$\{(\w+)\}")
 
 
 class ReloadFailed(Exception):
-    pass
+    """A config could not be written, or its server did not reload it."""
 
 
-class Servers:
+class Reloader:
     def __init__(self, tiers: list[Tier], home: Path) -> None:
         self._tiers, self._home = tiers, home
-        self._templates = {tier.name: _template(tier) for tier in tiers}
+        self._templates = {tier.name: _read_template(tier) for tier in tiers}
 
     def apply(self, values: Values) -> None:
         undo: list[tuple[Tier, bytes | None]] = []
@@ -38,15 +35,15 @@ class Servers:
             problems = [str(error), *filter(None, (self._restore(*each) for each in reversed(undo)))]
             raise ReloadFailed("; and going back, ".join(problems)) from None
 
-    def keep_originals(self) -> None:
-        """Before the first write, since a config may hold more than its template does."""
+    def back_up_configs(self) -> None:
+        """Call this before the first write, because a config may contain more than its template does."""
         for tier in self._tiers:
             original = tier.config.with_name(f".{tier.config.name}.original")
             if tier.config.exists() and not original.exists():
                 files.write_new(original, tier.config.read_bytes(), tier.config.stat().st_mode & 0o777)
 
     def _render(self, tier: Tier, values: Values) -> bytes:
-        """The server's own ${VARIABLES} stay as they are."""
+        """A placeholder that is not a parameter is left alone, because it may be the server's own variable."""
         known = {name.encode(): str(value).encode() for name, value in values[tier.name].items()}
         return _PLACEHOLDER.sub(lambda match: known.get(match[1], match[0]), self._templates[tier.name])
 
@@ -62,28 +59,23 @@ class Servers:
         return None
 
     def _reload(self, tier: Tier) -> None:
-        # A pipe would be held open by any server that the command starts.
+        # The output goes to a file, because a server that the command starts would hold a pipe open.
         with tempfile.TemporaryFile() as log:
             try:
-                code = subprocess.call(
-                    tier.reload,
-                    cwd=self._home,
-                    stdin=subprocess.DEVNULL,
-                    stdout=log,
-                    stderr=log,
-                    timeout=_RELOAD_SECONDS,
+                code = call(
+                    tier.reload, cwd=self._home, stdin=DEVNULL, stdout=log, stderr=log, timeout=_TIMEOUT_SECONDS
                 )
-            except subprocess.TimeoutExpired:
-                raise ReloadFailed(f"the reload of {tier.name} took over {_RELOAD_SECONDS} s") from None
+            except TimeoutExpired:
+                raise ReloadFailed(f"the reload of {tier.name} took over {_TIMEOUT_SECONDS} s") from None
             if code:
                 log.seek(0)
-                said = " ".join(log.read(500).decode(errors="replace").split())
-                raise ReloadFailed(f"the reload of {tier.name} exited with {code}: {said}")
+                output = " ".join(log.read(500).decode(errors="replace").split())
+                raise ReloadFailed(f"the reload of {tier.name} exited with {code}: {output}")
 
 
-def _template(tier: Tier) -> bytes:
+def _read_template(tier: Tier) -> bytes:
     try:
-        # Servers take an editor's byte order mark for part of the first directive.
+        # A server would read an editor's byte order mark as part of the first directive.
         template = tier.template.read_bytes().removeprefix(b"\xef\xbb\xbf")
     except OSError as error:
         raise UserError("Unreadable", f"cannot read {tier.template}: {error.strerror}") from None

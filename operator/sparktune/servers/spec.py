@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
@@ -18,6 +19,7 @@ Seconds = Annotated[
     float, BeforeValidator(lambda v: units.time_seconds(v, "s") if isinstance(v, str) else v), Field(gt=0)
 ]
 Identifier = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]
+Values = dict[str, dict[str, int]]  # The keys are a tier's name and then a parameter's name.
 
 
 class Parameter(UserModel):
@@ -26,18 +28,18 @@ class Parameter(UserModel):
     start: int
     """The value that the server has now."""
     relief: Literal["up", "down"] = "up"
-    """The direction to try first. The controller learns if it is wrong."""
+    """The direction that is expected to improve the service. The controller reverses it if it proves wrong."""
     scale: float = Field(1, gt=0, le=10)
-    """How far it moves, against the others."""
+    """How far this parameter moves, relative to the others."""
 
     @model_validator(mode="after")
-    def _in_range(self) -> Self:
+    def _check_range(self) -> Self:
         if not self.min <= self.start <= self.max or self.min == self.max:
             raise ValueError("min must be below max, and start within them")
         return self
 
     def position(self, value: int) -> float:
-        """On a scale of doublings, so that a step means as much at 5 workers as at 500."""
+        """Maps the range to [0, 1] logarithmically, so that a step matters as much at 5 workers as at 500."""
         return math.log((value + 1) / (self.min + 1)) / math.log((self.max + 1) / (self.min + 1))
 
     def value(self, position: float) -> int:
@@ -47,19 +49,19 @@ class Parameter(UserModel):
 class Tier(UserModel):
     name: Identifier
     template: Path
-    """The config, with ${name} for each parameter."""
+    """The server's config file, with ${name} in place of each parameter."""
     config: Path
-    """Where it is written."""
+    """The path to which the rendered template is written."""
     reload: list[Scalar] = Field(min_length=1)
-    """A program and its arguments. No shell is involved."""
+    """The program that reloads the server, and its arguments. It runs without a shell."""
     load: str | None = None
-    """PromQL for how loaded this tier is. Tiers move in proportion to it."""
+    """A PromQL query for this tier's load. Each tier's parameters move in proportion to its load."""
     parameters: dict[Identifier, Parameter] = Field(min_length=1, max_length=20)
     order: list[list[Identifier]] = Field(default_factory=list)
-    """Each list's parameters are kept in strictly rising order."""
+    """Each list's parameters are kept in strictly increasing order."""
 
     @model_validator(mode="after")
-    def _order_can_hold(self) -> Self:
+    def _check_order(self) -> Self:
         for low, high in self.pairs:
             if unknown := {low, high} - self.parameters.keys():
                 raise ValueError(f"order names {unknown.pop()}, which is not among the parameters")
@@ -73,7 +75,7 @@ class Tier(UserModel):
         return [pair for chain in self.order for pair in itertools.pairwise(chain)]
 
     def in_order(self, values: dict[str, int]) -> dict[str, int]:
-        """The lower of a pair gives way. It always can, as its min is lower too."""
+        """Lowers the first parameter of each pair that is out of order. It stays in range, as its min is lower too."""
         values = dict(values)
         while clash := next(((low, high) for low, high in self.pairs if values[low] >= values[high]), None):
             values[clash[0]] = values[clash[1]] - 1
@@ -86,7 +88,7 @@ class ServiceLevel(UserModel):
     decay: Decay = "linear"
 
     @model_validator(mode="after")
-    def _soft_first(self) -> Self:
+    def _check_bounds(self) -> Self:
         if self.soft > self.hard:
             raise ValueError("soft is above hard")
         return self
@@ -98,7 +100,7 @@ class ServiceLevel(UserModel):
 class ControlSpec(UserModel):
     prometheus: Endpoint
     histogram: str = Field(pattern=r"^[A-Za-z_:][A-Za-z0-9_:]*$")
-    """Of response times in seconds, without _bucket."""
+    """The name of a histogram of response times in seconds, without the _bucket suffix."""
     labels: dict[Identifier, Scalar] = Field(default_factory=dict)
     bounds: ServiceLevel
     goal: Literal["effectiveThroughput", "meanResponseTime"] = "effectiveThroughput"
@@ -108,7 +110,7 @@ class ControlSpec(UserModel):
     tiers: list[Tier] = Field(min_length=1, max_length=10)
 
     @model_validator(mode="after")
-    def _whole(self) -> Self:
+    def _check_required_and_unique(self) -> Self:
         if not self.prometheus.url:
             raise ValueError("prometheus.url is required")
         if len({tier.name for tier in self.tiers}) < len(self.tiers):
@@ -117,9 +119,22 @@ class ControlSpec(UserModel):
             raise ValueError("give every tier a load, or none")
         return self
 
+    @property
+    def parameters(self) -> list[tuple[Tier, str, Parameter]]:
+        """The parameters of all tiers, in the order in which the controller sees them."""
+        return [(tier, name, parameter) for tier in self.tiers for name, parameter in tier.parameters.items()]
+
+    def positions(self, values: Values) -> list[float]:
+        return [parameter.position(values[tier.name][name]) for tier, name, parameter in self.parameters]
+
+    def values(self, numbers: Iterable[int]) -> Values:
+        """Groups one number for each of `parameters` by tier, and enforces each tier's order."""
+        remaining = iter(numbers)
+        return {tier.name: tier.in_order({name: next(remaining) for name in tier.parameters}) for tier in self.tiers}
+
 
 def read_spec(path: Path) -> ControlSpec:
-    """Its paths are taken from the file's own folder."""
+    """Relative paths in the file are resolved against the file's own folder."""
     documents = read_documents(path)
     if len(documents) != 1:
         raise UserError("InvalidFile", f"expected one YAML map in {path}, and found {len(documents)}")
