@@ -56,7 +56,7 @@ class DeepCat:
             self._agent = DeepCAT(len(self._state), len(self._cube), self._seed)
             self._agent.train(offline, offline_updates(len(runs)))
         return screened(
-            self._agent.td3, self._state, self._cube.encode(candidates), self._agent.config.screen.threshold
+            self._agent.td3, self._state, self._cube.encode(candidates), self._agent.config.twin_q.threshold
         )
 
     def _own(self):

@@ -8,7 +8,7 @@ from sparktune.api.trial import Outcome
 from sparktune.search.plan import Plan
 from sparktune.spark import units
 from sparktune.spark.catalogue import EXECUTORS, PARALLELISM, PARTITIONS, Settings
-from sparktune_rl.fuzzy import FuzzyConfig, FuzzyController, FuzzyState, Knob
+from sparktune_rl.fuzzy import Actuator, FuzzyConfig, FuzzyController, FuzzyState
 
 _CONFIG = FuzzyConfig(gain=1, learns_direction=False)
 _WEEK = 7
@@ -46,18 +46,18 @@ def hold(history: HistorySpec, plan: Plan, run: ProductionRun) -> None:
         return
     # The slowest of a week stands for the next run, since a heavy weekday comes round again.
     seconds = max(_seconds(each) * sizes.of(each.settings) / now for each in week)
-    error = math.log(seconds / deadline) + _CONFIG.rest + _HEADROOM
+    error = math.log(seconds / deadline) + _CONFIG.deadband + _HEADROOM
     starved = [
         sizes.of(each.settings) for each in recent if each.failed and each.status.outcome != Outcome.UNSCHEDULABLE
     ]
     least = max([sizes.least, *(count + 1 for count in starved if count < sizes.own)])
     span = math.log(_MOST_EXECUTORS)
     progress.controller = progress.controller or FuzzyState()
-    controller = FuzzyController([Knob(scale=1 / span)], progress.controller, _CONFIG)
+    controller = FuzzyController([Actuator(scale=1 / span)], progress.controller, _CONFIG)
     [position] = controller.step(min(max(error, -_LARGEST_ERROR), _LARGEST_ERROR), [math.log(now) / span])
     wanted = math.exp(position * span)
     # Even if every executor that it gives back was busy, the job stays within the band.
-    safe = min(now, math.ceil(now * math.exp(error - _CONFIG.rest / 2)))
+    safe = min(now, math.ceil(now * math.exp(error - _CONFIG.deadband / 2)))
     count = math.ceil(wanted - 1e-6) if wanted > now else max(round(wanted), safe)
     count = min(max(count, least), sizes.most)
     took = f"{units.duration_text(seconds)} with {now} executors, against a deadline of {units.duration_text(deadline)}"

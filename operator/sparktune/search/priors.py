@@ -96,7 +96,7 @@ def surprises(known: Knowledge, losses: Vector) -> list[Hypothesis]:
     fits = np.abs(steps.T @ (losses - losses.mean())) / np.sqrt((steps**2).sum(axis=0) + 0.1)
     quiet = unaided(known)[0]
     return [
-        replace(quiet, odds=_SURPRISE_ODDS, doubts=_SURPRISE * known.steps[None, :, suspect])
+        replace(quiet, prior_weight=_SURPRISE_ODDS, factors=_SURPRISE * known.steps[None, :, suspect])
         for suspect in np.argsort(-fits)[:_SUSPECTS]
         if fits[suspect] > 0
     ]

@@ -39,7 +39,7 @@ def propose(brief: Brief, prior: ExperienceStore) -> Suggestion | None:
     if not tried:
         return None
     prediction = search.prediction(tried)
-    in_time = prediction.posterior.chance_below(float(softened(np.array(math.log(REGRESSION)))))[prediction.runs :]
+    in_time = prediction.posterior.probability_below(float(softened(np.array(math.log(REGRESSION)))))[prediction.runs :]
     safe = (in_time >= _LEAST_SAFETY) & (prediction.risks[prediction.runs :] <= _MOST_RISK)
     acquisition = np.where(safe, search.acquisition(tried, len(advised)), -math.inf)
     if acquisition.max() < _LEAST_WORTH:

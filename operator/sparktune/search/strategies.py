@@ -26,5 +26,5 @@ def _deepcat(study: Study, prior: ExperienceStore, load: NodeLoad | None) -> Sug
         if settings := from_vector(study, action):
             return Suggestion(settings, "td3")
         # It rounded to settings that were tried already.
-        action = (action + rng.normal(0, agent.config.screen.noise, action.shape)).clip(0, 1)
+        action = (action + rng.normal(0, agent.config.twin_q.noise, action.shape)).clip(0, 1)
     return None

@@ -45,13 +45,15 @@ class Prediction:
         `surcharges` are known parts of the log objective, such as a price. `late` marks the runs that were.
         """
         posterior = self.posterior if surcharges is None else self.posterior.shifted(surcharges)
-        in_time = self.posterior.chance_below(most_log_time)
+        in_time = self.posterior.probability_below(most_log_time)
         # Until a run is in time, any that is in time is a gain.
         standing = posterior.means.mean(axis=1)[:, : self.runs] + (0 if late is None else math.log(2) * late)
         best = standing.min(axis=1)
         # A late run is worth nothing and cannot be built on, so the chance of being in time counts twice.
-        gain = posterior.improvement(best) * in_time**2 * (1 - self.risks)
-        overspend = posterior.weights @ (posterior.cautious - best[:, None]).clip(0) + _FAILURE_LOSS * self.risks
+        gain = posterior.expected_improvement(best) * in_time**2 * (1 - self.risks)
+        overspend = (
+            posterior.weights @ (posterior.pessimistic_means - best[:, None]).clip(0) + _FAILURE_LOSS * self.risks
+        )
         return np.asarray(gain - _THRIFT * overspend)[self.runs :]
 
 
@@ -75,7 +77,7 @@ class Surrogate:
             risks = say * (trusted**2 / (trusted**2).sum()) @ verdicts.risks + (1 - say) * risks
         losses = softened(np.array([run.log_seconds - finished[0].log_seconds for run in finished]))
         errors = _RUN_NOISE + _SLOW_RUN_NOISE * (losses - losses.min())
-        timed = Kernel(known.kernel.with_runs[:, : len(finished)], known.kernel.own)
+        timed = Kernel(known.kernel.covariances[:, : len(finished)], known.kernel.variances)
         posterior = fit_posterior(hypotheses + priors.surprises(known, losses), timed, losses, errors)
         risks = _risks(risks, known.kernel, np.array([run.failed for run in finished + failed]))
         kept = np.r_[: len(finished), len(runs) : len(points)]
@@ -95,7 +97,7 @@ def _usual_risks(points: list[Features], finished: int) -> Vector:
 def _risks(expected: Vector, kernel: Kernel, failed: Vector) -> Vector:
     """Moves the odds of failure near the job's own runs: a Gaussian process classifier, by Laplace's method."""
     runs, odds = len(failed), logit(expected.clip(0.005, 0.95))
-    covariance = _RISK_SPREAD**2 * kernel.with_runs
+    covariance = _RISK_SPREAD**2 * kernel.covariances
     shift, pull = np.zeros(runs), np.zeros(runs)
     for _ in range(8):
         chance = expit(odds[:runs] + shift)

@@ -54,7 +54,7 @@ class TransferModel:
         self._critics = SourceCritics(experience, seed, config)
 
     def judge(self, points: list[Features]) -> Verdicts:
-        values, risks = self._critics.judge(self._actions(table(points, self._names)))
+        values, risks = self._critics.predict(self._actions(table(points, self._names)))
         return Verdicts(-values * self.spreads[:, None], risks)
 
     def _actions(self, known: Vector) -> Vector:
