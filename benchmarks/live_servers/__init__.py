@@ -1,1 +1,0 @@
-"""Real Apache httpd and PHP-FPM on loopback, and users for them."""
