@@ -4,11 +4,12 @@ import json
 
 import pytest
 
+from sparktune.analysis.metrics import summarise
 from sparktune.controllers.config import Config
 from sparktune.errors import UserError
 from sparktune.spark.application import Application
 from sparktune.telemetry import driver_api, event_log
-from sparktune.telemetry.tally import MetricsUnknown, NoTaskYet
+from sparktune.telemetry.errors import MetricsUnknown, NoTaskYet
 from testbed.servers import serve
 
 MIB = 2**20
@@ -59,7 +60,7 @@ def write(folder, files):
 def read(tmp_path):
     def read(*events):
         write(tmp_path, {"app": "".join(events)})
-        return event_log.read(str(tmp_path), "app")
+        return summarise(event_log.read(str(tmp_path), "app"))
 
     return read
 
@@ -102,6 +103,13 @@ def test_off_heap_memory_and_records_are_unknown_unless_the_log_has_some(read):
     assert (read(RUN).peak_off_heap_mib, read(RUN).input_records) == (None, None)
 
 
+@pytest.mark.parametrize("records", [-1, 10**19])
+def test_impossible_figures_are_refused_by_the_reader(tmp_path, records):
+    write(tmp_path, {"app": BEGUN + task(records=records) + DONE})
+    with pytest.raises(MetricsUnknown, match="cannot be read"):
+        event_log.read(str(tmp_path), "app")
+
+
 def rolling(parts):
     return {f"eventlog_v2_app/{name}": text for name, text in parts.items()}
 
@@ -125,15 +133,19 @@ def test_part_of_a_log_is_not_read_as_the_whole(tmp_path, parts, why):
 
 def test_the_rolling_log_of_a_killed_driver_gives_what_it_has(tmp_path):
     write(tmp_path, rolling({"events_1_app": BEGUN + task(), "appstatus_app.inprogress": ""}))
-    assert event_log.read(str(tmp_path), "app").tasks == 1
+    assert event_log.read(str(tmp_path), "app").total.metrics.tasks == 1
 
 
 def log_of(namespace):
     return executor(2) + environment({"spark.kubernetes.namespace": namespace}) + RUN
 
 
+def application(conf):
+    return Application({"sparkConf": conf})
+
+
 def listed(folder, locations, namespace="red"):
-    app = Application({"sparkConf": {"spark.eventLog.enabled": "true", "spark.eventLog.dir": str(folder)}})
+    app = application({"spark.eventLog.enabled": "true", "spark.eventLog.dir": str(folder)})
     return Config.parse({"eventLogs": {"locations": locations}}).event_logs.folder_of(app, namespace)
 
 
@@ -141,7 +153,7 @@ def outcome(folder, locations):
     """What a run in the namespace red learns: its count of tasks, or an error."""
     found = listed(folder, locations)
     try:
-        return event_log.read(found.url, "app", found.tenant).tasks
+        return event_log.read(found.url, "app", found.tenant).total.metrics.tasks
     except MetricsUnknown as unknown:
         return str(unknown)
 
@@ -232,7 +244,7 @@ def test_ones_own_first_part_does_not_vouch_for_a_link_to_anothers_part(tmp_path
 def ask(reply):
     server = serve(reply)
     try:
-        return driver_api.read(f"http://127.0.0.1:{server.server_port}")
+        return summarise(driver_api.read(f"http://127.0.0.1:{server.server_port}"))
     finally:
         server.shutdown()
 
@@ -272,6 +284,7 @@ def test_the_rest_api_gives_slots_off_heap_memory_and_records():
         (lambda _path: "[]", True),
         (lambda _path: "Spark is starting up. Please wait a while until it's ready.", True),
         (driver({"executorRunTime": 0}), False),
+        (driver({"diskBytesSpilled": -MIB}), False),
         (lambda _path: "<html>", False),
     ],
 )

@@ -1,4 +1,4 @@
-"""Run metrics, from the event log and the REST API of one real Spark application."""
+"""Profiles and metrics from the event log and the REST API of real Spark applications."""
 
 import io
 import json
@@ -10,11 +10,14 @@ import fsspec
 import pytest
 import zstandard
 
+from sparktune.analysis.metrics import summarise
 from sparktune.backends import local
 from sparktune.spark.application import Application
+from sparktune.spark.profile import QUANTILE_LEVELS, Join
 from sparktune.telemetry import driver_api, event_log
+from sparktune.telemetry.errors import MetricsUnknown
 from sparktune.telemetry.event_log_locations import EventLogsConfig
-from sparktune.telemetry.tally import MetricsUnknown
+from sparktune.telemetry.limits import LIMITS
 from testbed import free_port
 from testbed.servers import serve
 
@@ -31,6 +34,14 @@ while not pathlib.Path("read").exists():
     time.sleep(0.1)
 spark.stop()
 """
+ADAPTIVE_SCRIPT = """
+from pyspark.sql import SparkSession
+
+spark = SparkSession.builder.getOrCreate()
+left, right = spark.range(0, 100_000, 1, 3), spark.range(0, 1000, 1, 2)
+left.join(right, "id", "left").write.format("noop").mode("overwrite").save()
+spark.stop()
+"""
 CONF = {
     "spark.sql.adaptive.enabled": "false",
     "spark.sql.autoBroadcastJoinThreshold": "-1",
@@ -44,22 +55,30 @@ CONF = {
 TASKS = 3 + 2 + 8
 
 
+def application(conf):
+    return Application({"mainApplicationFile": "job.py", "sparkConf": conf}, local_threads=2)
+
+
 @pytest.fixture(scope="module")
 def ran(tmp_path_factory):
-    folder, port, answers = tmp_path_factory.mktemp("run"), free_port(), []
+    folder, port, answers, failures = tmp_path_factory.mktemp("run"), free_port(), [], []
     (folder / "job.py").write_text(SCRIPT)
     (events := folder / "events").mkdir()
     conf = CONF | {"spark.eventLog.dir": str(events), "spark.ui.port": str(port)}
 
     def ask(_status):
         if (folder / "done").exists() and not (folder / "read").exists():
-            answers.append(driver_api.read(f"http://127.0.0.1:{port}"))
+            try:
+                answers.append(driver_api.read(f"http://127.0.0.1:{port}"))
+            except MetricsUnknown as unknown:
+                # On a busy machine the API's first replies time out, while it loads its classes.
+                failures.append(unknown)
+                assert len(failures) < 10, failures
             # The UI hears of a stage's end a moment after the job does.
             if len(answers) > 4 and answers[-1] == answers[-2]:
                 (folder / "read").touch()
 
-    app = Application({"mainApplicationFile": "job.py", "sparkConf": conf}, local_threads=2)
-    assert local.run(app, folder, folder / "log", False, ask).outcome == "Succeeded"
+    assert local.run(application(conf), folder, folder / "log", False, ask).outcome == "Succeeded"
     [written] = events.glob("eventlog_v2_*/events_1_*.zstd")
     with zstandard.open(written) as file:
         lines = io.BufferedReader(file).readlines()
@@ -70,7 +89,7 @@ def ran(tmp_path_factory):
 
 
 def test_the_event_log_shows_what_the_job_was_written_to_do(ran):
-    seen = ran.logged
+    seen = summarise(ran.logged)
     assert (seen.stages, seen.tasks, seen.reduces.tasks) == (3, TASKS, 8)
     assert seen.input_records >= 301_000
     assert seen.sql and seen.shuffle_joins and seen.caches
@@ -79,11 +98,47 @@ def test_the_event_log_shows_what_the_job_was_written_to_do(ran):
     assert seen.task_seconds == pytest.approx(2 * seen.active_seconds * (1 - seen.idle_share), abs=0.3)
 
 
+def test_the_stage_of_a_join_has_both_sides_as_parents(ran):
+    left, right, join = ran.logged.stages
+    assert (left.parents, right.parents, join.parents) == ((), (), (left.id, right.id))
+    assert max(left.end, right.end) <= join.start < join.end and "save" in join.name
+    assert ran.logged.joins[join.query] == (Join("SortMergeJoin", "Inner"),)
+    assert [(count.executors, count.slots) for count in ran.logged.executors] == [(1, 2)]
+
+
+def test_quantiles_match_the_times_of_the_logged_tasks(ran):
+    tasks = [json.loads(line) for line in ran.lines if b"SparkListenerTaskEnd" in line[:40]]
+    for stage in ran.logged.stages:
+        metrics = [task["Task Metrics"] for task in tasks if task["Stage ID"] == stage.id]
+        times = sorted(each["Executor Run Time"] + each["Executor Deserialize Time"] for each in metrics)
+        exact = [times[min(int(level * len(times)), len(times) - 1)] for level in QUANTILE_LEVELS]
+        assert list(stage.task_times) == pytest.approx(exact, rel=0.02, abs=0.1)
+
+
+def test_under_adaptive_execution_the_parents_and_the_join_are_those_that_ran(tmp_path):
+    (tmp_path / "job.py").write_text(ADAPTIVE_SCRIPT)
+    (events := tmp_path / "events").mkdir()
+    adaptive = {"spark.sql.adaptive.enabled": "true", "spark.sql.adaptive.autoBroadcastJoinThreshold": "10m"}
+    app = application(CONF | adaptive | {"spark.eventLog.dir": str(events), "spark.ui.enabled": "false"})
+    assert local.run(app, tmp_path, tmp_path / "log", False, lambda _status: None).outcome == "Succeeded"
+    [written] = events.glob("eventlog_v2_*")
+    profile = event_log.read(str(events), written.name.removeprefix("eventlog_v2_"))
+    left, right = sorted(profile.stages[:2], key=lambda stage: -stage.metrics.tasks)
+    broadcast, join = profile.stages[2:]
+    assert (broadcast.parents, join.parents) == ((right.id,), (left.id,))
+    assert join.id > 3, "Spark should have skipped some stages"
+    assert profile.planned_shuffle_join and profile.joins[join.query] == (Join("BroadcastHashJoin", "LeftOuter"),)
+
+
 def test_the_rest_api_agrees_with_the_event_log(ran):
-    apart = {"source", "peak_heap_mib"}
-    rest, logged = (seen.model_dump(exclude=apart, exclude_none=True) for seen in (ran.rest, ran.logged))
+    apart = {"source", "peak_heap_mib", "top_stages"}
+    rest, logged = (summarise(seen).model_dump(exclude=apart, exclude_none=True) for seen in (ran.rest, ran.logged))
     assert rest.pop("reduces") == logged.pop("reduces") and rest.pop("scans", None) == logged.pop("scans", None)
     assert rest == pytest.approx(logged, rel=0.02, abs=0.02)
+    for rest, logged in zip(ran.rest.stages, ran.logged.stages, strict=True):
+        assert (rest.id, rest.name, rest.start, rest.end) == (logged.id, logged.name, logged.start, logged.end)
+        assert rest.metrics == logged.metrics
+        assert rest.task_times.min <= logged.task_times.min <= logged.task_times.max <= rest.task_times.max
 
 
 @pytest.mark.parametrize("name", ["{}", "{}.inprogress", "{}.zstd"])
@@ -104,7 +159,7 @@ def test_rolled_files_are_read_in_numeric_order_from_any_store(ran):
 def test_the_log_of_a_killed_driver_gives_what_it_has(ran, tmp_path):
     last_task = max(place for place, line in enumerate(ran.lines) if b"SparkListenerTaskEnd" in line[:40])
     (tmp_path / f"{ran.id}.inprogress").write_bytes(b"".join(ran.lines[: last_task + 1])[:-50])
-    assert event_log.read(str(tmp_path), ran.id).tasks == TASKS - 1
+    assert event_log.read(str(tmp_path), ran.id).total.metrics.tasks == TASKS - 1
 
 
 def test_a_huge_log_with_a_huge_line_is_read_in_little_memory(ran, tmp_path):
@@ -115,10 +170,10 @@ def test_a_huge_log_with_a_huge_line_is_read_in_little_memory(ran, tmp_path):
             file.write(b"x" * 2**20)
         file.write(b'"}\n' + b"".join(ran.lines) + task * 3000)
     tracemalloc.start()
-    tasks = event_log.read(str(tmp_path), ran.id).tasks
+    tasks = event_log.read(str(tmp_path), ran.id).total.metrics.tasks
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert tasks == TASKS + 3000 and peak < 8 * event_log.LONGEST_LINE_BYTES
+    assert tasks == TASKS + 3000 and peak < 8 * LIMITS.log_line_bytes
 
 
 def test_a_log_that_cannot_be_read_says_why(ran, tmp_path):
@@ -146,7 +201,7 @@ def test_a_log_that_cannot_be_read_says_why(ran, tmp_path):
     ],
 )
 def test_only_locations_that_the_chart_lists_are_read(folder, read):
-    app = Application({"sparkConf": {"spark.eventLog.enabled": "true", "spark.eventLog.dir": folder}})
+    app = application({"spark.eventLog.enabled": "true", "spark.eventLog.dir": folder})
     found = EventLogsConfig(locations=["s3a://logs/spark", "file:///events/"]).folder_of(app, "team")
     assert (found and found.url) == read
 
@@ -163,7 +218,7 @@ def test_only_locations_that_the_chart_lists_are_read(folder, read):
 )
 def test_only_the_drivers_own_address_is_asked(spec, conf, url):
     pod = {"spec": spec, "status": {"phase": "Running", "podIP": "127.0.0.1"}}
-    assert driver_api.address(pod, Application({"sparkConf": conf})) == url
+    assert driver_api.address(pod, application(conf)) == url
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
-"""Reads a run's metrics so far from its driver's REST API, for clusters with no event-log store."""
+"""Reads the profile of a run so far from its driver's REST API. This needs no event-log store."""
 
 import json
+import operator
 import re
 import time
 from datetime import datetime
@@ -8,20 +9,15 @@ from typing import Any
 
 import httpx
 
-from sparktune.api.metrics import RunMetrics
 from sparktune.spark.application import Application, Json, dig
-from sparktune.telemetry.tally import SHUFFLE_JOIN, MetricsUnknown, NoTaskYet, Stage, Tally
-
-MOST_REPLY_BYTES = 16 * 2**20
-_TIMEOUT = httpx.Timeout(3, connect=1)
-_MOST_SECONDS = 6
-_QUERIES_READ = 20
-# Summaries cost the driver a pass over a stage's tasks, so only the stages that matter get one.
-_STAGES_SUMMARISED = 3
+from sparktune.spark.profile import QUANTILE_LEVELS, Quantiles, RunProfile, Stage, TaskMetrics
+from sparktune.telemetry.builder import SHUFFLE_JOIN, ProfileBuilder
+from sparktune.telemetry.errors import MetricsUnknown, NoTaskYet
+from sparktune.telemetry.limits import LIMITS
 
 
 def address(pod: Json, app: Application) -> str | None:
-    """The UI of a running driver. On the host's network the port could be anyone's, so it is left alone."""
+    """The URL of a running driver's UI. A pod on the host's network gets none, as another process may own the port."""
     ip, port = dig(pod, "status", "podIP"), app.conf.get("spark.ui.port", "4040").strip()
     if dig(pod, "status", "phase") != "Running" or dig(pod, "spec", "hostNetwork") or not (ip and port.isdecimal()):
         return None
@@ -30,37 +26,38 @@ def address(pod: Json, app: Application) -> str | None:
     return f"http://[{ip}]:{port}" if ":" in ip else f"http://{ip}:{port}"
 
 
-def read(url: str) -> RunMetrics:
+def read(url: str) -> RunProfile:
+    timeout = httpx.Timeout(LIMITS.rest_request_seconds, connect=LIMITS.rest_connect_seconds)
     try:
-        with httpx.Client(base_url=f"{url}/api/v1", timeout=_TIMEOUT, trust_env=False) as client:
+        with httpx.Client(base_url=f"{url}/api/v1", timeout=timeout, trust_env=False) as client:
             return _read(_Driver(client))
     except MetricsUnknown:
         raise
-    # The reply is the job's own to shape, so it may break the reading in any way.
+    # The job's own code can write the reply, so reading it can fail in any way.
     except Exception as error:
         raise MetricsUnknown(f"the driver's REST API did not answer ({type(error).__name__})") from None
 
 
 class _Driver:
     def __init__(self, client: httpx.Client) -> None:
-        self._client, self._deadline = client, time.monotonic() + _MOST_SECONDS
+        self._client, self._deadline = client, time.monotonic() + LIMITS.rest_total_seconds
 
     def get(self, path: str, **query: str | int) -> Any:
-        """What is missing is None: there is no `sql` path before the first session."""
+        """Returns None for a path that does not exist, such as `sql` before the first session starts."""
         body = bytearray()
         with self._client.stream("GET", path, params=query, headers={"Accept-Encoding": "identity"}) as reply:
             if reply.status_code == httpx.codes.NOT_FOUND:
                 return None
             for chunk in reply.raise_for_status().iter_raw():
                 body += chunk
-                if len(body) > MOST_REPLY_BYTES or time.monotonic() > self._deadline:
+                if len(body) > LIMITS.rest_reply_bytes or time.monotonic() > self._deadline:
                     raise MetricsUnknown("the driver's reply is too large or too slow")
         if body.startswith(b"Spark is starting up"):
             raise NoTaskYet("the driver is starting")
         return json.loads(body)
 
 
-def _read(driver: _Driver) -> RunMetrics:
+def _read(driver: _Driver) -> RunProfile:
     if (applications := driver.get("applications")) == []:
         raise NoTaskYet("the driver is starting")
     application = applications[0]
@@ -70,46 +67,66 @@ def _read(driver: _Driver) -> RunMetrics:
     stages = [stage for stage in driver.get(f"{root}/stages") if stage.get("submissionTime")]
     if not stages:
         raise NoTaskYet("no stage has begun")
-    # A stage's times include those of its running tasks, so they do not tell.
+    # A stage's times include its running tasks, so only the count shows whether one has finished.
     if not any(stage["numCompleteTasks"] for stage in stages):
         raise NoTaskYet("no task has finished")
     executors, attempt = driver.get(f"{root}/allexecutors"), application["attempts"][0]
     now = max(attempt["startTimeEpoch"] + attempt["duration"], *(_time(stage["submissionTime"]) for stage in stages))
-    tally, changes = Tally(), []
+    # Each change is a time, and what it adds to the running stages, the executors and the task slots.
+    builder, changes = ProfileBuilder(), []
     for executor in executors:
-        # Spark has allowed for spark.task.cpus and for the resource profile. The driver is listed too, with no cores.
-        slots = executor["maxTasks"] if executor["totalCores"] else 0
-        changes += [(_time(executor["addTime"]), 0, slots), (_time(executor.get("removeTime")) or now, 0, -slots)]
-        if slots:
-            tally.sample(executor.get("peakMemoryMetrics"))
-        tally.caches |= executor["rddBlocks"] > 0
+        # `maxTasks` allows for spark.task.cpus and the resource profile. The driver is listed too, with no cores.
+        if slots := executor["maxTasks"] if executor["totalCores"] else 0:
+            added, removed = _time(executor["addTime"]), _time(executor.get("removeTime"))
+            changes += [(added, 0, 1, slots)] + ([(removed, 0, -1, -slots)] if removed else [])
+            builder.add_memory_sample(executor.get("peakMemoryMetrics"))
+        builder.uses_cache |= executor["rddBlocks"] > 0
     stages.sort(key=lambda stage: -stage["executorRunTime"])
-    for place, stage in enumerate(stages):
-        changes += [(_time(stage["submissionTime"]), 1, 0), (_time(stage.get("completionTime")) or now, -1, 0)]
-        path = f"{root}/stages/{stage['stageId']:d}/{stage['attemptId']:d}/taskSummary"
-        tally.add(_stage(stage, driver.get(path, quantiles="1.0") if place < _STAGES_SUMMARISED else None))
+    levels = ",".join(map(str, QUANTILE_LEVELS))
+    for rank, reply in enumerate(stages):
+        path = f"{root}/stages/{reply['stageId']:d}/{reply['attemptId']:d}/taskSummary"
+        stage = _stage(reply, driver.get(path, quantiles=levels) if rank < LIMITS.rest_task_summaries else None)
+        builder.add_stage(stage)
+        changes += [(stage.start or 0, 1, 0, 0), (stage.end or now, -1, 0, 0)]
     for change in sorted(changes, key=lambda change: change[0]):
-        tally.at(*change)
-    queries = driver.get(f"{root}/sql", details="false", planDescription="true", length=_QUERIES_READ) or []
-    tally.sql = bool(queries)
-    tally.shuffle_joins = len(queries) == _QUERIES_READ or any(SHUFFLE_JOIN.search(str(query)) for query in queries)
-    return tally.metrics("Rest")
+        builder.advance(*change)
+    queries = driver.get(f"{root}/sql", details="false", planDescription="true", length=LIMITS.rest_queries) or []
+    builder.uses_sql = bool(queries)
+    # If there are more queries than were read, one of the others may have a shuffle join.
+    builder.planned_shuffle_join = len(queries) == LIMITS.rest_queries or bool(SHUFFLE_JOIN.search(str(queries)))
+    return builder.build("Rest")
 
 
-def _stage(stage: Json, slowest: Json | None) -> Stage:
-    tasks = stage["numCompleteTasks"] + stage["numActiveTasks"]
-    return Stage(
-        tasks=tasks,
+def _stage(stage: Json, summary: Json | None) -> Stage:
+    metrics = TaskMetrics(
+        tasks=stage["numCompleteTasks"] + stage["numActiveTasks"],
         task_time=stage["executorRunTime"] + stage["executorDeserializeTime"],
-        longest_task=slowest["executorRunTime"][0] + slowest["executorDeserializeTime"][0] if slowest else 0,
         gc_time=stage["jvmGcTime"],
-        input=stage["inputBytes"],
+        input_bytes=stage["inputBytes"],
         input_records=stage.get("inputRecords", 0),
-        shuffle_read=stage["shuffleReadBytes"],
-        shuffle_write=stage["shuffleWriteBytes"],
-        spill=stage["diskBytesSpilled"],
-        # A stage's own figure is the sum over its tasks.
-        peak_task_memory=slowest["peakExecutionMemory"][0] if slowest else stage["peakExecutionMemory"] / max(1, tasks),
+        output_bytes=stage.get("outputBytes", 0),
+        output_records=stage.get("outputRecords", 0),
+        shuffle_read_bytes=stage["shuffleReadBytes"],
+        shuffle_write_bytes=stage["shuffleWriteBytes"],
+        shuffle_write_records=stage.get("shuffleWriteRecords", 0),
+        spill_bytes=stage["diskBytesSpilled"],
+    )
+    if summary:
+        # Spark ranks the two times separately, so their sums only approximate the quantiles of the whole.
+        times = Quantiles._make(map(operator.add, summary["executorRunTime"], summary["executorDeserializeTime"]))
+        peak = summary["peakExecutionMemory"][-1]
+    else:
+        # The stage's own figure is the sum over its tasks, so their mean has to stand in for the peak.
+        times, peak = None, stage["peakExecutionMemory"] / max(1, metrics.tasks)
+    return Stage(
+        id=stage["stageId"],
+        attempt=stage["attemptId"],
+        name=stage.get("name", "")[: LIMITS.stage_name_length],
+        start=_time(stage["submissionTime"]),
+        end=_time(stage.get("completionTime")) or None,
+        metrics=metrics,
+        task_times=times,
+        peak_task_memory=peak,
     )
 
 

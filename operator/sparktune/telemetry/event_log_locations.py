@@ -1,4 +1,4 @@
-"""Where the chart lets each namespace's event logs be read from."""
+"""Decides which event-log folders the operator may read for a namespace, from the chart's settings."""
 
 import posixpath
 import re
@@ -14,23 +14,23 @@ from sparktune.telemetry.event_log import Tenant
 PLACEHOLDER = "{namespace}"
 
 
-def _checked(location: str) -> str:
-    if not _plain(location) or re.search(r"[{}]", location.replace(PLACEHOLDER, "")):
+def _valid_location(location: str) -> str:
+    if not _normalised(location) or re.search(r"[{}]", location.replace(PLACEHOLDER, "")):
         raise ValueError(f"expected a folder, whose only placeholder may be {PLACEHOLDER}")
     return location
 
 
 class Location(UserModel):
-    location: Annotated[str, AfterValidator(_checked)]
+    location: Annotated[str, AfterValidator(_valid_location)]
     namespaces: list[Name | Literal["*"]] = Field(min_length=1)
-    """A location that is given as bare text is open to all, and has `*` here."""
+    """A location given as a plain string is open to all namespaces, and has `*` here."""
 
-    def holds(self, folder: str, namespace: str) -> bool:
-        own = _plain(self.location).replace(PLACEHOLDER, namespace)
+    def allows(self, folder: str, namespace: str) -> bool:
+        own = _normalised(self.location).replace(PLACEHOLDER, namespace)
         return bool({namespace, "*"} & set(self.namespaces)) and f"{folder}/".startswith(f"{own}/")
 
-    def holds_for_others(self, folder: str, namespace: str) -> bool:
-        """Errs towards yes: one store has several schemes, and one path several spellings."""
+    def allows_others(self, folder: str, namespace: str) -> bool:
+        """Ignores the scheme and normalises the path, because different URLs can name the same folder."""
         first, *rest = map(re.escape, _path(self.location).split(PLACEHOLDER))
         pattern = first + ("(?P<namespace>[^/]+)" + "(?P=namespace)".join(rest) if rest else "")
         if not (match := re.match(f"{pattern}/", f"{_path(folder)}/")):
@@ -57,22 +57,22 @@ class EventLogsConfig(UserModel):
         return [{"location": each, "namespaces": ["*"]} if isinstance(each, str) else each for each in given]
 
     def folder_of(self, app: Application, namespace: str) -> Folder | None:
-        """Where the job writes its event log, if that is within a location of its namespace."""
+        """The folder of the job's event log, or None if the namespace may not read from it."""
         if app.conf.get("spark.eventLog.enabled", "").strip().lower() != "true":
             return None
-        folder = _plain(app.conf.get("spark.eventLog.dir", ""))
+        folder = _normalised(app.conf.get("spark.eventLog.dir", ""))
         # fsspec would follow `..`, chain file systems at `::`, and expand the rest as patterns.
         if re.search(r"(^|/)\.\.(/|$)|::|[*?\[\]%#\\]", folder):
             return None
-        if not any(location.holds(folder, namespace) for location in self.locations):
+        if not any(location.allows(folder, namespace) for location in self.locations):
             return None
-        shared = any(location.holds_for_others(folder, namespace) for location in self.locations)
+        shared = any(location.allows_others(folder, namespace) for location in self.locations)
         return Folder(folder, Tenant(namespace, shared))
 
 
-def _plain(location: str) -> str:
+def _normalised(location: str) -> str:
     return re.sub(r"^file:(//)?", "", location.strip()).rstrip("/")
 
 
 def _path(location: str) -> str:
-    return posixpath.normpath(_plain(location).split("://", 1)[-1].lstrip("/"))
+    return posixpath.normpath(_normalised(location).split("://", 1)[-1].lstrip("/"))

@@ -1,4 +1,4 @@
-"""What a driver's log says about how a run went. An exit code cannot tell these apart."""
+"""Finds the cause of a failure in a driver's log, because the exit code does not show it."""
 
 import re
 
@@ -33,7 +33,7 @@ _ERROR_LINE = re.compile(r"^(?!\s|Caused by|\d\d/).*(Exception|Error)\b.*|^Error
 
 
 def memory_cause(log: str, failed: bool) -> tuple[Cause, str] | None:
-    """In a run that completed, only a lost task or executor counts: its own output may say anything."""
+    """If the run completed, only a lost task or executor counts, because the job's own output may say anything."""
     patterns = {
         Cause.EXECUTOR_OFF_HEAP: _EXECUTOR_OFF_HEAP,
         Cause.EXECUTOR_HEAP: _EXECUTOR_HEAP,
@@ -63,7 +63,7 @@ def worker_crashed(log: str) -> bool:
 
 
 def error_line(log: str) -> str:
-    """The last error that nothing caught."""
+    """The last uncaught error, or the last line if there is none."""
     matches = list(_ERROR_LINE.finditer(log))
     return matches[-1][0].lstrip(": ") if matches else log.strip().rpartition("\n")[2]
 

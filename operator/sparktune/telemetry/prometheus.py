@@ -1,18 +1,15 @@
-"""Node load, from node-exporter's metrics in Prometheus."""
+"""Reads the load on the cluster's nodes from node-exporter's metrics in Prometheus."""
 
-import math
 import re
 import statistics
-import time
 from dataclasses import dataclass
 from datetime import datetime
 
-from sparktune.api.trial import NodeLoad, PodRecord
-from sparktune.telemetry.promql import Endpoint, NoAnswer, PromQL
+from cachetools.func import ttl_cache
 
-_LOAD_KEPT_SECONDS = 5
-# cAdvisor misses up to a minute at the end of a pod's life, which would swamp a shorter run's figure.
-_SHORTEST_ATTRIBUTABLE_SECONDS = 300
+from sparktune.api.trial import NodeLoad, PodRecord
+from sparktune.telemetry.limits import LIMITS
+from sparktune.telemetry.promql import Endpoint, NoAnswer, PromQL
 
 
 class PrometheusConfig(Endpoint):
@@ -31,32 +28,21 @@ class Prometheus:
         self._query = PromQL(config).query
         self._selector = config.selector
         self._node_label = config.node_label
-        self._load: tuple[float, NodeLoad | None] = (-math.inf, None)
+        self._idle = self._series("node_cpu_seconds_total", 'mode="idle"')
+        self.load = ttl_cache(maxsize=1, ttl=LIMITS.load_cache_seconds)(self._load)
 
-    def load(self) -> NodeLoad:
-        """Load averages a core, so that one model fits any cluster."""
-        read_at, load = self._load
-        if not load or time.monotonic() - read_at > _LOAD_KEPT_SECONDS:
-            self._load = time.monotonic(), (load := self._current_load())
-        return load
-
-    def _current_load(self) -> NodeLoad:
-        per_node = [
-            [
-                value
-                for _, value in self._query(
-                    f"max by (instance) ({self._series(f'node_load{minutes}')}) / {self._cores}"
-                )
-            ]
-            for minutes in (1, 5, 15)
-        ]
+    def _load(self) -> NodeLoad:
+        """The load averages are divided by each node's cores, so that one model fits any cluster."""
+        cores = f"count by (instance) (count by (instance, cpu) ({self._idle}))"
+        queries = [f"max by (instance) ({self._series(f'node_load{minutes}')}) / {cores}" for minutes in (1, 5, 15)]
+        per_node = [[value for _, value in self._query(query)] for query in queries]
         if not all(per_node):
             raise NoAnswer("NoNodeMetrics", "Prometheus has no node_load1: is node-exporter scraped?")
-        mean, most = ([round(summary(values), 3) for values in per_node] for summary in (statistics.fmean, max))
-        return NodeLoad(mean=mean, max=most)
+        mean, peak = ([round(summary(values), 3) for values in per_node] for summary in (statistics.fmean, max))
+        return NodeLoad(mean=mean, max=peak)
 
     def cpu_during(self, namespace: str, pods: list[PodRecord], start: datetime, end: datetime) -> CpuShares:
-        """How busy the nodes under these pods were and, where cAdvisor tells, how much of that was others."""
+        """How busy these pods' nodes were. With cAdvisor's metrics, also how much of that came from other pods."""
         seconds = max(1, round((end - start).total_seconds()))
         hosts = {host for pod in pods for host in (pod.node, pod.host_ip) if host}
         by = f"by (instance, {self._node_label})"
@@ -70,9 +56,7 @@ class Prometheus:
         if not cores:
             raise NoAnswer("NoNodeMetrics", "Prometheus has no CPU figures for the trial's nodes")
         busy = min(1.0, max(0.0, 1 - idle / cores))
-        own = (
-            self._own_core_seconds(namespace, pods, seconds, end) if seconds >= _SHORTEST_ATTRIBUTABLE_SECONDS else None
-        )
+        own = self._own_core_seconds(namespace, pods, seconds, end) if seconds >= LIMITS.pod_cpu_min_seconds else None
         return CpuShares(round(busy, 3), None if own is None else round(max(0.0, busy - own / cores / seconds), 3))
 
     def _own_core_seconds(self, namespace: str, pods: list[PodRecord], seconds: int, end: datetime) -> float | None:
@@ -90,11 +74,3 @@ class Prometheus:
 
     def _series(self, name: str, *matchers: str) -> str:
         return f"{name}{{{','.join(filter(None, [*matchers, self._selector]))}}}"
-
-    @property
-    def _idle(self) -> str:
-        return self._series("node_cpu_seconds_total", 'mode="idle"')
-
-    @property
-    def _cores(self) -> str:
-        return f"count by (instance) (count by (instance, cpu) ({self._idle}))"

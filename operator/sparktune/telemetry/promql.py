@@ -1,4 +1,4 @@
-"""Queries Prometheus as people run it: behind a path, a private CA, a token or a password, or for one tenant."""
+"""A Prometheus client that supports a path prefix, a private CA, a token or a password, and a tenant header."""
 
 import math
 import ssl
@@ -12,11 +12,9 @@ import httpx
 from pydantic import Field
 
 from sparktune.api.base import UserModel
+from sparktune.telemetry.limits import LIMITS
 
 Sample = tuple[dict[str, str], float]
-
-_TIMEOUT_SECONDS = 5
-_LEFT_ALONE_SECONDS = 30
 
 
 class Endpoint(UserModel):
@@ -35,7 +33,7 @@ class NoAnswer(Exception):
 
 
 class _Credentials(httpx.Auth):
-    """Read for each request, since a mounted Secret changes under a running process."""
+    """Reads the files for each request, because a mounted Secret can change while the process runs."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
@@ -55,37 +53,36 @@ class PromQL:
     def __init__(self, endpoint: Endpoint) -> None:
         self._endpoint = endpoint
         self._client: httpx.Client | None = None
-        self._silent_until = 0.0
+        self._retry_at = 0.0
 
     def query(self, query: str, at: datetime | None = None) -> list[Sample]:
         """Leaves out values that are negative or not finite."""
         if not self._endpoint.url:
             raise NoAnswer("PrometheusNotConfigured", "Set the chart's prometheus.url to tune with node load")
-        if time.monotonic() < self._silent_until:
+        if time.monotonic() < self._retry_at:
             raise NoAnswer("PrometheusUnavailable", "Prometheus gave no answer in time")
         form: dict[str, Any] = {"query": query} | ({"time": at.timestamp()} if at else {})
         try:
-            reply = self._connected().post("api/v1/query", data=form).raise_for_status().json()
+            reply = self._http_client().post("api/v1/query", data=form).raise_for_status().json()
             samples = [(dict(row["metric"]), float(row["value"][1])) for row in reply["data"]["result"]]
         except httpx.HTTPStatusError as error:
             raise NoAnswer("PrometheusUnavailable", f"Prometheus answered {error.response.status_code}") from None
         except httpx.TimeoutException:
-            # Otherwise every caller would wait as long.
-            self._silent_until = time.monotonic() + _LEFT_ALONE_SECONDS
+            self._retry_at = time.monotonic() + LIMITS.prometheus_backoff_seconds
             raise NoAnswer("PrometheusUnavailable", "Prometheus gave no answer in time") from None
         except OSError as error:
             raise NoAnswer("PrometheusUnavailable", f"A CA or credentials file cannot be used: {error}") from None
         except (httpx.HTTPError, ValueError, LookupError, TypeError) as error:
-            self._client = None  # the CA may have been replaced
+            self._client = None  # A new client reads the CA file again, in case it was replaced.
             cause = "its certificate is not trusted" if "CERTIFICATE_VERIFY" in str(error) else type(error).__name__
             raise NoAnswer("PrometheusUnavailable", f"Prometheus gave no answer ({cause})") from None
         return [(labels, value) for labels, value in samples if math.isfinite(value) and value >= 0]
 
-    def _connected(self) -> httpx.Client:
+    def _http_client(self) -> httpx.Client:
         endpoint = self._endpoint
         client = self._client = self._client or httpx.Client(
             base_url=endpoint.url,
-            timeout=_TIMEOUT_SECONDS,
+            timeout=LIMITS.prometheus_request_seconds,
             verify=ssl.create_default_context(cafile=endpoint.ca_file),
             auth=_Credentials(endpoint.credentials_folder) if endpoint.credentials_folder else None,
             headers={"X-Scope-OrgID": endpoint.tenant} if endpoint.tenant else None,

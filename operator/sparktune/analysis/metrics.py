@@ -1,0 +1,74 @@
+"""Reduces a run's profile to the figures that are stored with the run."""
+
+import heapq
+
+from sparktune.api.metrics import MAX_TOP_STAGES, RunMetrics, StageFigures, StageSummary
+from sparktune.spark.profile import RunProfile, Stage, StageTotals
+from sparktune.spark.units import MIB
+
+
+def summarise(profile: RunProfile) -> RunMetrics:
+    """The profile must have some task time. Every profile that `telemetry` returns does."""
+    total, metrics = profile.total, profile.total.metrics
+    ran = (stage for stage in profile.stages if stage.metrics.task_time > 0)
+    top_stages = heapq.nlargest(MAX_TOP_STAGES, ran, key=lambda stage: stage.metrics.task_time)
+    return RunMetrics(
+        source=profile.source,
+        active_seconds=round(profile.active_time / 1000, 1),
+        stages=total.stages,
+        tasks=metrics.tasks,
+        task_seconds=round(metrics.task_time / 1000, 1),
+        idle_share=round(1 - metrics.task_time / max(profile.active_slot_time, metrics.task_time), 3),
+        gc_share=round(min(1, metrics.gc_time / metrics.task_time), 3),
+        skew=round(total.skewed_task_time / metrics.task_time, 2),
+        input_mib=_mib(metrics.input_bytes),
+        input_records=metrics.input_records or None,
+        shuffle_mib=_mib(metrics.shuffle_write_bytes),
+        largest_shuffle_mib=_mib(total.largest_shuffle_bytes),
+        spill_mib=_mib(metrics.spill_bytes),
+        peak_task_mib=_mib(total.peak_task_memory),
+        peak_heap_mib=_mib(profile.peak_heap) or None,
+        peak_off_heap_mib=_mib(profile.peak_off_heap) or None,
+        scans=_figures(profile.scans, metrics.task_time),
+        reduces=_figures(profile.reduces, metrics.task_time),
+        top_stages=[_stage_summary(stage) for stage in top_stages],
+        sql=profile.uses_sql,
+        shuffle_joins=profile.planned_shuffle_join,
+        caches=profile.uses_cache,
+    )
+
+
+def _figures(totals: StageTotals, run_task_time: float) -> StageFigures | None:
+    if not totals.top_stage:
+        return None
+    top = totals.top_stage.metrics
+    return StageFigures(
+        share=round(totals.metrics.task_time / run_task_time, 3),
+        tasks=top.tasks,
+        mib=_mib(top.shuffle_read_bytes or top.input_bytes),
+        task_seconds=_seconds(top.task_time / top.tasks),
+    )
+
+
+def _stage_summary(stage: Stage) -> StageSummary:
+    metrics, times = stage.metrics, stage.task_times
+    return StageSummary(
+        id=stage.id,
+        tasks=metrics.tasks,
+        task_seconds=_seconds(metrics.task_time),
+        median_task_seconds=_seconds(times.median) if times else None,
+        p95_task_seconds=_seconds(times.p95) if times else None,
+        max_task_seconds=_seconds(times.max) if times else None,
+        input_mib=_mib(metrics.input_bytes),
+        shuffle_read_mib=_mib(metrics.shuffle_read_bytes),
+        shuffle_write_mib=_mib(metrics.shuffle_write_bytes),
+        spill_mib=_mib(metrics.spill_bytes),
+    )
+
+
+def _seconds(milliseconds: float) -> float:
+    return round(milliseconds / 1000, 3)
+
+
+def _mib(size: float) -> float:
+    return round(size / MIB, 3)

@@ -1,0 +1,49 @@
+"""The limits on how much time and memory telemetry may use."""
+
+from dataclasses import dataclass
+
+from sparktune.spark.units import MIB
+
+
+@dataclass(frozen=True)
+class Limits:
+    profile_stages: int = 2000
+    """A profile lists this many stages. The others count only in its totals."""
+    stage_parents: int = 100
+    """A stage lists this many parents, the latest ones."""
+    stage_name_length: int = 200
+    executor_counts: int = 1000
+    """A profile has this many points for its executors over time."""
+    queries: int = 1000
+    """A profile has the joins of this many SQL executions, the latest ones."""
+    query_joins: int = 100
+    quantile_error: float = 0.01
+    """The relative error of a task-time quantile from an event log. The minimum and the maximum are exact."""
+
+    log_seconds: int = 60
+    log_line_bytes: int = 4 * MIB
+    """Only the start of a longer line is read. Such lines are nearly always query plans."""
+    log_recent_stages: int = 10_000
+    """This many stages stay in memory, because a task can end after its stage and a shuffle can be reused."""
+
+    rest_connect_seconds: float = 1
+    rest_request_seconds: float = 3
+    rest_total_seconds: float = 6
+    rest_reply_bytes: int = 16 * MIB
+    rest_queries: int = 20
+    """The driver is asked for this many query plans."""
+    rest_task_summaries: int = 3
+    """The driver is asked for the quantiles of this many stages, because each makes it scan the stage's tasks."""
+
+    prometheus_request_seconds: float = 5
+    prometheus_backoff_seconds: float = 30
+    """After a timeout, queries fail at once for this long, so that not every caller has to wait."""
+    load_cache_seconds: float = 5
+    pod_cpu_min_seconds: float = 300
+    """cAdvisor misses up to a minute at the end of a pod's life, so a shorter run's own CPU use is not trusted."""
+
+    silent_timeout_factor: float = 4
+    """A healthy driver may log nothing. Without metrics, a run gets this many times the progress timeout."""
+
+
+LIMITS = Limits()
