@@ -16,13 +16,14 @@ from pathlib import Path
 
 import psutil
 
+from sparktune.analysis.metrics import summarise
 from sparktune.api.trial import Cause, NodeLoad, TrialStatus
 from sparktune.errors import UserError
 from sparktune.spark.application import Application, dig
 from sparktune.spark.footprint import footprint
 from sparktune.spark.properties import properties_text
 from sparktune.telemetry import event_log, logs
-from sparktune.telemetry.tally import MetricsUnknown
+from sparktune.telemetry.errors import MetricsUnknown
 from sparktune.workloads.builtin import read_report
 
 POLL_SECONDS = 0.25
@@ -84,7 +85,8 @@ def run_with_metrics(
         written = [path for path in Path(events).iterdir() if not path.name.startswith(".")]
         with suppress(MetricsUnknown):
             if written:
-                status.metrics = event_log.read(events, max(written, key=lambda path: path.stat().st_size).stem)
+                largest = max(written, key=lambda path: path.stat().st_size)
+                status.metrics = summarise(event_log.read(events, largest.stem))
         return status
 
 

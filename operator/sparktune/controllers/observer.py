@@ -4,6 +4,7 @@ import math
 import time
 from functools import lru_cache
 
+from sparktune.analysis.metrics import summarise
 from sparktune.api.trial import PodRecord, TrialStatus
 from sparktune.backends import run_status
 from sparktune.controllers.resource import now
@@ -13,8 +14,8 @@ from sparktune.kube.client import APPLICATION, EVENT, POD, ApiError
 from sparktune.safety.redaction import Redactor
 from sparktune.spark.application import Application, Json, dig
 from sparktune.telemetry import driver_api, event_log
+from sparktune.telemetry.errors import MetricsUnknown, NoTaskYet
 from sparktune.telemetry.progress import ProgressWatch
-from sparktune.telemetry.tally import MetricsUnknown, NoTaskYet
 
 POLL_SECONDS = 3.0
 _LONGEST_QUIET_SECONDS = 30.0
@@ -107,7 +108,7 @@ class Observer:
         elif folder := self._config.event_logs.folder_of(app, self._cache.namespace):
             application_id = dig(application, "status", "sparkApplicationId") or ""
             try:
-                status.metrics = event_log.read(folder.url, application_id, folder.tenant)
+                status.metrics = summarise(event_log.read(folder.url, application_id, folder.tenant))
             except MetricsUnknown as unknown:
                 status.event_log_error = str(unknown)
         return status
@@ -131,7 +132,7 @@ class Observer:
             return
         asked, gap = time.monotonic(), _GAP_AFTER_ANSWER
         try:
-            status.metrics = driver_api.read(url).model_copy(update={"asked_at": status.run_seconds})
+            status.metrics = summarise(driver_api.read(url)).model_copy(update={"asked_at": status.run_seconds})
         except MetricsUnknown as unknown:
             if isinstance(unknown, NoTaskYet) and name in self._progress:
                 self._progress[name].answered_at = status.run_seconds
