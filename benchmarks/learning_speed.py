@@ -15,11 +15,11 @@ import gymnasium
 import numpy as np
 import stable_baselines3
 import torch
+from sparktune.search.strategies import propose
 from stable_baselines3.common.logger import Logger
 
 from sparktune.search import transitions
 from sparktune.search.experience import ExperienceStore, runs_of
-from sparktune.search.strategies import propose
 from sparktune.tuning.study import Study
 from sparktune_rl.deepcat import DeepCAT
 from sparktune_rl.replay import Transition

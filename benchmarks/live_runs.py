@@ -8,15 +8,15 @@ from importlib import metadata
 from pathlib import Path
 
 import psutil
+from sparktune.backends.source import Source
 
 from sparktune.api.job import JobSpec
 from sparktune.api.trial import Trial, TrialSpec, TrialStatus
 from sparktune.backends import local
-from sparktune.backends.source import Source
 from sparktune.search.plan import Plan, make_plan
-from sparktune.spark.prices import Prices
-from sparktune.spark.documents import digest
 from sparktune.spark.capacity import Capacity
+from sparktune.spark.documents import digest
+from sparktune.spark.prices import Prices
 from sparktune.tuning import supervision
 from sparktune.tuning.study import Study
 

@@ -9,13 +9,13 @@ import numpy as np
 from sklearn.ensemble import GradientBoostingClassifier, GradientBoostingRegressor
 
 from sparktune.cli.measured_csv import read_measured
-from sparktune.search.observations import table
-from sparktune.spark.prices import Prices
+from sparktune.search.samples import table
 from sparktune.spark.application import Application
 from sparktune.spark.catalogue import CATALOGUE, EXECUTOR_CORES, SIZING
 from sparktune.spark.edits import conf_patch
 from sparktune.spark.effects import TASK_CPUS, features
 from sparktune.spark.footprint import footprint
+from sparktune.spark.prices import Prices
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 from testbed.simulation import APPLICATION

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from sparktune.search.deepcat import offline_updates
-from sparktune.search.observations import observed, task_of
+from sparktune.search.samples import sample_of, task_of
 from sparktune.search.surrogate import Surrogate
 from sparktune.search.transfer import fit_transfer_model
 from sparktune.spark.effects import features
@@ -33,7 +33,7 @@ class Auto:
 
     def pick(self, candidates):
         surrogate = Surrogate(task_of(experience(self._told[:1])[0]), self._sources)
-        prediction = surrogate.prediction(list(map(observed, experience(self._told))), list(map(features, candidates)))
+        prediction = surrogate.prediction(list(map(sample_of, experience(self._told))), list(map(features, candidates)))
         return int(np.argmax(prediction.acquisition()))
 
 

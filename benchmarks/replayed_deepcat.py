@@ -4,7 +4,7 @@ import numpy as np
 
 from sparktune.search import transitions
 from sparktune.search.measured import Measured, experience_of
-from sparktune.search.observations import table
+from sparktune.search.samples import table
 from sparktune.spark.effects import features, key_of
 from sparktune_rl import deepcat
 from sparktune_rl.replay import Transition

@@ -16,17 +16,18 @@ from collections.abc import Iterator
 from importlib import metadata, resources
 from pathlib import Path
 
+from sparktune.backends.source import Source
+
 from sparktune.api.base import API_VERSION
 from sparktune.api.job import JobSpec
 from sparktune.api.model import Run
 from sparktune.api.trial import Role, Trial, TrialSpec, TrialStatus
 from sparktune.backends import local
-from sparktune.backends.source import Source
 from sparktune.search.experience import ExperienceStore, runs_of, starting_runs
-from sparktune.spark.prices import Prices
 from sparktune.search.plan import make_plan
 from sparktune.search.sampling import explore
 from sparktune.spark.capacity import Capacity
+from sparktune.spark.prices import Prices
 from sparktune.tuning import supervision
 from sparktune.tuning.decide import next_action
 from sparktune.tuning.study import Study

@@ -3,20 +3,21 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from sparktune.backends.source import Source
+
 from sparktune.api.history import Choice, HistorySpec, ProductionRun
 from sparktune.api.metrics import RunMetrics
 from sparktune.api.policy import PolicySpec
 from sparktune.api.trial import Cause, TrialStatus
-from sparktune.backends.source import Source
 from sparktune.policy import machine
 from sparktune.policy.guardrails import plan_for
 from sparktune.policy.identity import fingerprint
-from sparktune.spark.prices import Prices
 from sparktune.spark.application import Application
-from sparktune.spark.documents import Json
 from sparktune.spark.capacity import Capacity
+from sparktune.spark.documents import Json
 from sparktune.spark.edits import with_settings
 from sparktune.spark.footprint import footprint
+from sparktune.spark.prices import Prices
 
 
 @dataclass(frozen=True)

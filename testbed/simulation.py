@@ -7,13 +7,16 @@ from typing import Any
 from sparktune.api.job import JobSpec
 from sparktune.api.metrics import RunMetrics
 from sparktune.api.trial import Cause, Trial, TrialSpec, TrialStatus
-from sparktune.backends.source import Source
-from sparktune.search.plan import Plan, make_plan
-from sparktune.spark.prices import Prices
+from sparktune.backends.kubeflow import Kubeflow
+from sparktune.search.experience import ExperienceStore
+from sparktune.search.plan import Plan
 from sparktune.search.sampling import explore
+from sparktune.search.strategy import load_strategy
+from sparktune.spark.application import Application
 from sparktune.spark.capacity import Capacity
-from sparktune.tuning import supervision
-from sparktune.tuning.decide import Proposer, next_action
+from sparktune.spark.prices import Prices
+from sparktune.tuning.decide import Suggest
+from sparktune.tuning.lifecycle import Runner, Supervisor
 from sparktune.tuning.result import Result
 from sparktune.tuning.study import Study
 
@@ -27,7 +30,6 @@ APPLICATION = {
     "driver": {"cores": 1, "memory": "2g", "serviceAccount": "spark"},
     "executor": {"instances": 4, "cores": 2, "memory": "4g"},
 }
-_LOOK_SECONDS = 1
 
 
 @dataclass(frozen=True)
@@ -43,49 +45,65 @@ class Run:
     metrics: RunMetrics | None = None
 
 
+def application_of(spec: dict[str, Any], local_threads: int | None = None) -> Application:
+    return replace(Kubeflow(spec).application, local_threads=local_threads)
+
+
 def plan_for(application: dict[str, Any] = APPLICATION, capacity: Capacity | None = None, **spec: Any) -> Plan:
     workload = {"template": application, "safeToRerun": True} | spec.pop("workload", {})
-    source = Source.of({"kind": "SparkApplication", "spec": application})
-    return make_plan(JobSpec.parse({"workload": workload, **spec}), source, Prices(), capacity or Capacity())
+    job = JobSpec.parse({"workload": workload, **spec})
+    return Kubeflow.of({"spec": application}).plan(job, Prices(), capacity or Capacity())
 
 
-def simulate(study: Study, job: Callable[[TrialSpec], Run], propose: Proposer = explore) -> tuple[Study, Result]:
-    while isinstance(action := next_action(study, propose), TrialSpec):
-        name = f"{study.plan.spec.seed}-{action.number}"
-        study = _run(study, Trial(name=f"trial-{name}", uid=name, spec=action), job(action))
-    assert isinstance(action, Result)
-    return study, action
+def strategy_of(experience: ExperienceStore | None = None) -> Suggest:
+    """Suggests as the plan's own strategy does."""
+    return lambda request: load_strategy(request.plan.spec.strategy, experience or ExperienceStore()).suggest(request)
 
 
-def _run(study: Study, trial: Trial, run: Run) -> Study:
-    size = study.plan.size(trial.spec.settings).total
+def simulate(study: Study, job: Callable[[TrialSpec], Run], suggest: Suggest = explore) -> tuple[Study, Result]:
+    return Simulator(job).run_to_end(study, suggest)
 
-    def after(seconds: float) -> Study:
-        status = TrialStatus(
-            run_seconds=seconds,
-            wall_seconds=seconds,
-            core_hours=size.cores * seconds / 3600,
-            gib_hours=size.memory_mib / 1024 * seconds / 3600,
-            neighbour_cpu=run.neighbour_cpu,
-            node_cpu=run.node_cpu,
-        )
-        return Study(study.plan, [*study.trials, trial.with_status(status)], study.elapsed_seconds + seconds)
 
-    def stop_at(seconds: float) -> tuple[Cause, str] | None:
-        then = after(seconds)
-        return supervision.stop_cause(then, then.trials[-1], _LOOK_SECONDS)
+class Simulator(Runner):
+    lookahead_seconds = 1
 
-    end = run.seconds
-    if stop := stop_at(end):
-        unstopped = 0.0
-        while end - unstopped > _LOOK_SECONDS / 2:
-            middle = (unstopped + end) / 2
-            unstopped, end = (unstopped, middle) if stop_at(middle) else (middle, end)
-        stop = stop_at(end)
-    study = after(end)
-    status = study.trials[-1].status.ended(*stop or (run.cause, None))
-    if not status.cause:
-        status.seconds, status.checksum, status.memory_loss = run.seconds, run.checksum, run.memory_loss
-        status.metrics = run.metrics
-    status = supervision.review(study, trial.with_status(status))
-    return replace(study, trials=[*study.trials[:-1], trial.with_status(status)])
+    def __init__(self, job: Callable[[TrialSpec], Run]) -> None:
+        self._job = job
+
+    def record(self, study: Study, spec: TrialSpec) -> Trial:
+        name = f"{study.plan.spec.seed}-{spec.number}"
+        return Trial(name=f"trial-{name}", uid=name, spec=spec)
+
+    def run(self, study: Study, trial: Trial, supervise: Supervisor) -> TrialStatus:
+        run, size = self._job(trial.spec), study.plan.size(trial.settings).total
+
+        def after(seconds: float) -> TrialStatus:
+            return TrialStatus(
+                run_seconds=seconds,
+                wall_seconds=seconds,
+                core_hours=size.cores * seconds / 3600,
+                gib_hours=size.memory_mib / 1024 * seconds / 3600,
+                neighbour_cpu=run.neighbour_cpu,
+                node_cpu=run.node_cpu,
+            )
+
+        unstopped, end = 0.0, run.seconds
+        if supervise(after(end)):
+            while end - unstopped > self.lookahead_seconds / 2:
+                middle = (unstopped + end) / 2
+                unstopped, end = (unstopped, middle) if supervise(after(middle)) else (middle, end)
+            return after(end).ended(*supervise(after(end)))
+        status = after(end).ended(run.cause)
+        if not status.cause:
+            status.seconds, status.checksum, status.memory_loss = run.seconds, run.checksum, run.memory_loss
+            status.metrics = run.metrics
+        return status
+
+    def save(self, trial: Trial, status: TrialStatus) -> None:
+        pass
+
+    def redact(self, message: str) -> str:
+        return message
+
+    def elapsed_seconds(self, study: Study, status: TrialStatus) -> float:
+        return study.elapsed_seconds + status.wall_seconds

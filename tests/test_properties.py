@@ -12,8 +12,8 @@ from sparktune.backends import injection
 from sparktune.policy import identity
 from sparktune.spark import units
 from sparktune.spark.application import Application
-from sparktune.spark.documents import merge
 from sparktune.spark.catalogue import CATALOGUE, SIZING
+from sparktune.spark.documents import merge
 from sparktune.spark.edits import settings_patch, with_settings
 from sparktune.spark.footprint import footprint, heap_mib
 from sparktune.tuning import budget

@@ -8,7 +8,8 @@ from optuna.distributions import BaseDistribution, CategoricalDistribution, Floa
 from optuna.samplers import BaseSampler, GPSampler, RandomSampler, TPESampler
 
 from sparktune.api.trial import Outcome, Trial
-from sparktune.search.sampling import Suggestion, explore, launchable
+from sparktune.search.sampling import explore, launchable
+from sparktune.search.strategy import Suggestion
 from sparktune.spark.space import Parameter
 from sparktune.tuning.study import Study
 

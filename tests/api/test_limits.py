@@ -3,7 +3,7 @@ import gzip
 
 import pytest
 
-from sparktune.api.documents import read_documents
+from sparktune.cli.manifests import read_documents
 from sparktune.errors import UserError
 from sparktune.search.experience import MOST_UNPACKED_BYTES, ExperienceStore
 

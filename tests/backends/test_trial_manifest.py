@@ -3,13 +3,13 @@
 import json
 
 import pytest
-
 from sparktune.backends.source import Source
 from sparktune.backends.trial_manifest import trial_manifest
+
 from sparktune.errors import UserError
 from sparktune.spark.application import Application
-from sparktune.spark.documents import merge
 from sparktune.spark.capacity import Capacity
+from sparktune.spark.documents import merge
 from sparktune.spark.footprint import Resources, footprint
 from testbed.simulation import APPLICATION, plan_for
 

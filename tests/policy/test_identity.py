@@ -7,8 +7,8 @@ from sparktune.policy import machine
 from sparktune.policy.identity import fingerprint
 from sparktune.policy.migrations import first_fingerprint, migrate
 from sparktune.spark.application import Application
-from sparktune.spark.documents import merge
 from sparktune.spark.catalogue import CATALOGUE, Setting
+from sparktune.spark.documents import merge
 from testbed.production import Production, Ran
 from testbed.simulation import APPLICATION
 

@@ -9,7 +9,7 @@ from sparktune.api.history import HistorySpec
 from sparktune.api.metrics import RunMetrics
 from sparktune.api.trial import Cause
 from sparktune.policy.states import describe
-from sparktune.search.sampling import Suggestion
+from sparktune.search.strategy import Suggestion
 from sparktune.spark.documents import merge
 from sparktune.spark.edits import with_settings
 from sparktune.spark.footprint import heap_mib, overhead_mib

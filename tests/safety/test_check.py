@@ -3,6 +3,7 @@
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from sparktune.search.strategies import propose
 
 from sparktune import safety
 from sparktune.analysis.memory import need_after
@@ -12,7 +13,6 @@ from sparktune.api.trial import Cause, TrialStatus
 from sparktune.errors import UserError
 from sparktune.safety.protections import PROTECTIONS
 from sparktune.search.experience import ExperienceStore
-from sparktune.search.strategies import propose
 from sparktune.spark.application import Application
 from sparktune.spark.documents import merge
 from sparktune.spark.edits import with_settings

@@ -4,13 +4,13 @@ import math
 import random
 
 import pytest
+from sparktune.search.strategies import propose
 
 from sparktune.analysis.relevance import relevance
 from sparktune.api.metrics import RunMetrics, StageFigures
 from sparktune.api.status import Verdict
 from sparktune.api.trial import Cause
 from sparktune.search.experience import ExperienceStore, starting_runs
-from sparktune.search.strategies import propose
 from sparktune.spark.documents import merge
 from sparktune.tuning.result import summarise
 from sparktune.tuning.study import Study

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from sparktune.search.measured import Measured, experience_of
-from sparktune.search.observations import observed, task_of
+from sparktune.search.samples import sample_of, task_of
 from sparktune.search.surrogate import Surrogate
 from sparktune.search.transfer import fit_transfer_model
 from sparktune.spark.effects import HEAP_A_SLOT, SLOTS, features
@@ -32,7 +32,7 @@ def history(task, slope, fails_under=0, **more):
 def prediction(earlier, own, candidates):
     runs = experience_of(Measured(JOB, each, seconds or 1, seconds is None) for each, seconds in own)
     surrogate = Surrogate(task_of(runs[0]), fit_transfer_model(experience_of(earlier), seed=0))
-    return surrogate.prediction(list(map(observed, runs)), list(map(features, candidates)))
+    return surrogate.prediction(list(map(sample_of, runs)), list(map(features, candidates)))
 
 
 def slope_expected(earlier, own=()):

@@ -3,9 +3,9 @@ import pytest
 from sparktune.errors import UserError
 from sparktune.spark import units
 from sparktune.spark.application import Application
-from sparktune.spark.documents import merge
 from sparktune.spark.capacity import Capacity
 from sparktune.spark.catalogue import CATALOGUE
+from sparktune.spark.documents import merge
 from sparktune.spark.footprint import Resources, footprint
 from testbed.simulation import APPLICATION
 

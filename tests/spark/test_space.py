@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 
 from sparktune.errors import UserError
 from sparktune.spark.application import Application
-from sparktune.spark.documents import merge
 from sparktune.spark.capacity import Capacity
+from sparktune.spark.documents import merge
 from sparktune.spark.footprint import footprint
 from sparktune.spark.parameters import build_space, without_inert
 from testbed.simulation import APPLICATION, plan_for

@@ -4,14 +4,15 @@ import random
 from dataclasses import replace
 
 import pytest
+from sparktune.search.strategies import propose
 
 from sparktune.api.status import Verdict
 from sparktune.api.trial import Cause, Outcome, Role, TrialSpec
 from sparktune.search.experience import ExperienceStore, runs_of
-from sparktune.search.sampling import Suggestion, explore
-from sparktune.search.strategies import propose
-from sparktune.spark.documents import merge
+from sparktune.search.sampling import explore
+from sparktune.search.strategy import Suggestion
 from sparktune.spark.capacity import Capacity
+from sparktune.spark.documents import merge
 from sparktune.tuning import budget
 from sparktune.tuning.result import summarise
 from sparktune.tuning.sequential_test import weigh

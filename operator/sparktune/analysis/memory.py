@@ -7,6 +7,7 @@ from sparktune.spark.application import Application
 from sparktune.spark.catalogue import DRIVER_MEMORY, EXECUTOR_CORES, EXECUTOR_MEMORY, MEMORY_FRACTION, OFF_HEAP
 from sparktune.spark.footprint import heap_mib, off_heap_mib
 
+MARGIN = 1.3
 MUCH_GC = 0.08
 """A larger share of task time in garbage collection means that the heap is tight."""
 _RESERVED_HEAP_MIB = 300

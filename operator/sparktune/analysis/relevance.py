@@ -4,7 +4,7 @@ import math
 
 from sparktune.analysis.memory import MUCH_GC
 from sparktune.api.metrics import RunMetrics
-from sparktune.api.trial import Trial
+from sparktune.api.trial import TrialStatus
 from sparktune.spark.catalogue import DRIVER_MEMORY, EXECUTOR_MEMORY, OFF_HEAP
 from sparktune.spark.effects import EFFECTS, HEAP_A_SLOT, SLOTS, TOTAL_HEAP
 
@@ -14,13 +14,13 @@ _LEAST_SHUFFLE_MIB = 1
 
 
 def working_share(metrics: RunMetrics, seconds: float) -> float:
-    """The part of a run that more slots could shorten."""
+    """Returns the part of a run that more slots could shorten."""
     return min(1, metrics.active_seconds / max(seconds, 1)) * (1 - metrics.idle_share)
 
 
-def relevance(trial: Trial | None) -> dict[str, float]:
-    """By setting or derived measure, where 1 is as usual."""
-    if not trial or not (metrics := trial.status.complete_metrics):
+def relevance(status: TrialStatus) -> dict[str, float]:
+    """Returns how much each setting or derived feature can matter, where 1 is as much as usual."""
+    if not (metrics := status.complete_metrics):
         return {}
     pressed = metrics.spill_mib > 0 or metrics.gc_share > MUCH_GC
     done = {
@@ -35,19 +35,19 @@ def relevance(trial: Trial | None) -> dict[str, float]:
     }
     found = {name: min(done[need] for need in effect.needs) for name, effect in EFFECTS.items() if effect.needs}
     found |= dict.fromkeys((HEAP_A_SLOT, TOTAL_HEAP, EXECUTOR_MEMORY, DRIVER_MEMORY, OFF_HEAP), 1.5 if pressed else 0.3)
-    return found | {SLOTS: max(0.3, 3 * working_share(metrics, trial.status.seconds or 0))}
+    return found | {SLOTS: max(0.3, 3 * working_share(metrics, status.seconds or 0))}
 
 
-def profile(trial: Trial) -> list[float] | None:
+def profile(status: TrialStatus) -> list[float] | None:
     """Jobs whose profiles are 1 apart are about as alike as any two."""
-    if not (metrics := trial.status.complete_metrics):
+    if not (metrics := status.complete_metrics):
         return None
     seconds = max(metrics.task_seconds, 0.1)
     figures = [
         2 * metrics.sql,
         0.7 * metrics.caches,
         0.5 * metrics.shuffle_joins,
-        working_share(metrics, trial.status.seconds or 0),
+        working_share(metrics, status.seconds or 0),
         4 * metrics.gc_share,
         min(1, metrics.spill_mib / max(metrics.shuffle_mib, 1)),
         metrics.reduces.share if metrics.reduces else 0,

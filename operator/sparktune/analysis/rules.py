@@ -1,181 +1,185 @@
-"""Reads a run's metrics as an expert would, and names what to change and why."""
+"""Rules that read a run's metrics as an expert would, and name what to change and why.
+
+A rule is one function from a `Context` to moves. It is registered in one of the tuples at the end.
+"""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
-from sparktune import safety
-from sparktune.analysis.memory import MUCH_GC, execution_memory_key, heap_key
+from sparktune.analysis.memory import MARGIN, MUCH_GC, execution_memory_key, heap_key
 from sparktune.analysis.relevance import working_share
+from sparktune.analysis.scaling import seconds_at
+from sparktune.api.history import MemoryNeed
 from sparktune.api.metrics import RunMetrics
-from sparktune.api.trial import Trial
-from sparktune.safety.memory import MARGIN
-from sparktune.search.sampling import Move, Numbers, scaled
-from sparktune.spark.catalogue import (
-    ADAPTIVE,
-    ADVISORY_SIZE,
-    BROADCAST_THRESHOLD,
-    EXECUTOR_CORES,
-    EXECUTORS,
-    MEMORY_FRACTION,
-    OFF_HEAP,
-    PARALLELISM,
-    SPLIT_SIZE,
-)
-from sparktune.spark.edits import with_settings
-from sparktune.tuning.study import Study
+from sparktune.spark import catalogue as keys
+from sparktune.spark.application import Application
+from sparktune.spark.space import Numbers, Space, scaled
 
 THROUGHPUT_COLLECTOR = {f"spark.{role}.extraJavaOptions": "-XX:+UseParallelGC" for role in ("driver", "executor")}
 KRYO = {"spark.serializer": "org.apache.spark.serializer.KryoSerializer"}
 
-_TASK_MIB = 64
-_LONGEST_TASK_SECONDS = 60
-_SHORT_STAGE_SECONDS = 3
-_SKEWED = 3
-_WARM_UP_SECONDS = 5
-_BUSY = 0.35
+
+@dataclass(frozen=True)
+class Thresholds:
+    task_mib: float = 64  # how much of a shuffle one task should read
+    longest_task_seconds: float = 60
+    short_stage_seconds: float = 3  # a shorter stage does not repay adaptive planning
+    skew: float = 3  # a stage's longest task over its mean
+    warm_up_seconds: float = 5  # among very short tasks, the one that warms up the JVM looks like skew and is not
+    busy_share: float = 0.35  # of the run that more slots must be able to shorten
+    idle_share: float = 0.25  # of the cores with no task while stages run
+    spill_share: float = 0.05  # of the shuffled bytes
 
 
-def first_step(study: Study, trial: Trial, metrics: RunMetrics) -> list[Move]:
-    """The changes that the metrics leave little doubt of, to be made together. Partitions follow the new size."""
-    now = study.plan.space.numbers(trial.spec.settings)
-    sizes = list(_Reading(study, trial, metrics, now).sizes())
-    resized = now | {key: number for move in sizes for key, number in move.changes.items()}
-    fitted = study.plan.space.numbers(
-        study.plan.fit(resized, trial.spec.settings, study.evidence) or trial.spec.settings
-    )
-    return [*sizes, *_Reading(study, trial, metrics, fitted).plain_faults()]
-
-
-def findings(study: Study, trial: Trial, metrics: RunMetrics) -> list[Move]:
-    """Every change that the metrics suggest, each to be tried alone."""
-    reading = _Reading(study, trial, metrics, study.plan.space.numbers(trial.spec.settings))
-    return [*reading.sizes(), *reading.plain_faults(), *reading.hunches()]
+THRESHOLDS = Thresholds()
 
 
 @dataclass(frozen=True)
-class _Reading:
-    study: Study
-    trial: Trial
+class Move:
+    name: str
+    changes: Numbers
+    reason: str
+
+
+@dataclass(frozen=True)
+class Context:
+    app: Application
+    space: Space
+    now: Numbers  # the values of the searched settings, which `app` has too
     metrics: RunMetrics
-    now: Numbers
-
-    @property
-    def slots(self) -> int:
-        plan = self.study.plan
-        return with_settings(plan.baseline, plan.space.settings(self.now)).slots
-
-    @property
-    def heap_key(self) -> str:
-        return heap_key(self.study.plan.baseline)
+    seconds: float
+    saving_within: float | None  # the time allowed, if the aim is to cut cost and the run was in time
+    need: MemoryNeed
+    heap_holds_more_cores: bool
 
     @property
     def spills(self) -> bool:
-        return self.metrics.spill_mib > 0.05 * max(self.metrics.shuffle_mib, 1)
+        return self.metrics.spill_mib > THRESHOLDS.spill_share * max(self.metrics.shuffle_mib, 1)
 
     @property
     def skewed(self) -> bool:
-        """Among very short tasks, the one that warms up the JVM looks like skew and is not."""
         skew, reduces = self.metrics.skew, self.metrics.reduces
-        return skew > _SKEWED and reduces is not None and skew * reduces.task_seconds > _WARM_UP_SECONDS
+        return bool(skew > THRESHOLDS.skew and reduces and skew * reduces.task_seconds > THRESHOLDS.warm_up_seconds)
 
-    def sizes(self) -> Iterator[Move]:
-        metrics, seconds = self.metrics, self.trial.status.seconds or 0
-        if self.study.plan.minimizes_cost and seconds <= self.study.allowed_seconds:
-            yield from self._savings(seconds)
-            return
-        if (working := working_share(metrics, seconds)) > _BUSY:
-            why = f"Every slot was busy for {working:.0%} of the run."
-            if self.now.get(EXECUTOR_CORES, math.inf) <= 2 and self._heap_holds_twice_the_cores():
-                yield Move("more-cores", scaled(self.now, 2, EXECUTOR_CORES), why)
-            else:
-                yield Move("more-executors", scaled(self.now, 2, *EXECUTORS), why)
-        if self.spills:
-            why = f"Tasks spilled {metrics.spill_mib:.0f} MiB to disk."
-            yield Move("more-memory", scaled(self.now, 2, execution_memory_key(self.study.plan.baseline)), why)
-        elif metrics.gc_share > MUCH_GC:
-            why = f"Garbage collection took {metrics.gc_share:.0%} of task time."
-            yield Move("more-memory", scaled(self.now, 2, self.heap_key), why)
 
-    def plain_faults(self) -> Iterator[Move]:
-        metrics, space = self.metrics, self.study.plan.space
-        yield from self._partitions()
-        why = (
-            f"Garbage collection took {metrics.gc_share:.0%} of task time, "
-            "and a batch job has no use for the default collector's short pauses."
-        )
-        yield Move("throughput-collector", space.given(THROUGHPUT_COLLECTOR), why)
-        if (scans := metrics.scans) and metrics.sql and scans.tasks > 8 * self.slots and scans.task_seconds < 1:
-            why = f"The largest scan ran {scans.tasks} tasks of {scans.task_seconds:.1f} s each."
-            yield Move("larger-splits", scaled(self.now, 4, SPLIT_SIZE), why)
-        if metrics.sql and self.skewed:
-            why = f"A stage's longest task took {metrics.skew:.0f} times its mean, and adaptive execution splits those."
-            yield Move("split-skew", space.given({ADAPTIVE: "true"}), why)
+Rule = Callable[[Context], Iterator[Move]]
 
-    def hunches(self) -> Iterator[Move]:
-        metrics, space = self.metrics, self.study.plan.space
-        stage_seconds = metrics.active_seconds / metrics.stages
-        if metrics.sql and metrics.reduces and stage_seconds < _SHORT_STAGE_SECONDS and not self.skewed:
-            why = f"Stages took {stage_seconds:.1f} s on average: too short to repay planning again after each."
-            yield Move("plan-once", space.given({ADAPTIVE: "false"}), why)
-        if metrics.shuffle_joins and self.now.get(BROADCAST_THRESHOLD, math.inf) < _TASK_MIB:
-            why = f"Joins shuffled both of their sides, in a run that shuffled {metrics.shuffle_mib:.0f} MiB."
-            yield Move("broadcast-joins", {BROADCAST_THRESHOLD: _TASK_MIB}, why)
-        if not metrics.sql and (metrics.shuffle_mib or metrics.caches):
-            why = f"RDDs shuffled {metrics.shuffle_mib:.0f} MiB, and Kryo serialises them faster than Java does."
-            yield Move("kryo", space.given(KRYO), why)
-        if self.spills and metrics.gc_share <= MUCH_GC:
-            why = f"Tasks spilled {metrics.spill_mib:.0f} MiB while the heap had room."
-            yield Move("more-working-memory", space.given({MEMORY_FRACTION: "0.8"}), why)
-        if metrics.idle_share > 0.25:
-            why = f"{metrics.idle_share:.0%} of the cores had no task while stages ran."
-            yield Move("no-locality-wait", space.given({"spark.locality.wait": "0s"}), why)
-            if metrics.sql and metrics.scans and metrics.scans.tasks < 3 * self.slots:
-                yield Move("smaller-splits", scaled(self.now, 0.25, SPLIT_SIZE), why)
 
-    def _partitions(self) -> Iterator[Move]:
-        metrics, slots = self.metrics, self.slots
-        key = self.study.plan.baseline.shuffle_partitions_key if metrics.sql else PARALLELISM
-        if not (metrics.reduces or metrics.shuffle_mib) or key not in self.now:
-            return
-        heaviest = metrics.reduces
-        by_time = heaviest.tasks * heaviest.task_seconds / _LONGEST_TASK_SECONDS if heaviest else 0
-        tasks = max(metrics.largest_shuffle_mib / _TASK_MIB, by_time, 1)
-        why = f"The largest shuffle is {math.ceil(metrics.largest_shuffle_mib)} MiB, to be shared among {slots} slots."
-        if self.spills and heaviest:
-            tasks = max(tasks, 2 * heaviest.tasks)
-            why = f"Tasks spilled {metrics.spill_mib:.0f} MiB, with {heaviest.tasks} in the heaviest shuffle stage."
-            yield Move("smaller-tasks", scaled(self.now, 0.5, ADVISORY_SIZE), why)
-        whole_waves = slots * math.ceil(tasks / slots)
-        too_many = self.now[key] >= 2 * whole_waves and not (self.skewed or self.spills)
-        if too_many or self.now[key] < whole_waves:
-            yield Move("fit-partitions", {key: whole_waves}, why)
+def apply(rules: Iterable[Rule], run: Context) -> list[Move]:
+    return [move for rule in rules for move in rule(run)]
 
-    def _savings(self, seconds: float) -> Iterator[Move]:
-        metrics = self.metrics
-        working = working_share(metrics, seconds)
 
-        def seconds_with(share: float) -> float:
-            """Work that filled the slots stretches; the rest, and idle cores, do not."""
-            return seconds * (1 - working + working / share)
+def busy_slots(run: Context) -> Iterator[Move]:
+    if not run.saving_within and (working := working_share(run.metrics, run.seconds)) > THRESHOLDS.busy_share:
+        why = f"Every slot was busy for {working:.0%} of the run."
+        if run.now.get(keys.EXECUTOR_CORES, math.inf) <= 2 and run.heap_holds_more_cores:
+            yield Move("more-cores", scaled(run.now, 2, keys.EXECUTOR_CORES), why)
+        else:
+            yield Move("more-executors", scaled(run.now, 2, *keys.EXECUTORS), why)
 
-        share = next((s for s in (0.25, 0.5, 0.75) if seconds_with(s) <= 0.95 * self.study.allowed_seconds), 1)
-        if share < 1:
-            why = f"The slots had work for {working:.0%} of the run."
-            several = max(self.now.get(key, 0) for key in EXECUTORS) > 1
-            keys = EXECUTORS if several else (EXECUTOR_CORES,)
-            yield Move("fewer-executors" if several else "fewer-cores", scaled(self.now, share, *keys), why)
-        need = self.study.evidence.memory
-        for key, name, peak in (
-            (self.heap_key, "heap", need.heap_mib),
-            (OFF_HEAP, "off-heap memory", need.off_heap_mib),
-        ):
-            # It asks for a quarter, and the safety check raises that to what the runs have shown a need for.
-            if peak and not need.ran_out and MARGIN * peak < 0.75 * self.now.get(key, 0):
-                why = f"Nothing spilled, and an executor needed at most {peak:.0f} MiB of {name}."
-                yield Move("less-off-heap" if key == OFF_HEAP else "less-memory", scaled(self.now, 0.25, key), why)
 
-    def _heap_holds_twice_the_cores(self) -> bool:
-        plan = self.study.plan
-        doubled = plan.space.settings(self.now | scaled(self.now, 2, EXECUTOR_CORES))
-        return all(each.key != self.heap_key for each in safety.check(plan.baseline, doubled, self.study.evidence))
+def memory_pressure(run: Context) -> Iterator[Move]:
+    if not run.saving_within and run.spills:
+        why = f"Tasks spilled {run.metrics.spill_mib:.0f} MiB to disk."
+        yield Move("more-memory", scaled(run.now, 2, execution_memory_key(run.app)), why)
+    elif not run.saving_within and run.metrics.gc_share > MUCH_GC:
+        why = f"Garbage collection took {run.metrics.gc_share:.0%} of task time."
+        yield Move("more-memory", scaled(run.now, 2, heap_key(run.app)), why)
+
+
+def spare_slots(run: Context) -> Iterator[Move]:
+    working, allowed = working_share(run.metrics, run.seconds), 0.95 * (run.saving_within or -1)
+    if share := next((s for s in (0.25, 0.5, 0.75) if seconds_at(run.seconds, s, working) <= allowed), None):
+        why = f"The slots had work for {working:.0%} of the run."
+        if max(run.now.get(key, 0) for key in keys.EXECUTORS) > 1:
+            yield Move("fewer-executors", scaled(run.now, share, *keys.EXECUTORS), why)
+        else:
+            yield Move("fewer-cores", scaled(run.now, share, keys.EXECUTOR_CORES), why)
+
+
+def spare_memory(run: Context) -> Iterator[Move]:
+    for move, key, name, peak in (
+        ("less-memory", heap_key(run.app), "heap", run.need.heap_mib),
+        ("less-off-heap", keys.OFF_HEAP, "off-heap memory", run.need.off_heap_mib),
+    ):
+        # It asks for a quarter, and the safety check raises that to what the runs have shown a need for.
+        if run.saving_within and peak and not run.need.ran_out and MARGIN * peak < 0.75 * run.now.get(key, 0):
+            why = f"Nothing spilled, and an executor needed at most {peak:.0f} MiB of {name}."
+            yield Move(move, scaled(run.now, 0.25, key), why)
+
+
+def partitions(run: Context) -> Iterator[Move]:
+    metrics, slots, heaviest = run.metrics, run.app.slots, run.metrics.reduces
+    key = run.app.shuffle_partitions_key if metrics.sql else keys.PARALLELISM
+    if not (heaviest or metrics.shuffle_mib) or key not in run.now:
+        return
+    by_time = heaviest.tasks * heaviest.task_seconds / THRESHOLDS.longest_task_seconds if heaviest else 0
+    tasks = max(metrics.largest_shuffle_mib / THRESHOLDS.task_mib, by_time, 1)
+    why = f"The largest shuffle is {math.ceil(metrics.largest_shuffle_mib)} MiB, to be shared among {slots} slots."
+    if run.spills and heaviest:
+        tasks = max(tasks, 2 * heaviest.tasks)
+        why = f"Tasks spilled {metrics.spill_mib:.0f} MiB, with {heaviest.tasks} in the heaviest shuffle stage."
+        yield Move("smaller-tasks", scaled(run.now, 0.5, keys.ADVISORY_SIZE), why)
+    whole_waves = slots * math.ceil(tasks / slots)
+    too_many = run.now[key] >= 2 * whole_waves and not (run.skewed or run.spills)
+    if too_many or run.now[key] < whole_waves:
+        yield Move("fit-partitions", {key: whole_waves}, why)
+
+
+def collector(run: Context) -> Iterator[Move]:
+    why = f"Garbage collection took {run.metrics.gc_share:.0%} of task time, "
+    why += "and a batch job has no use for the default collector's short pauses."
+    yield Move("throughput-collector", run.space.given(THROUGHPUT_COLLECTOR), why)
+
+
+def tiny_scan_tasks(run: Context) -> Iterator[Move]:
+    if (scans := run.metrics.scans) and run.metrics.sql and scans.tasks > 8 * run.app.slots and scans.task_seconds < 1:
+        why = f"The largest scan ran {scans.tasks} tasks of {scans.task_seconds:.1f} s each."
+        yield Move("larger-splits", scaled(run.now, 4, keys.SPLIT_SIZE), why)
+
+
+def skew(run: Context) -> Iterator[Move]:
+    if run.metrics.sql and run.skewed:
+        why = f"A stage's longest task took {run.metrics.skew:.0f} times its mean, and adaptive execution splits those."
+        yield Move("split-skew", run.space.given({keys.ADAPTIVE: "true"}), why)
+
+
+def short_stages(run: Context) -> Iterator[Move]:
+    seconds = run.metrics.active_seconds / run.metrics.stages
+    if run.metrics.sql and run.metrics.reduces and seconds < THRESHOLDS.short_stage_seconds and not run.skewed:
+        why = f"Stages took {seconds:.1f} s on average: too short to repay planning again after each."
+        yield Move("plan-once", run.space.given({keys.ADAPTIVE: "false"}), why)
+
+
+def shuffled_joins(run: Context) -> Iterator[Move]:
+    if run.metrics.shuffle_joins and run.now.get(keys.BROADCAST_THRESHOLD, math.inf) < THRESHOLDS.task_mib:
+        why = f"Joins shuffled both of their sides, in a run that shuffled {run.metrics.shuffle_mib:.0f} MiB."
+        yield Move("broadcast-joins", {keys.BROADCAST_THRESHOLD: THRESHOLDS.task_mib}, why)
+
+
+def serialised_rdds(run: Context) -> Iterator[Move]:
+    if not run.metrics.sql and (run.metrics.shuffle_mib or run.metrics.caches):
+        why = f"RDDs shuffled {run.metrics.shuffle_mib:.0f} MiB, and Kryo serialises them faster than Java does."
+        yield Move("kryo", run.space.given(KRYO), why)
+
+
+def spill_with_spare_heap(run: Context) -> Iterator[Move]:
+    if run.spills and run.metrics.gc_share <= MUCH_GC:
+        why = f"Tasks spilled {run.metrics.spill_mib:.0f} MiB while the heap had room."
+        yield Move("more-working-memory", run.space.given({keys.MEMORY_FRACTION: "0.8"}), why)
+
+
+def idle_cores(run: Context) -> Iterator[Move]:
+    if run.metrics.idle_share > THRESHOLDS.idle_share:
+        why = f"{run.metrics.idle_share:.0%} of the cores had no task while stages ran."
+        yield Move("no-locality-wait", run.space.given({"spark.locality.wait": "0s"}), why)
+        if run.metrics.sql and run.metrics.scans and run.metrics.scans.tasks < 3 * run.app.slots:
+            yield Move("smaller-splits", scaled(run.now, 0.25, keys.SPLIT_SIZE), why)
+
+
+# The first step makes the moves of the first two groups together. Later steps try any of the moves alone.
+SIZING_RULES = (busy_slots, memory_pressure, spare_slots, spare_memory)
+CERTAIN_RULES = (partitions, collector, tiny_scan_tasks, skew)
+SPECULATIVE_RULES = (short_stages, shuffled_joins, serialised_rdds, spill_with_spare_heap, idle_cores)
+ALL_RULES = (*SIZING_RULES, *CERTAIN_RULES, *SPECULATIVE_RULES)

@@ -1,14 +1,14 @@
 """What all resources share."""
 
-import re
-from sparktune.spark.documents import digest
 import difflib
+import re
 from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 from pydantic.alias_generators import to_camel
 
 from sparktune.errors import UserError
+from sparktune.spark.documents import digest
 
 GROUP = "sparktune.dev"
 VERSION = "v1alpha1"

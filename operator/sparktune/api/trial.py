@@ -20,6 +20,9 @@ class Role(StrEnum):
     CONFIRMATION = "Confirmation"
 
 
+SEARCH_ROLES = (Role.TRAINING, Role.STEP)
+
+
 class Outcome(StrEnum):
     SUCCEEDED = "Succeeded"
     TOO_SLOW = "TooSlow"
@@ -207,6 +210,20 @@ class TrialStatus(Model):
         """Without the clocks: they change at every look and follow from the pods, so they are not worth a write."""
         return self.model_dump(exclude={"run_seconds", "wall_seconds", "core_hours", "gib_hours"})
 
+    @property
+    def measured(self) -> bool:
+        """The run came to its end, and its time can be trusted."""
+        return self.outcome == Outcome.SUCCEEDED and not self.disturbed
+
+    @property
+    def inconclusive(self) -> bool:
+        """Its end had nothing to do with its settings, so it is worth running again."""
+        return self.outcome in (Outcome.INTERRUPTED, Outcome.NOT_STARTED) or bool(self.disturbed)
+
+    @property
+    def memory_cause(self) -> Cause | None:
+        return self.cause if self.outcome == Outcome.OUT_OF_MEMORY else self.memory_loss
+
     def ended(self, cause: Cause | None, message: str | None = None) -> "TrialStatus":
         outcome = cause.outcome if cause else Outcome.SUCCEEDED
         return self.model_copy(update={"outcome": outcome, "cause": cause, "message": message})
@@ -221,6 +238,14 @@ class Trial(Model):
     @classmethod
     def of(cls, body: dict[str, Any]) -> "Trial":
         return cls.model_validate({**body["metadata"], "spec": body["spec"], "status": body.get("status", {})})
+
+    @property
+    def role(self) -> Role:
+        return self.spec.role
+
+    @property
+    def settings(self) -> dict[str, str]:
+        return self.spec.settings
 
     def with_status(self, status: TrialStatus) -> "Trial":
         return self.model_copy(update={"status": status})

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import ClassVar, Literal, Self
 
-from sparktune.api.job import JobSpec, TrialOverrides
+from sparktune.api.job import JobSpec
 from sparktune.backends.tracking import METADATA_IN_CONF, is_tracking, untracked, without_tracking
 from sparktune.errors import UserError
 from sparktune.kube.client import Cluster, Kind
@@ -18,6 +18,9 @@ from sparktune.spark.catalogue import Settings
 from sparktune.spark.documents import Json, dig, merge
 from sparktune.spark.edits import complete
 from sparktune.spark.prices import Prices
+
+Phase = Literal["New", "Queued", "Active", "Completed", "Failed"]
+Failure = Literal["Submission", "OOMKilled", "Evicted", "Killed", "Driver"]
 
 LARGEST_SPEC_BYTES = 256 * 1024
 DYNAMIC_WAIT_SECONDS = 60
@@ -31,10 +34,10 @@ _ONE_RUN_ONLY = ("spark.app.id", "spark.kubernetes.driver.pod.name", "spark.kube
 class RunState:
     """What the launcher says about one run."""
 
-    phase: Literal["New", "Queued", "Active", "Completed", "Failed"]
+    phase: Phase
     message: str = ""
     """Why it failed or, while it is new, what to check if it stays so."""
-    failure: Literal["Submission", "OOMKilled", "Evicted", "Killed", "Driver"] | None = None
+    failure: Failure | None = None
     submission_id: str | None = None
     """It changes each time that the run is started again."""
     application_id: str | None = None
@@ -109,6 +112,10 @@ class Backend(ABC):
         # Merging drops the nulls that empty fields in YAML leave.
         return cls(cls.cleaned(merge({}, spec), manifest, cluster), scheduled, labels, annotations)
 
+    @property
+    def kind(self) -> Kind:
+        return self.SCHEDULE if self.scheduled and self.SCHEDULE else self.RUN
+
     @cached_property
     def application(self) -> Application:
         return self.read()
@@ -130,13 +137,14 @@ class Backend(ABC):
             return {}
         return {"spec": {"template": patch} if self.scheduled else patch}
 
-    def for_trial(self, overrides: TrialOverrides, settings: Settings, name: str) -> Self:
-        named = TrialOverrides.model_validate_json(overrides.model_dump_json().replace("${trial}", name))
+    def for_trial(self, plan: Plan, settings: Settings, name: str) -> Self:
+        overrides = plan.spec.workload.trial_overrides
+        named = overrides.model_validate_json(overrides.model_dump_json().replace("${trial}", name))
         own = self.patched(self.conf_patch(dict(named.spark_conf)))
-        return own.patched(own.settings_patch(settings)).redirected(named.arguments, named.env)
+        return own.patched(own.settings_patch(plan.with_bounds(settings))).redirected(named.arguments, named.env)
 
-    def redactor(self, overrides: TrialOverrides | None = None) -> Redactor:
-        return Redactor(self.spec, self.for_trial(overrides or TrialOverrides(), {}, "${trial}").spec)
+    def redactor(self, plan: Plan) -> Redactor:
+        return Redactor(self.spec, self.for_trial(plan, {}, "${trial}").spec)
 
     def trial_manifest(self, name: str, labels: dict[str, str], most_seconds: float | None = None) -> Json:
         """Returns a run that collides with nothing, and that no scheduler or deploy tool takes for its own."""

@@ -12,8 +12,8 @@ from sparktune.backends.base import Backend
 from sparktune.backends.registry import source_of
 from sparktune.errors import UserError
 from sparktune.spark.application import Application
-from sparktune.spark.documents import Json, dig, merge
 from sparktune.spark.catalogue import PARALLELISM
+from sparktune.spark.documents import Json, dig, merge
 from sparktune.spark.edits import complete
 
 CHANGES_ANNOTATION = f"{GROUP}/changes"

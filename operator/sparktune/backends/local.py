@@ -9,15 +9,20 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
+from importlib import metadata
 from pathlib import Path
+from typing import Self
 
 import psutil
 
 from sparktune.analysis.metrics import summarise
 from sparktune.api.trial import Cause, NodeLoad, TrialStatus
+from sparktune.backends.base import Backend
+from sparktune.backends.kubeflow import Kubeflow
 from sparktune.errors import UserError
 from sparktune.spark.application import Application
 from sparktune.spark.documents import dig
@@ -25,6 +30,7 @@ from sparktune.spark.footprint import footprint
 from sparktune.spark.properties import properties_text
 from sparktune.telemetry import event_log, logs
 from sparktune.telemetry.errors import MetricsUnknown
+from sparktune.tuning.lifecycle import Supervisor
 from sparktune.workloads.builtin import read_report
 
 POLL_SECONDS = 0.25
@@ -41,8 +47,23 @@ _DEPENDENCY_FLAGS = {
 }
 _CLUSTER_ONLY = ("spark.kubernetes.", "spark.dynamicAllocation.", "spark.master", "spark.submit.deployMode")
 
-Supervisor = Callable[[TrialStatus], tuple[Cause, str] | None]
-"""Told of a run's progress; answers with a reason to stop it, if there is one."""
+
+@dataclass(frozen=True)
+class Local(Kubeflow):
+    """A SparkApplication's spec that is run with this machine's Spark."""
+
+    threads: int = 1
+
+    @classmethod
+    def running(cls, source: Backend, threads: int) -> Self:
+        spark_home()
+        return cls(source.spec | {"sparkVersion": metadata.version("pyspark")}, source.scheduled, threads=threads)
+
+    def read(self) -> Application:
+        return replace(super().read(), local_threads=self.threads)
+
+    def validate(self) -> None:
+        Kubeflow({"type": "Python"} | self.spec).validate()
 
 
 def machine_threads() -> int:
@@ -70,18 +91,16 @@ def check_java() -> None:
 
 
 def local_path(uri: str, folder: Path) -> str:
-    """A file of the job, on this machine. A relative path starts at `folder`."""
+    """Returns the path of a file of the job on this machine. A relative path starts at `folder`."""
     path = re.sub(r"^(local|file):(//)?", "", uri)
     return uri if "://" in path else str((folder / Path(path).expanduser()).resolve())
 
 
-def run_with_metrics(
-    app: Application, folder: Path, log_path: Path, own_timer: bool, supervise: Supervisor
-) -> TrialStatus:
-    """As `run`, with an event log that is read and then deleted."""
+def run_with_metrics(job: Local, folder: Path, log_path: Path, own_timer: bool, supervise: Supervisor) -> TrialStatus:
+    """Does what `run` does, with an event log that is read and then deleted."""
     with tempfile.TemporaryDirectory(prefix="sparktune-events-") as events:
         conf = {"enabled": "true", "dir": events, "rolling.enabled": "false", "compress": "false"}
-        logged = app.patched({"sparkConf": {f"spark.eventLog.{name}": value for name, value in conf.items()}})
+        logged = job.patched({"sparkConf": {f"spark.eventLog.{name}": value for name, value in conf.items()}})
         status = run(logged, folder, log_path, own_timer, supervise, Path(events))
         written = [path for path in Path(events).iterdir() if not path.name.startswith(".")]
         with suppress(MetricsUnknown):
@@ -92,15 +111,15 @@ def run_with_metrics(
 
 
 def run(
-    app: Application, folder: Path, log_path: Path, own_timer: bool, supervise: Supervisor, events: Path | None = None
+    job: Local, folder: Path, log_path: Path, own_timer: bool, supervise: Supervisor, events: Path | None = None
 ) -> TrialStatus:
     """Runs to the end, or until `supervise` stops it. Relative paths start at `folder`.
 
     It makes progress while its output grows, or the event log in the folder `events` does.
     """
     status = TrialStatus(launched_at=datetime.now(UTC))
-    size, stop = footprint(app).total, None
-    with _submitted(app, folder, log_path) as process:
+    size, stop = footprint(job.application).total, None
+    with _submitted(job, folder, log_path) as process:
         meter = _CpuMeter(process.pid)
         started, written, grew_at = time.monotonic(), 0, 0.0
         while process.returncode is None and not stop:
@@ -141,18 +160,18 @@ def _judge(status: TrialStatus, exit_code: int, log: str, own_timer: bool) -> Tr
 
 
 @contextmanager
-def _submitted(app: Application, folder: Path, log_path: Path) -> Iterator["subprocess.Popen[bytes]"]:
+def _submitted(job: Local, folder: Path, log_path: Path) -> Iterator["subprocess.Popen[bytes]"]:
     with tempfile.TemporaryDirectory(prefix="sparktune-") as scratch, log_path.open("wb") as log:
         conf = {"spark.local.dir": scratch, "spark.ui.enabled": "false"}
-        conf |= {key: value for key, value in app.conf.items() if not key.startswith(_CLUSTER_ONLY)}
-        conf |= {f"spark.hadoop.{key}": value for key, value in app.spec.get("hadoopConf", {}).items()}
+        conf |= {key: value for key, value in job.application.conf.items() if not key.startswith(_CLUSTER_ONLY)}
+        conf |= {f"spark.hadoop.{key}": value for key, value in job.spec.get("hadoopConf", {}).items()}
         # A file, because anyone on the machine can read a command line.
         properties = Path(scratch, "spark.properties")
         properties.write_text(properties_text(conf), encoding="utf-8")
         process = subprocess.Popen(
-            _command(app, folder, properties),
+            _command(job, folder, properties),
             cwd=folder,
-            env=_environment(app),
+            env=_environment(job),
             stdin=subprocess.DEVNULL,
             stdout=log,
             stderr=subprocess.STDOUT,
@@ -166,26 +185,26 @@ def _submitted(app: Application, folder: Path, log_path: Path) -> Iterator["subp
             process.wait()
 
 
-def _command(app: Application, folder: Path, properties: Path) -> list[str]:
-    command = [str(spark_home() / "bin" / "spark-submit"), "--master", f"local[{app.local_threads}]"]
+def _command(job: Local, folder: Path, properties: Path) -> list[str]:
+    command = [str(spark_home() / "bin" / "spark-submit"), "--master", f"local[{job.application.local_threads}]"]
     command += ["--properties-file", str(properties)]
-    if main_class := app.spec.get("mainClass"):
+    if main_class := job.spec.get("mainClass"):
         command += ["--class", main_class]
     for name, flag in _DEPENDENCY_FLAGS.items():
-        if listed := dig(app.spec, "deps", name):
+        if listed := dig(job.spec, "deps", name):
             are_files = name in ("jars", "pyFiles", "files", "archives")
             command += [flag, ",".join(local_path(item, folder) if are_files else item for item in listed)]
-    return [*command, local_path(app.main_file, folder), *app.spec.get("arguments", [])]
+    return [*command, local_path(job.application.main_file, folder), *job.spec.get("arguments", [])]
 
 
-def _environment(app: Application) -> dict[str, str]:
+def _environment(job: Local) -> dict[str, str]:
     defaults = {"PYSPARK_PYTHON": sys.executable, "SPARK_LOCAL_IP": "127.0.0.1"}
-    listed = [*(app.containers("driver")[0].get("env") or []), *(dig(app.spec, "driver", "env") or [])]
+    listed = [*(job.application.pods["driver"].container.get("env") or []), *(dig(job.spec, "driver", "env") or [])]
     own = {entry["name"]: str(entry["value"]) for entry in listed if "value" in entry}
     return (
         defaults
         | dict(os.environ)
-        | (dig(app.spec, "driver", "envVars") or {})
+        | (dig(job.spec, "driver", "envVars") or {})
         | own
         | {"SPARK_HOME": str(spark_home())}
     )

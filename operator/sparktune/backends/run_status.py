@@ -8,7 +8,6 @@ from sparktune.api.trial import Cause, PodRecord, TrialStatus
 from sparktune.backends import pods
 from sparktune.backends.base import DYNAMIC_WAIT_SECONDS, RunState
 from sparktune.spark.application import Application
-from sparktune.spark.documents import Json, dig
 from sparktune.spark.footprint import Resources, footprint
 from sparktune.telemetry import logs
 from sparktune.workloads.builtin import read_report
@@ -144,7 +143,10 @@ def stop_ending(status: TrialStatus, app: Application, stop: tuple[Cause, str]) 
     """A run that is slow for want of its executors says nothing about its settings."""
     started = _started(status)
     if stop[0] == Cause.CUT_OFF and started < app.initial_executors:
-        return Cause.FEWER_EXECUTORS, f"Only {started} of {app.initial_executors} executors had come when it was stopped."
+        return (
+            Cause.FEWER_EXECUTORS,
+            f"Only {started} of {app.initial_executors} executors had come when it was stopped.",
+        )
     return stop
 
 
@@ -159,7 +161,10 @@ def _completed(status: TrialStatus, app: Application, log: str, own_timer: bool)
         return Cause.UNKNOWN, "How long its executors waited is not known, since the operator was down."
     started = _started(status)
     if started < app.initial_executors and (left_out := next((p for p in executors if not p.started_at), None)):
-        return Cause.FEWER_EXECUTORS, f"It ran on {started} of {app.initial_executors} executors. {left_out.message or ''}"
+        return (
+            Cause.FEWER_EXECUTORS,
+            f"It ran on {started} of {app.initial_executors} executors. {left_out.message or ''}",
+        )
     if not app.dynamic and (refused := logs.set_up_cause(log)) and refused[0] == Cause.OVER_QUOTA:
         return Cause.FEWER_EXECUTORS, f"Some executors were refused: {refused[1]}"
     if not own_timer:

@@ -13,27 +13,23 @@ from sparktune import safety
 from sparktune.api.base import POLICY_LABEL
 from sparktune.api.job import Limits
 from sparktune.api.status import Fingerprint, Verdict
-from sparktune.backends.source import Source
+from sparktune.backends import registry
 from sparktune.cli.connection import connected
 from sparktune.cli.tuning import read_job
 from sparktune.controllers.job import baseline
 from sparktune.controllers.job.resource import Job, read_trials
+from sparktune.controllers.kinds import HISTORY
 from sparktune.controllers.policy.history import StoredHistory
 from sparktune.errors import UserError
-from sparktune.kube.client import APPLICATIONS, CONFIG_MAP, ApiError, Cluster, Kind
-from sparktune.controllers.kinds import HISTORY
+from sparktune.kube.client import CONFIG_MAP, ApiError, Cluster
 from sparktune.policy.guardrails import broken_by
-from sparktune.policy.identity import SCHEDULE, fingerprint
+from sparktune.policy.identity import fingerprint
 from sparktune.policy.migrations import migrate
 from sparktune.safety.redaction import Redactor, mask_manifest
-from sparktune.spark.prices import Prices
-from sparktune.search.plan import make_plan
-from sparktune.spark.application import Application
-from sparktune.spark.documents import Json, merge
 from sparktune.spark.capacity import Capacity
 from sparktune.spark.catalogue import MAX_EXECUTORS, Settings
-from sparktune.spark.edits import settings_patch
-from sparktune.tuning.result import published
+from sparktune.spark.documents import Json, merge
+from sparktune.spark.prices import Prices
 from sparktune.tuning.study import Study
 from sparktune.workloads.builtin import SparkImage
 
@@ -48,7 +44,6 @@ class Options:
 
 @dataclass(frozen=True)
 class _Result:
-    kind: Kind
     target: Json
     settings: Settings
     violations: list[safety.Violation]
@@ -72,22 +67,22 @@ def _of_job(job: Job) -> _Result | str:
         return f"Nothing to apply: the verdict is {status.verdict}."
     if not (reference := job.spec.workload.application_ref):
         raise UserError("NothingToPatch", f"{job.name} refers to no application: {_where_the_patch_is(job)}")
-    kind = APPLICATIONS[reference.kind]
+    kind = registry.referenced_kind(reference)
     if (target := job.cluster.get(kind, job.namespace, reference.name)) is None:
         raise UserError("NotFound", f"there is no {kind.name} {reference.name} in {job.namespace}")
-    app = Application((source := Source.of(target)).spec)
+    app = (source := registry.source_of(target)).application
     # The limits were for trials. They still matter only where they are what bounded the executors.
     unbounded = app.dynamic and MAX_EXECUTORS not in app.conf
     spec = job.spec if unbounded else job.spec.model_copy(update={"limits": Limits(cores="1000000", memory="1000Ti")})
-    plan, settings = make_plan(spec, source, Prices(), Capacity()), {each.key: each.after for each in status.changes}
+    plan, settings = source.plan(spec, Prices(), Capacity()), {each.key: each.after for each in status.changes}
     violations = safety.check(plan.baseline, settings, Study(plan, read_trials(job)).evidence)
 
     def changed() -> str | None:
         # A job that 0.1.0 finished has no fingerprint, but its Secret still has the application.
-        tuned = status.fingerprint or fingerprint(Application(baseline.read_source(job, SparkImage(), True).spec))
+        tuned = status.fingerprint or fingerprint(baseline.read_source(job, SparkImage(), True).application)
         return _difference(tuned, fingerprint(app))
 
-    return _Result(kind, target, published(plan, settings), violations, changed)
+    return _Result(target, plan.with_bounds(settings), violations, changed)
 
 
 def _where_the_patch_is(job: Job) -> str:
@@ -111,15 +106,15 @@ def _of_policy(cluster: Cluster, namespace: str, policy: str, job: str) -> _Resu
     history, progress = read.spec, read.spec.progress
     if not progress.good.settings:
         return f"Nothing to apply: {job} runs with its own settings."
-    if (target := cluster.get(APPLICATIONS[SCHEDULE], namespace, job)) is None:
+    if (target := registry.find_schedule(cluster, namespace, job)) is None:
         where = f"take patch.yaml from ConfigMap {body['metadata']['name']}"
-        raise UserError("NothingToPatch", f"{job} has no {SCHEDULE}: {where}")
-    app = Application(Source.of(target).spec)
+        raise UserError("NothingToPatch", f"{job} has no schedule to patch: {where}")
+    app = registry.source_of(target).application
     migrate(history, app)
     # A policy keeps its settings through new code, and so does this.
     edited = "its settings" if fingerprint(app).settings != progress.fingerprint else None
     settings = progress.good.settings
-    return _Result(APPLICATIONS[SCHEDULE], target, settings, broken_by(app, settings), lambda: edited)
+    return _Result(target, settings, broken_by(app, settings), lambda: edited)
 
 
 def _difference(tuned: Fingerprint, now: Fingerprint) -> str | None:
@@ -129,9 +124,9 @@ def _difference(tuned: Fingerprint, now: Fingerprint) -> str | None:
 
 
 def _apply(cluster: Cluster, namespace: str, result: _Result, options: Options) -> Json:
-    kind, target, name = result.kind, result.target, result.target["metadata"]["name"]
-    source = Source.of(target)
-    if result.settings.items() <= Application(source.spec).conf.items():
+    target, name = result.target, result.target["metadata"]["name"]
+    kind = (source := registry.source_of(target)).kind
+    if result.settings.items() <= source.application.conf.items():
         return _unapplied(f"{kind.name} {name} has these settings already.")
     if not options.force and (changed := result.changed()):
         raise UserError(
@@ -142,14 +137,11 @@ def _apply(cluster: Cluster, namespace: str, result: _Result, options: Options) 
         raise UserError(
             "NotSafe", f"the result is not safe, so tune it again. {'. '.join(map(str, result.violations))}"
         )
-    patch = source.result_patch(settings_patch(Application(source.spec), result.settings))
+    patch = source.manifest_patch(result.settings)
     diff = _diff(target["spec"], merge(target, patch)["spec"], f"{kind.name}/{name}")
     typer.echo(diff, err=options.as_json)
-    reruns = kind.name == "SparkApplication"
-    typer.echo(
-        "This reruns the application at once, even if it has finished." if reruns else "Later runs get these settings.",
-        err=True,
-    )
+    rerun = "Applying this reruns the application at once, even if it has finished."
+    typer.echo("Once this is applied, later runs get these settings." if source.scheduled else rerun, err=True)
     if options.dry_run or not (options.yes or _confirmed()):
         return _unapplied("Nothing was changed.") | {"diff": diff}
     # Pinned to the version that was shown, unless only its status has moved since.

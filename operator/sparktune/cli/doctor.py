@@ -11,10 +11,11 @@ from typing import Literal, TypeVar
 import typer
 import urllib3
 
+from sparktune.backends.kubeflow import Kubeflow
 from sparktune.cli import rollout
 from sparktune.cli.connection import connected
-from sparktune.kube.client import APPLICATION, CONFIG_MAP, POD, ApiError, Cluster, Kind
 from sparktune.controllers.kinds import HISTORY, JOB, MODEL, POLICY, TRIAL
+from sparktune.kube.client import CONFIG_MAP, POD, ApiError, Cluster, Kind
 from sparktune.spark.documents import Json, dig
 from sparktune.workloads.builtin import SparkImage
 
@@ -114,10 +115,12 @@ class _Doctor:
         return Finding("ok", "installed.")
 
     def spark_definition(self) -> Finding:
-        if self._served(APPLICATION):
+        if self._served(Kubeflow.RUN):
             return Finding("ok", "installed.")
-        absent = Finding("failed", f"there is no {APPLICATION.api_version}.", "Install Kubeflow's Spark operator, 2.x.")
-        return self._establishing([APPLICATION]) or absent
+        absent = Finding(
+            "failed", f"there is no {Kubeflow.RUN.api_version}.", "Install Kubeflow's Spark operator, 2.x."
+        )
+        return self._establishing([Kubeflow.RUN]) or absent
 
     def own_operator(self) -> Finding:
         if not self._releases:

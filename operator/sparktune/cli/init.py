@@ -8,14 +8,14 @@ import typer
 import yaml
 
 from sparktune.api.base import API_VERSION
-from sparktune.api.documents import JOB_KIND, find_application, name_of
-from sparktune.api.job import NOT_SAFE_MESSAGE, Budget
-from sparktune.backends.source import Source, check_tunable
+from sparktune.api.job import NOT_SAFE_MESSAGE, ApplicationRef, Budget
+from sparktune.backends import registry
+from sparktune.cli.manifests import JOB_KIND, find_application, name_of
 from sparktune.cli.selection import default_name, select
-from sparktune.spark.application import KINDS, Application
-from sparktune.spark.documents import Json, dig
 from sparktune.spark.catalogue import MAX_EXECUTORS
+from sparktune.spark.documents import Json, dig
 from sparktune.spark.footprint import footprint
+from sparktune.spark.never_ends import check_ends
 from sparktune.spark.units import cpu_text
 
 _UNBOUNDED_EXECUTORS = 10
@@ -23,16 +23,19 @@ _UNBOUNDED_EXECUTORS = 10
 
 def job_for(manifest: Json, safe_to_rerun: bool, default: str = "") -> Json:
     """`default` names the job if the application has no name."""
-    app = Application(Source.of(manifest).spec)
-    check_tunable(app)
+    source = registry.source_of(manifest)
+    source.validate()
+    check_ends(app := source.application)
     size, name, namespace = footprint(app), name_of(manifest, default), dig(manifest, "metadata", "namespace")
     total = size.total
     if app.dynamic and MAX_EXECUTORS not in app.conf:
         total = size.driver.requests + size.executor.requests * max(size.executors, _UNBOUNDED_EXECUTORS)
     cores = cpu_text(total.cores)
     workload: Json = {"applicationRef": {"kind": manifest["kind"], "name": name}}
+    if source.RUN.group != ApplicationRef(name=name).api_group:
+        workload["applicationRef"]["apiGroup"] = source.RUN.group
     if not dig(manifest, "metadata", "name"):
-        workload = {"template": app.spec}  # there is nothing in the cluster to refer to
+        workload = {"template": source.spec}  # there is nothing in the cluster to refer to
     return {
         "apiVersion": API_VERSION,
         "kind": JOB_KIND,
@@ -50,7 +53,9 @@ def job_for(manifest: Json, safe_to_rerun: bool, default: str = "") -> Json:
 
 
 def run_init(file: Path, name: str | None, safe_to_rerun: bool, as_json: bool) -> None:
-    job = job_for(find_application(select(file, name, KINDS)), safe_to_rerun, name or default_name(file))
+    job = job_for(
+        find_application(select(file, name, registry.kind_names())), safe_to_rerun, name or default_name(file)
+    )
     typer.echo(json.dumps(job) if as_json else yaml.safe_dump(job, sort_keys=False).rstrip())
     if not safe_to_rerun:
-        typer.echo(f"Before you apply this: {NOT_SAFE_MESSAGE}.", err=True)
+        typer.echo(f"This will not run yet, since {NOT_SAFE_MESSAGE}.", err=True)

@@ -13,8 +13,8 @@ from pathlib import Path
 from sparktune.cli.spreadsheet_numbers import NumberFormat, decimal_marks, plain
 from sparktune.errors import UserError
 from sparktune.search.measured import Measured
-from sparktune.spark.documents import digest
 from sparktune.spark.catalogue import CATALOGUE
+from sparktune.spark.documents import digest
 from sparktune.spark.effects import features
 from sparktune.spark.sensitive import SENSITIVE_NAME
 

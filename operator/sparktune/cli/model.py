@@ -9,15 +9,15 @@ import typer
 import yaml
 
 from sparktune.api.base import API_VERSION, NAME_PATTERN
-from sparktune.api.documents import name_of, read_documents
 from sparktune.api.model import ModelSpec, Run, Weights
 from sparktune.cli import local_store
 from sparktune.cli.connection import connected
+from sparktune.cli.manifests import name_of, read_documents
 from sparktune.cli.measured_csv import read_measured
 from sparktune.controllers import models
+from sparktune.controllers.kinds import MODEL
 from sparktune.errors import UserError
 from sparktune.files import write_new
-from sparktune.controllers.kinds import MODEL
 from sparktune.search.experience import ExperienceStore
 from sparktune.search.measured import experience_of
 from sparktune.spark.documents import Json

@@ -10,47 +10,47 @@ import yaml
 from rich.console import Console
 from rich.table import Column, Table
 
-from sparktune.api.documents import JOB_KIND, find_application, find_job
+from sparktune.api.base import name_stem
 from sparktune.api.job import NOT_SAFE_MESSAGE, JobSpec
 from sparktune.api.trial import Role, TrialSpec
-from sparktune.backends.source import Source
-from sparktune.backends.trial_manifest import trial_manifest
+from sparktune.backends import registry
+from sparktune.backends.base import Backend
+from sparktune.backends.builtin import cluster_source
 from sparktune.cli.init import job_for
+from sparktune.cli.manifests import JOB_KIND, find_application, find_job
 from sparktune.cli.selection import default_name, select
 from sparktune.errors import UserError
 from sparktune.safety.redaction import mask_manifest
-from sparktune.search.plan import Plan, make_plan
-from sparktune.spark.prices import Prices
-from sparktune.api.base import name_stem
-from sparktune.spark.application import KINDS
-from sparktune.spark.documents import Json
+from sparktune.search.plan import Plan
 from sparktune.spark.capacity import Capacity
 from sparktune.spark.catalogue import CATALOGUE, Settings
+from sparktune.spark.documents import Json
 from sparktune.spark.footprint import Resources
+from sparktune.spark.prices import Prices
 from sparktune.tuning import budget, supervision
 from sparktune.tuning.study import Study
 from sparktune.workloads import builtin
 
 
-def own_source(spec: JobSpec, documents: list[Json]) -> Source:
+def own_source(spec: JobSpec, documents: list[Json]) -> Backend:
     if reference := spec.workload.application_ref:
-        return Source.of(find_application(documents, reference))
-    return Source.of({"kind": "SparkApplication", "spec": spec.workload.template})
+        return registry.source_of(find_application(documents, reference))
+    return registry.source_of_template(spec.workload.template)
 
 
 def run_plan(file: Path, chosen: str | None, assignments: list[str], as_json: bool) -> None:
-    documents = select(file, chosen, (JOB_KIND, *KINDS))
+    documents = select(file, chosen, [JOB_KIND, *registry.kind_names()])
     if not (job := find_job(documents)):
         written = job_for(find_application(documents), safe_to_rerun=False, default=chosen or default_name(file))
         job = written["metadata"]["name"], JobSpec.parse(written["spec"])
     name, spec = job
     stem = name_stem(name, name)
     if hibench := spec.workload.hibench:
-        source = builtin.cluster_source(hibench, builtin.SparkImage(), f"{stem}-workload")
+        source = cluster_source(hibench, builtin.SparkImage(), f"{stem}-workload")
     else:
         source = own_source(spec, documents)
-    plan = make_plan(spec, source, Prices(), Capacity())
-    report = _report(plan, _settings(plan, assignments), f"{stem}-0")
+    plan = source.plan(spec, Prices(), Capacity())
+    report = _report(source, plan, _settings(plan, assignments), f"{stem}-0")
     if as_json:
         typer.echo(json.dumps(report))
     else:
@@ -83,7 +83,7 @@ def _amounts(size: Resources) -> Json:
     return {"cores": size.cores, "memoryMiB": round(size.memory_mib)}
 
 
-def _report(plan: Plan, settings: Settings, trial_name: str) -> Json:
+def _report(source: Backend, plan: Plan, settings: Settings, trial_name: str) -> Json:
     notes, study = list(plan.notes), Study(plan, [])
     if not (plan.own_timer or plan.spec.workload.safe_to_rerun):
         notes.append(f"It will not run yet: {NOT_SAFE_MESSAGE}.")
@@ -109,7 +109,7 @@ def _report(plan: Plan, settings: Settings, trial_name: str) -> Json:
             ends if setting.numeric else {"choices": setting.choices}
         )
     most_seconds = supervision.most_seconds(study, TrialSpec(number=0, role=Role.STEP, settings=settings))
-    trial = trial_manifest(plan.source, plan.application(settings, trial_name), trial_name, {}, most_seconds)
+    trial = source.for_trial(plan, settings, trial_name).trial_manifest(trial_name, {}, most_seconds)
     return {
         "baseline": _amounts(plan.size({}).total),
         "limits": _amounts(plan.limits),

@@ -6,10 +6,10 @@ from collections.abc import Collection
 from pathlib import Path
 
 from sparktune.api.base import API_VERSION
-from sparktune.api.documents import JOB_KIND, read_manifests
+from sparktune.backends import registry
 from sparktune.backends.kubeflow import airflow
+from sparktune.cli.manifests import JOB_KIND, read_manifests
 from sparktune.errors import UserError
-from sparktune.spark import application
 from sparktune.spark.documents import Json, dig
 
 _OWN_KINDS = {f"SparkTuning{name}" for name in ("Job", "Trial", "Model", "Policy", "History")}
@@ -36,7 +36,7 @@ def select(file: Path, name: str | None, kinds: Collection[str]) -> list[Json]:
         )
     if matches[0]["kind"] != JOB_KIND:
         return matches
-    applications = [each for each in documents if str(each.get("kind")) in application.KINDS]
+    applications = [each for each in documents if str(each.get("kind")) in registry.kind_names()]
     beside = [each for each in applications if _namespace(each) == _namespace(matches[0])]
     taken = {(each["kind"], _name(each)) for each in beside}
     return [*matches, *beside, *(each for each in applications if (each["kind"], _name(each)) not in taken)]

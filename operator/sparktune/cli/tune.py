@@ -6,40 +6,36 @@ import signal
 import tempfile
 import time
 import uuid
-from functools import partial
-from importlib import metadata
+from dataclasses import replace
 from pathlib import Path
 
 import psutil
 import typer
 
 from sparktune import files
-from sparktune.api.documents import JOB_KIND, find_job
+from sparktune.api.base import name_stem
 from sparktune.api.job import FROZEN_ONCE_STARTED, NOT_SAFE_MESSAGE, JobSpec
 from sparktune.api.trial import Cause, Trial, TrialSpec, TrialStatus
 from sparktune.backends import local
-from sparktune.backends.source import Source
+from sparktune.backends.builtin import local_source
+from sparktune.backends.results import result_files
 from sparktune.cli import local_store
+from sparktune.cli.manifests import JOB_KIND, find_job
 from sparktune.cli.plan import own_source
 from sparktune.cli.progress import Progress, outcome_text
 from sparktune.cli.selection import select
 from sparktune.errors import UserError
-from sparktune.search.deepcat import final_weights
 from sparktune.search.experience import runs_of
-from sparktune.search.plan import Plan, make_plan
-from sparktune.spark.prices import Prices
-from sparktune.spark.documents import digest
-from sparktune.api.base import name_stem
-from sparktune.search.strategies import propose
+from sparktune.search.plan import Plan
+from sparktune.search.strategy import load_strategy
 from sparktune.spark import units
-from sparktune.spark.documents import Json
 from sparktune.spark.capacity import Capacity
+from sparktune.spark.documents import Json, digest
+from sparktune.spark.prices import Prices
 from sparktune.tuning import supervision
-from sparktune.tuning.decide import next_action
+from sparktune.tuning.lifecycle import Runner, Supervisor
 from sparktune.tuning.result import Result, result_conf, summarise
-from sparktune.backends.results import result_files
 from sparktune.tuning.study import Study
-from sparktune.workloads import builtin
 
 _INTERRUPTED_EXIT_CODE = 130
 _MEMORY_SHARE = 0.8
@@ -51,15 +47,15 @@ def run_tune(file: Path, chosen: str | None, output: Path | None, models: Path, 
         raise UserError("InvalidFile", f"{file} holds no SparkTuningJob: `sparktune init` writes one")
     name, spec = job
     home = file.resolve().parent
-    plan = _local_plan(spec, documents, home)
+    source, plan = _local_plan(spec, documents, home)
     local.check_java()
     folder = output or Path(spec.output.config_map or f"{name}-tuned")
     for hangup in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(hangup, signal.default_int_handler)
     with local_store.locked(folder, wait=False):
-        tuning = _Tuning(name, plan, home, folder, models / f"{spec.model}.json")
+        tuning = _Tuning(name, source, plan, home, folder, models / f"{spec.model}.json")
         try:
-            result = tuning.run()
+            result = tuning.tune()
         except KeyboardInterrupt:
             tuning.abandon_run(Cause.SUSPENDED)
             typer.echo("Stopped. Run the same command to resume.", err=True)
@@ -72,14 +68,12 @@ def run_tune(file: Path, chosen: str | None, output: Path | None, models: Path, 
     return 0 if result.verdict else 1
 
 
-def _local_plan(spec: JobSpec, documents: list[Json], home: Path) -> Plan:
+def _local_plan(spec: JobSpec, documents: list[Json], home: Path) -> tuple[local.Local, Plan]:
     if not (spec.workload.hibench or spec.workload.safe_to_rerun):
         raise UserError("NotSafeToRerun", NOT_SAFE_MESSAGE)
     if spec.suspend:
         raise UserError("Suspended", "the job is suspended: set spec.suspend to false")
-    local.spark_home()
-    given = builtin.local_source(spec.workload.hibench) if spec.workload.hibench else own_source(spec, documents)
-    source = Source(given.spec | {"sparkVersion": metadata.version("pyspark")}, given.kind)
+    given = local_source(spec.workload.hibench) if spec.workload.hibench else own_source(spec, documents)
     threads = local.machine_threads()
     # A built-in workload's limits are for its pods, and here there is only the one JVM.
     if spec.limits.cores and spec.workload.hibench:
@@ -89,94 +83,108 @@ def _local_plan(spec: JobSpec, documents: list[Json], home: Path) -> Plan:
     machine = {
         "status": {"allocatable": {"cpu": threads, "memory": int(psutil.virtual_memory().total * _MEMORY_SHARE)}}
     }
-    plan = make_plan(spec.model_copy(update={"parallelism": 1}), source, Prices(), Capacity([machine]), threads)
+    source = local.Local.running(given, threads)
+    plan = source.plan(spec.model_copy(update={"parallelism": 1}), Prices(), Capacity([machine]))
     main_file = local.local_path(plan.baseline.main_file, home)
     if "://" not in main_file and not Path(main_file).is_file():
         raise UserError("InvalidApplication", f"mainApplicationFile {main_file} does not exist")
     if constraint_violation := plan.capacity_violation({}):
         raise UserError("DoesNotFit", f"the baseline cannot run here: {constraint_violation}")
-    return plan
+    return source, plan
 
 
-class _Tuning:
-    def __init__(self, name: str, plan: Plan, home: Path, folder: Path, model: Path) -> None:
-        self._name, self._plan, self._home, self._folder, self._model = name, plan, home, folder, model
-        self._state = local_store.read_state(folder, _fingerprint(plan, home))
-        self._stem = name_stem(name, self._state.uid)
-        self._prior = local_store.read_model(model).prior_for(Study(plan, self._state.trials))
+class _Tuning(Runner):
+    lookahead_seconds = 2 * local.POLL_SECONDS
+
+    def __init__(self, name: str, source: local.Local, plan: Plan, home: Path, folder: Path, model: Path) -> None:
+        self._name, self._source, self._plan = name, source, plan
+        self._home, self._folder, self._model = home, folder, model
+        self._state = local_store.read_state(folder, _fingerprint(source, plan, home))
         self._clock_zero = time.monotonic() - self._state.elapsed_seconds
+        self._strategy = load_strategy(
+            plan.spec.strategy, local_store.read_model(model).prior_for(self.study.request())
+        )
+        self._progress = Progress()
         self.abandon_run(Cause.UNKNOWN)
 
     @property
     def study(self) -> Study:
         return Study(self._plan, list(self._state.trials), time.monotonic() - self._clock_zero)
 
-    def run(self) -> Result:
-        with Progress() as progress:
-            while True:
-                progress.show(self._state.trials)
-                load = local.machine_load()
-                action = next_action(self.study, partial(propose, prior=self._prior, load=load))
-                if not isinstance(action, TrialSpec):
-                    break
-                self._run_trial(action.model_copy(update={"load": load}), progress)
-        assert isinstance(action, Result), "nothing is running, so there is nothing to wait for"
-        if action.verdict:
-            results = result_files(self._plan, action.settings)
+    def tune(self) -> Result:
+        with self._progress:
+            self._progress.show(self._state.trials)
+            study, result = self.run_to_end(
+                self.study, lambda request: self._strategy.suggest(replace(request, load=local.machine_load()))
+            )
+        if result.verdict:
+            results = result_files(self._source, self._plan, result.settings)
             files.write_together({self._folder / name: text for name, text in results.items()})
+        objective, status = self._plan.spec.objective.minimize, summarise(study, result)
         self._state.summary = local_store.Summary(
-            name=self._name,
-            objective=self._plan.spec.objective.minimize,
-            message=action.message,
-            status=summarise(self.study, action),
+            name=self._name, objective=objective, message=result.message, status=status
         )
-        self._save()
-        weights = final_weights(self.study, self._prior, self._state.uid)
-        local_store.add_to_model(self._model, runs_of(self.study), weights)
-        return action
+        self._write_state()
+        request = study.request()
+        local_store.add_to_model(self._model, runs_of(request), self._strategy.weights(request, self._state.uid))
+        return result
 
     def abandon_run(self, cause: Cause) -> None:
         """Records a run that was cut short, so that it is charged to the budget and run again."""
         if self._state.trials and not (last := self._state.trials[-1]).status.outcome:
             self._state.trials[-1] = last.with_status(last.status.ended(cause, "The tuning was interrupted."))
-            self._save()
+            self._write_state()
 
-    def _run_trial(self, spec: TrialSpec, progress: Progress) -> None:
-        trials = self._state.trials
-        trial = Trial(name=f"{self._stem}-{spec.number}", uid=str(uuid.uuid4()), spec=spec)
-        trials.append(trial)
+    def record(self, study: Study, spec: TrialSpec) -> Trial:
+        name = f"{name_stem(self._name, self._state.uid)}-{spec.number}"
+        trial = Trial(name=name, uid=str(uuid.uuid4()), spec=spec.model_copy(update={"load": local.machine_load()}))
+        self._state.trials.append(trial)
         self._state.summary = None
-        self._save()
+        self._write_state()
+        return trial
 
-        def supervise(status: TrialStatus) -> tuple[Cause, str] | None:
-            trials[-1] = trial.with_status(status)
-            progress.show(trials)
+    def run(self, study: Study, trial: Trial, supervise: Supervisor) -> TrialStatus:
+        def watch(status: TrialStatus) -> tuple[Cause, str] | None:
+            self._show(trial, status)
             local_store.check_room(log)
-            return supervision.stop_cause(self.study, trials[-1], 2 * local.POLL_SECONDS)
+            return supervise(status)
 
-        log = self._folder / "logs" / f"{spec.number}.log"
+        log = self._folder / "logs" / f"{trial.spec.number}.log"
         log.parent.mkdir(mode=0o700, exist_ok=True)
-        app = self._plan.application(spec.settings, trial.name)
-        run = local.run_with_metrics if supervision.collects_metrics(self.study, trial) else local.run
+        job = self._source.for_trial(self._plan, trial.settings, trial.name)
+        run = local.run_with_metrics if supervision.collects_metrics(study, trial) else local.run
         # A run on a full disk says nothing of its settings. It stays open, so that resuming runs it again.
         with files.naming(Path(tempfile.gettempdir())):
-            ended = trial.with_status(run(app, self._home, log, self._plan.own_timer, supervise))
+            status = run(job, self._home, log, self._plan.own_timer, watch)
         local_store.close_log(log)
-        trials[-1] = trial.with_status(supervision.review(self.study, ended))
-        self._save()
+        return status
 
-    def _save(self) -> None:
+    def save(self, trial: Trial, status: TrialStatus) -> None:
+        self._show(trial, status)
+        self._write_state()
+
+    def redact(self, message: str) -> str:
+        return self._source.redactor(self._plan)(message)
+
+    def elapsed_seconds(self, study: Study, status: TrialStatus) -> float:
+        return time.monotonic() - self._clock_zero
+
+    def _show(self, trial: Trial, status: TrialStatus) -> None:
+        self._state.trials[-1] = trial.with_status(status)
+        self._progress.show(self._state.trials)
+
+    def _write_state(self) -> None:
         self._state.elapsed_seconds = round(self.study.elapsed_seconds, 1)
         local_store.write_state(self._folder, self._state)
 
 
-def _fingerprint(plan: Plan, home: Path) -> str:
+def _fingerprint(source: local.Local, plan: Plan, home: Path) -> str:
     spec = plan.spec.model_dump(mode="json", exclude_defaults=True, include=set(FROZEN_ONCE_STARTED))
     if plan.own_timer:
         return digest([spec, plan.baseline.local_threads], 32)
     main_file = Path(local.local_path(plan.baseline.main_file, home))
     code = hashlib.sha256(main_file.read_bytes()).hexdigest() if main_file.is_file() else None
-    return digest([spec, plan.baseline.local_threads, plan.source.spec, code], 32)
+    return digest([spec, plan.baseline.local_threads, source.spec, code], 32)
 
 
 def _report(study: Study, result: Result, folder: Path) -> Json:

@@ -1,8 +1,8 @@
 """Reads a SparkTuningJob from the cluster, for the commands that show one."""
 
 from sparktune.controllers.job.resource import Job
-from sparktune.errors import UserError
 from sparktune.controllers.kinds import JOB
+from sparktune.errors import UserError
 from sparktune.kube.client import Cluster
 
 

@@ -5,8 +5,8 @@ from typing import Literal
 from pydantic import Field
 
 from sparktune.api.base import Duration, UserModel
-from sparktune.spark.prices import Prices
 from sparktune.spark import units
+from sparktune.spark.prices import Prices
 from sparktune.telemetry.event_log_locations import EventLogsConfig
 from sparktune.telemetry.prometheus import PrometheusConfig
 from sparktune.workloads.builtin import SparkImage

@@ -3,11 +3,11 @@
 from sparktune.api.base import JOB_UID_LABEL
 from sparktune.controllers.job.reconciler import JobReconciler
 from sparktune.controllers.job.resource import settled
+from sparktune.controllers.kinds import JOB, POLICY
 from sparktune.controllers.policy.reconciler import PolicyReconciler
 from sparktune.controllers.services import Services
 from sparktune.controllers.webhook.decisions import Decisions
-from sparktune.kube.client import APPLICATION, Kind
-from sparktune.controllers.kinds import JOB, POLICY
+from sparktune.kube.client import Kind
 from sparktune.spark.documents import Json, dig
 
 
@@ -47,18 +47,14 @@ class Dispatch:
             self._reload_policies(body["metadata"]["namespace"])
 
     def child(self, kind: Kind, body: Json, gone: bool) -> None:
-        """A trial, a SparkApplication or a pod."""
+        """Takes an event about a trial, a run or a pod."""
         namespace, labels = body["metadata"]["namespace"], body["metadata"].get("labels") or {}
         job = self._jobs.get(labels.get(JOB_UID_LABEL, ""))
         if job and job.cache.namespace == namespace and job.cache.note(kind, body, gone):
             self._services.wake(job)
         for uid in self._decisions.selecting(namespace, labels):
-            if policy := self._policies.get(uid):
-                note = (
-                    policy.note_application(body, gone) if kind == APPLICATION else policy.cache.note(kind, body, gone)
-                )
-                if note:
-                    self._services.wake(policy)
+            if (policy := self._policies.get(uid)) and policy.note(kind, body, gone):
+                self._services.wake(policy)
 
     def _reload_policies(self, namespace: str, only_mode: str | None = None) -> None:
         for policy in self._policies.values():

@@ -1,4 +1,4 @@
-"""Learning, in a process of its own so that the operator stays live. No pass waits for it."""
+"""Learning, in a process of its own so that the operator stays live. No reconciler waits for it."""
 
 import logging
 import multiprocessing
@@ -12,12 +12,9 @@ from functools import lru_cache
 from typing import Any, TypeVar
 
 from sparktune.api.model import Weights
-from sparktune.api.trial import NodeLoad
 from sparktune.errors import UserError
-from sparktune.policy.guardrails import Brief
 from sparktune.search.experience import ExperienceStore
-from sparktune.search.sampling import Suggestion
-from sparktune.tuning.study import Study
+from sparktune.search.strategy import Suggestion, SuggestionRequest, load_strategy
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -63,7 +60,7 @@ class LearnerRequest:
         self._asked: tuple[object, Future[Any]] | None = None
 
     def answer(self, key: object, function: Callable[..., T], arguments: Callable[[], tuple[object, ...]]) -> T:
-        """`key` stands for all that the answer depends on. Raises Thinking until there is one."""
+        """`key` stands for all that the answer depends on. It raises SuggestionPending until there is one."""
         if not self._asked or self._asked[0] != (function, key):
             self._asked = (function, key), self._learner.submit(function, *arguments())
             self._asked[1].add_done_callback(lambda _: self._wake())
@@ -104,28 +101,18 @@ def _start() -> None:
             os._exit(0)
 
     threading.Thread(target=end_with_parent, daemon=True).start()
-    import sparktune.search.strategies  # noqa: F401
+    load_strategy("auto", ExperienceStore())
 
 
 @lru_cache(maxsize=16)
-def _memory(model: str) -> ExperienceStore:
+def _experience(model: str) -> ExperienceStore:
     return ExperienceStore.parse(model)
 
 
-# These import late, so that only the learner's process loads torch. `model` is a model's spec in JSON.
-def propose(study: Study, model: str, load: NodeLoad | None) -> Suggestion | None:
-    from sparktune.search import strategies
-
-    return strategies.propose(study, _memory(model).prior_for(study), load)
+# These run in the learner's process. `model` is a model's spec in JSON.
+def suggest(strategy: str, request: SuggestionRequest, model: str) -> Suggestion | None:
+    return load_strategy(strategy, _experience(model).prior_for(request)).suggest(request)
 
 
-def propose_carefully(brief: Brief, model: str) -> Suggestion | None:
-    from sparktune.search import safe_search
-
-    return safe_search.propose(brief, _memory(model).prior_for(brief.study))
-
-
-def final_weights(study: Study, model: str, job_uid: str) -> Weights | None:
-    from sparktune.search import deepcat
-
-    return deepcat.final_weights(study, _memory(model).prior_for(study), job_uid)
+def weights(strategy: str, request: SuggestionRequest, model: str, job_uid: str) -> Weights | None:
+    return load_strategy(strategy, _experience(model).prior_for(request)).weights(request, job_uid)

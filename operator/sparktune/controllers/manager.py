@@ -10,14 +10,15 @@ import kopf
 import prometheus_client
 from pythonjsonlogger.json import JsonFormatter
 
+from sparktune.backends.registry import run_kinds
 from sparktune.controllers.config import Config
 from sparktune.controllers.dispatch import Dispatch
+from sparktune.controllers.kinds import HISTORY, JOB, POLICY, TRIAL
 from sparktune.controllers.services import Services
 from sparktune.controllers.webhook import server
 from sparktune.controllers.webhook.certificate import Certificate
 from sparktune.controllers.webhook.decisions import Decisions
-from sparktune.kube.client import APPLICATION, POD, Cluster
-from sparktune.controllers.kinds import HISTORY, JOB, POLICY, TRIAL
+from sparktune.kube.client import POD, Cluster
 from sparktune.kube.kubeconfig import KubeconfigError
 from sparktune.kube.work_queue import WorkQueue
 from sparktune.spark import units
@@ -82,7 +83,7 @@ def _settings(config: Config) -> kopf.OperatorSettings:
 def _registry(dispatch: Dispatch, queue: WorkQueue, services: Services) -> kopf.OperatorRegistry:
     registry = kopf.OperatorRegistry()
     takers = {JOB: dispatch.job, POLICY: dispatch.policy, HISTORY: dispatch.history}
-    takers |= {kind: partial(dispatch.child, kind) for kind in (TRIAL, APPLICATION, POD)}
+    takers |= {kind: partial(dispatch.child, kind) for kind in (TRIAL, *run_kinds(), POD)}
 
     async def changed(event: kopf.RawEvent, param: Any = None, **_: Any) -> None:
         takers[param](dict(event["object"]), event["type"] == "DELETED")

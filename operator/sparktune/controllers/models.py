@@ -7,9 +7,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from sparktune.api.model import ModelSpec, Run, Weights
+from sparktune.controllers.kinds import MODEL
 from sparktune.controllers.resource import Resource
 from sparktune.errors import UserError
-from sparktune.controllers.kinds import MODEL
 from sparktune.kube.client import Cluster
 from sparktune.search.experience import ExperienceStore
 

@@ -1,4 +1,4 @@
-"""One look at one running SparkApplication, be it a trial or a production run. It changes nothing."""
+"""Looks at a run, be it a trial or a production run. It changes nothing."""
 
 import math
 import time
@@ -6,14 +6,15 @@ from functools import lru_cache
 
 from sparktune.analysis.metrics import summarise
 from sparktune.api.trial import PodRecord, TrialStatus
-from sparktune.backends import run_status
+from sparktune.backends import registry, run_status
+from sparktune.backends.base import Backend, RunState
 from sparktune.controllers.resource import now
+from sparktune.controllers.run_cache import RunCache
 from sparktune.controllers.services import Services
-from sparktune.kube.cache import Cache
-from sparktune.kube.client import APPLICATION, EVENT, POD, ApiError
+from sparktune.kube.client import EVENT, POD, ApiError
 from sparktune.safety.redaction import Redactor
 from sparktune.spark.application import Application
-from sparktune.spark.documents import Json, dig
+from sparktune.spark.documents import Json
 from sparktune.telemetry import driver_api, event_log
 from sparktune.telemetry.errors import MetricsUnknown, NoTaskYet
 from sparktune.telemetry.progress import ProgressWatch
@@ -27,40 +28,39 @@ _GAP_AFTER_SILENCE = 0.15
 
 
 class Observer:
-    def __init__(self, services: Services, cache: Cache) -> None:
+    def __init__(self, services: Services, cache: RunCache) -> None:
         self._cluster, self._config, self._cache = services.cluster, services.config, cache
         self._ask_at: dict[str, float] = {}
         self._progress: dict[str, ProgressWatch] = {}
 
     def refresh(self, name: str) -> Json | None:
-        """The run's application, and then its pods, from the API server."""
-        application = self._cluster.get(APPLICATION, self._cache.namespace, name)
-        selector = f"{self._cache.run_label}={name}"
+        """Reads the run, and then its pods, from the API server."""
+        namespace = self._cache.namespace
+        run = registry.find_run(self._cluster, namespace, name)
         listed = {
-            p["metadata"]["uid"]: p for p in self._cluster.search(POD, self._cache.namespace, labelSelector=selector)
+            pod["metadata"]["uid"]: pod
+            for label in self._cache.run_labels
+            for pod in self._cluster.search(POD, namespace, labelSelector=f"{label}={name}")
         }
-        for pod in self._pods(name):
-            if pod["metadata"]["uid"] not in listed:
+        for pod in self._cache.all(POD):
+            if self._cache.run_of(pod) == name and pod["metadata"]["uid"] not in listed:
                 self._cache.drop(POD, pod)
         for pod in listed.values():
             self._cache.note(POD, pod)
-        return application
+        return run
 
-    def may_have_ended(self, name: str, application: Json | None) -> bool:
-        state = dig(application, "status", "applicationState", "state")
+    def may_have_ended(self, name: str, run: Json | None) -> bool:
         driver_ended = any(pod.ended_at for pod in self._cache.pods_seen(name, "driver"))
-        return application is None or driver_ended or state in ("COMPLETED", "FAILED")
+        return run is None or driver_ended or registry.has_ended(run)
 
     def look(
-        self, name: str, before: TrialStatus, app: Application, application: Json | None, own_timer: bool
+        self, name: str, before: TrialStatus, job: Backend, state: RunState | None, own_timer: bool
     ) -> TrialStatus:
-        snapshot = self._snapshot(name, before, app, application)
-        return run_status.observe(before, snapshot, app, own_timer, now(), self._config.pending_seconds)
+        snapshot = self._snapshot(name, before, job, state)
+        return run_status.observe(before, snapshot, job.application, own_timer, now(), self._config.pending_seconds)
 
-    def look_at_production(
-        self, name: str, before: TrialStatus, app: Application, application: Json | None
-    ) -> TrialStatus:
-        return run_status.observe_production(before, self._snapshot(name, before, app, application), app, now())
+    def look_at_production(self, name: str, before: TrialStatus, job: Backend, state: RunState | None) -> TrialStatus:
+        return run_status.observe_production(before, self._snapshot(name, before, job, state), job.application, now())
 
     def seconds_without_progress(self, name: str, status: TrialStatus, app: Application, timeout: float) -> float:
         """Once the driver's metrics have stood still for `timeout`, its log gets a say, since they may be stale."""
@@ -69,16 +69,14 @@ class Observer:
             status, timeout, lambda seconds: self._log(status.driver, app, sinceSeconds=str(math.ceil(seconds)))
         )
 
-    def _snapshot(
-        self, name: str, before: TrialStatus, app: Application, application: Json | None
-    ) -> run_status.Snapshot:
+    def _snapshot(self, name: str, before: TrialStatus, job: Backend, state: RunState | None) -> run_status.Snapshot:
         namespace, since = self._cache.namespace, before.launched_at or now()
 
         def seen(role: str) -> list[PodRecord]:
             """An earlier run may have had the same name."""
             found = [pod for pod in self._cache.pods_seen(name, role) if pod.created_at >= since]
             # The kubelet's messages are stored, and may quote a container's command.
-            redact = lru_cache(Redactor(app.spec)) if any(pod.message for pod in found) else str
+            redact = lru_cache(Redactor(job.spec)) if any(pod.message for pod in found) else str
             return [pod.model_copy(update={"message": redact(pod.message)}) if pod.message else pod for pod in found]
 
         driver = next(iter(seen("driver")), before.driver)
@@ -89,10 +87,12 @@ class Observer:
                 event.get("message", "") for event in self._cluster.search(EVENT, namespace, fieldSelector=selector)
             ]
 
-        return run_status.Snapshot(application, driver, seen("executor"), lambda: self._log(driver, app), warnings)
+        return run_status.Snapshot(
+            state, driver, seen("executor"), lambda: self._log(driver, job.application), warnings
+        )
 
     def _log(self, driver: PodRecord | None, app: Application, **query: str) -> str:
-        query |= _LOG_QUERY | {"container": app.containers("driver")[0].get("name", "spark-kubernetes-driver")}
+        query |= _LOG_QUERY | {"container": app.pods["driver"].container.get("name", "spark-kubernetes-driver")}
         try:
             return self._cluster.log(self._cache.namespace, driver.name, **query) if driver else ""
         except ApiError as error:
@@ -101,13 +101,13 @@ class Observer:
                 raise
             return ""
 
-    def with_metrics(self, name: str, status: TrialStatus, app: Application, application: Json | None) -> TrialStatus:
-        """With the best metrics to be had now: the driver's while it runs, and the event log's once it has ended."""
+    def with_metrics(self, name: str, status: TrialStatus, app: Application, state: RunState | None) -> TrialStatus:
+        """Adds the best metrics to be had now: the driver's while it runs, and the event log's once it has ended."""
         status = status.model_copy()
         if not status.outcome:
             self._ask_driver(name, status, app)
         elif folder := self._config.event_logs.folder_of(app, self._cache.namespace):
-            application_id = dig(application, "status", "sparkApplicationId") or ""
+            application_id = (state.application_id if state else None) or ""
             try:
                 status.metrics = summarise(event_log.read(folder.url, application_id, folder.tenant))
             except MetricsUnknown as unknown:
@@ -115,7 +115,7 @@ class Observer:
         return status
 
     def quiet_seconds(self, name: str, status: TrialStatus) -> float:
-        """How long the run needs no look, unless a watch has news of it."""
+        """Returns how long the run needs no look, unless a watch has news of it."""
         until_asked = self._ask_at.get(name, math.inf) - status.run_seconds
         return max(POLL_SECONDS, min(until_asked, _LONGEST_QUIET_SECONDS, self._config.pending_seconds / 4))
 
@@ -123,9 +123,6 @@ class Observer:
         self._cache.forget_pods(but)
         self._ask_at = {name: seconds for name, seconds in self._ask_at.items() if name in but}
         self._progress = {name: watch for name, watch in self._progress.items() if name in but}
-
-    def _pods(self, name: str) -> list[Json]:
-        return [pod for pod in self._cache.all(POD) if pod["metadata"]["labels"].get(self._cache.run_label) == name]
 
     def _ask_driver(self, name: str, status: TrialStatus, app: Application) -> None:
         pod = self._cache.get(POD, status.driver.name) if status.driver else None

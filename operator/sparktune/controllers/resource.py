@@ -3,9 +3,9 @@
 import logging
 from datetime import UTC, datetime
 
+from sparktune.api.base import name_stem
 from sparktune.api.status import Condition
 from sparktune.kube.client import EVENT, ApiError, Cluster, Conflict, Kind, owner_reference
-from sparktune.api.base import name_stem
 from sparktune.spark.documents import Json, dig
 
 log = logging.getLogger(__name__)

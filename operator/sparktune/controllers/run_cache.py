@@ -22,7 +22,10 @@ class RunCache(Cache):
         managers = [{"manager": each.get("manager", "")} for each in metadata.get("managedFields", [])]
         with self._lock:
             if kind == POD:
-                record, seen = pods.record(body, now() if gone else None), self._records.setdefault(self.run_of(body), {})
+                record, seen = (
+                    pods.record(body, now() if gone else None),
+                    self._records.setdefault(self.run_of(body), {}),
+                )
                 key = metadata["labels"].get("spark-role", ""), record.name
                 seen[key] = pods.updated(seen.get(key), record)
             is_news = super().note(kind, body, gone)
@@ -34,7 +37,13 @@ class RunCache(Cache):
         return next(filter(None, map(pod["metadata"]["labels"].get, self.run_labels)), "")
 
     def runs(self) -> list[Json]:
-        return self.all(*(backend.RUN for backend in registry.BACKENDS))
+        return self.all(*registry.run_kinds())
+
+    def run(self, name: str) -> Json | None:
+        return next(filter(None, (self.get(kind, name) for kind in registry.run_kinds())), None)
+
+    def note_run(self, run: Json, gone: bool = False) -> bool:
+        return self.note(registry.backend_of(run).RUN, run, gone)
 
     def pods_seen(self, run: str, role: str) -> list[PodRecord]:
         with self._lock:

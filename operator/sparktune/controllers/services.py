@@ -6,18 +6,20 @@ import time
 from collections.abc import Iterator
 
 from sparktune.api.base import JOB_UID_LABEL
+from sparktune.backends import registry
+from sparktune.backends.base import Backend
 from sparktune.controllers import metrics
 from sparktune.controllers.config import Config
 from sparktune.controllers.learner import Learner
 from sparktune.controllers.models import ModelCache
 from sparktune.controllers.slots import Slots
 from sparktune.errors import UserError
-from sparktune.kube.client import APPLICATION, LIMIT_RANGE, NODE, QUOTA, ApiError, Cluster
+from sparktune.kube.client import LIMIT_RANGE, NODE, QUOTA, ApiError, Cluster
 from sparktune.kube.work_queue import Wake
-from sparktune.safety.redaction import Redactor
-from sparktune.spark.prices import Prices
-from sparktune.spark.documents import Json, dig
+from sparktune.search.plan import Plan
 from sparktune.spark.capacity import Capacity
+from sparktune.spark.documents import Json
+from sparktune.spark.prices import Prices
 from sparktune.telemetry.prometheus import Prometheus
 from sparktune.telemetry.promql import NoAnswer
 
@@ -38,7 +40,7 @@ class Services:
         self._nodes: tuple[float, list[Json]] = (-math.inf, [])
 
     def keep_checking_prometheus(self) -> None:
-        """For the alert rule and for `doctor`, which cannot see Prometheus as the operator does."""
+        """This serves the alert rule and `doctor`, which cannot see Prometheus as the operator does."""
 
         def check() -> None:
             while True:
@@ -58,31 +60,25 @@ class Services:
             self._nodes = time.monotonic(), self.cluster.search(NODE, resourceVersion="0")
         return Capacity(self._nodes[1], *(self.cluster.search(kind, namespace) for kind in (QUOTA, LIMIT_RANGE)))
 
-    def applications(self, namespace: str | None, selector: str) -> list[Json]:
-        """None at all while Kubeflow's CRD is missing."""
-        try:
-            return self.cluster.search(APPLICATION, namespace, labelSelector=selector)
-        except ApiError as error:
-            if error.status == 404:
-                return []
-            raise
-
-    def check_accepted(self, namespace: str, application: Json, redact: Redactor) -> None:
+    def check_accepted(self, namespace: str, source: Backend, run: Json, plan: Plan) -> None:
         """Asks the API server and its webhooks, so that a refusal costs no run."""
         try:
-            self.cluster.create(APPLICATION, namespace, application, dryRun="All", fieldValidation="Strict")
+            self.cluster.create(source.RUN, namespace, run, dryRun="All", fieldValidation="Strict")
         except ApiError as error:
             if error.status == 404:
                 raise UserError(
                     "SparkOperatorMissing",
-                    "the cluster has no SparkApplication CRD: install Kubeflow's Spark operator",
+                    f"the cluster has no {source.RUN.name} CRD: install {source.OPERATOR}",
                 ) from None
             if error.status in (400, 403, 422) or "failed calling webhook" in error.message:
-                raise UserError("ApplicationRefused", f"the cluster refuses the run: {redact(error.message)}") from None
+                message = f"the cluster refuses the run: {source.redactor(plan)(error.message)}"
+                if "unknown field" in error.message:
+                    message += f". If it is no misspelling, upgrade {source.OPERATOR}"
+                raise UserError("ApplicationRefused", message) from None
             raise
 
     def _jobs_of_running_trials(self) -> Iterator[str]:
         for namespace in self.config.namespaces or [""]:
-            for app in self.applications(namespace, JOB_UID_LABEL):
-                if dig(app, "status", "applicationState", "state") not in ("COMPLETED", "FAILED"):
+            for app in registry.list_runs(self.cluster, namespace, JOB_UID_LABEL):
+                if not registry.has_ended(app):
                     yield app["metadata"]["labels"][JOB_UID_LABEL]

@@ -1,6 +1,5 @@
 """Runs reconcilers on a pool of threads. It never runs one twice at once."""
 
-from prometheus_client import Counter, Histogram
 import asyncio
 import logging
 import time
@@ -8,6 +7,8 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import Protocol
+
+from prometheus_client import Counter, Histogram
 
 from sparktune.kube.cache import Cache
 from sparktune.kube.client import Conflict

@@ -1,18 +1,15 @@
-"""What may be tried on a production run, and a history in the form that the learning code takes."""
+"""What may be tried on a production run."""
 
 import statistics
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from sparktune import safety
 from sparktune.api.history import Finding, HistorySpec, MemoryNeed, ProductionRun
 from sparktune.api.job import ApplicationRef, JobSpec, ParameterSpec, Workload
 from sparktune.api.policy import PolicySpec
-from sparktune.api.trial import Outcome, Role, Trial, TrialSpec
-from sparktune.backends.source import Source
-from sparktune.policy.identity import SCHEDULE
+from sparktune.api.trial import Outcome, Role
 from sparktune.search.plan import Plan, make_plan
-from sparktune.spark.prices import Prices
-from sparktune.spark.documents import digest
+from sparktune.search.strategy import Observation, SuggestionRequest
 from sparktune.spark.application import ROLES, Application
 from sparktune.spark.capacity import Capacity
 from sparktune.spark.catalogue import (
@@ -23,10 +20,9 @@ from sparktune.spark.catalogue import (
     OFF_HEAP,
     Settings,
 )
-from sparktune.tuning.study import Study
+from sparktune.spark.documents import digest
+from sparktune.spark.prices import Prices
 
-REGRESSION = 1.2
-"""A run that takes this many times as long as the user's own settings would have has done harm."""
 _FEWEST_READINGS = 3
 # A trial can find out that these are too small at no cost, and a production run cannot.
 _UNMEASURED = (DRIVER_MEMORY, *(f"spark.{role}.memoryOverhead{form}" for role in ROLES for form in ("", "Factor")))
@@ -34,9 +30,9 @@ _UNMEASURED = (DRIVER_MEMORY, *(f"spark.{role}.memoryOverhead{form}" for role in
 _ONLY_IF_NAMED = (BROADCAST_THRESHOLD, MEMORY_FRACTION)
 
 
-def plan_for(policy: PolicySpec, own: Source, schedule: str | None, prices: Prices, capacity: Capacity) -> Plan:
+def plan_for(policy: PolicySpec, own: Application, schedule: str | None, prices: Prices, capacity: Capacity) -> Plan:
     pinned = ParameterSpec(pinned=True)
-    reference = ApplicationRef(kind=SCHEDULE, name=schedule) if schedule else None
+    reference = ApplicationRef(name=schedule) if schedule else None
     spec = JobSpec(
         # A policy acts only on runs that have ended, whatever the job looks like.
         workload=Workload(application_ref=reference, template=None if reference else {}, runs_to_completion=True),
@@ -71,17 +67,10 @@ def broken_by(app: Application, settings: Settings) -> list[safety.Violation]:
     return [violation for violation in safety.check(app, settings, allowed) if violation.lasting]
 
 
-@dataclass(frozen=True)
-class Brief:
-    study: Study
-    """One trial for each set of settings, as if all had done the same work."""
-    good: Settings
-    bold: bool
-    """It is for advice, which a person will weigh, and not for a run."""
-
-
-def brief_of(plan: Plan, history: HistorySpec, references: list[ProductionRun], bold: bool = False) -> Brief:
-    """`references` are recent runs of the good settings."""
+def request_for(
+    plan: Plan, history: HistorySpec, references: list[ProductionRun], for_advice: bool = False
+) -> SuggestionRequest:
+    """Scales what each set of settings has shown to today's work, going by `references`, the good settings' runs."""
 
     def searched(settings: Settings) -> Settings:
         return {key: value for key, value in settings.items() if key in plan.space}
@@ -91,7 +80,7 @@ def brief_of(plan: Plan, history: HistorySpec, references: list[ProductionRun], 
     cost = statistics.median(run.status.cost or 1e-12 for run in references) / good.cost_ratio
     findings = {frozenset(each.settings.items()): each for each in [Finding(), *progress.tried, good]}
     telling = next((run.status for run in reversed(references) if run.status.complete_metrics), references[-1].status)
-    trials = []
+    observations = []
     for number, finding in enumerate(findings.values()):
         status = telling.model_copy(
             update={
@@ -103,8 +92,7 @@ def brief_of(plan: Plan, history: HistorySpec, references: list[ProductionRun], 
             }
         )
         role = Role.STEP if finding.settings else Role.BASELINE
-        spec = TrialSpec(number=number, role=role, settings=searched(finding.settings), origin=finding.origin)
         uid = digest([plan.workload_key, progress.fingerprint, finding.settings], 24)
-        trials.append(Trial(name=str(number), uid=uid, spec=spec, status=status))
-    evidence = replace(evidence_of(history, plan), step_from=None if bold else searched(good.settings))
-    return Brief(Study(plan, trials, given_evidence=evidence), searched(good.settings), bold)
+        observations.append(Observation(uid, number, role, searched(finding.settings), status, finding.origin))
+    evidence = replace(evidence_of(history, plan), step_from=None if for_advice else searched(good.settings))
+    return SuggestionRequest(plan, observations, evidence, in_force=searched(good.settings))

@@ -16,10 +16,10 @@ from sparktune.policy.guardrails import Brief, brief_of, broken_by, violations
 from sparktune.policy.migrations import first_fingerprint
 from sparktune.policy.review import Review, fresh_runs, references, start_over
 from sparktune.search.plan import Plan
-from sparktune.spark.documents import digest
-from sparktune.search.sampling import Suggestion
+from sparktune.search.strategy import Suggestion
 from sparktune.spark.application import Application
 from sparktune.spark.catalogue import Settings
+from sparktune.spark.documents import digest
 from sparktune.spark.edits import with_settings
 
 Proposer = Callable[[Brief], Suggestion | None]

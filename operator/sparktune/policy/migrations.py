@@ -1,12 +1,12 @@
 """Brings a history that 0.1.0 stored up to date. Its fingerprints can be recognised only from the application."""
 
 import re
+from dataclasses import replace
 
 from sparktune.api.history import HistorySpec
 from sparktune.policy.identity import fingerprint
-from sparktune.spark.documents import digest
 from sparktune.spark.application import ROLES, Application
-from sparktune.spark.documents import dig
+from sparktune.spark.documents import digest
 from sparktune.spark.footprint import footprint
 from sparktune.spark.parameters import CONDITIONS
 
@@ -75,11 +75,15 @@ def first_fingerprint(app: Application) -> str:
     settings = {f"spark.{key}": app.conf.get(f"spark.{key}", default) for key, default in _DEFAULTS.items()}
     for key in ("spark.default.parallelism", *(f"spark.{role}.memoryOverheadFactor" for role in ROLES)):
         settings[key] = app.value(key)
-    if [int(part) for part in re.findall(r"\d+", str(app.spec.get("sparkVersion", "")))[:2]] >= [4, 3]:
+    if [int(part) for part in re.findall(r"\d+", str(app.spark_version or ""))[:2]] >= [4, 3]:
         settings["spark.rdd.compress"] = app.conf.get("spark.rdd.compress", "true")
     others = {key: value for key, value in app.conf.items() if _SPARKS_OWN.match(key) and _PLAIN.fullmatch(value)}
-    images = [app.spec.get("image"), *(dig(app.spec, role, "image") for role in ROLES)]
-    code = [app.main_file.partition("?")[0], app.spec.get("mainClass"), app.spec.get("sparkVersion")]
-    uncounted = {"initContainers": None, "template": {"spec": {"initContainers": None}}}
-    size = footprint(app.patched(dict.fromkeys(ROLES, uncounted)))
+    images = [app.image, *(app.pods[role].image for role in ROLES)]
+    code = [app.main_file.partition("?")[0], app.main_class, app.spark_version]
+    # That release did not count an init container that stays on as a sidecar.
+    pods = {
+        role: replace(pod, sidecars=[each for each in pod.sidecars if each.get("restartPolicy") != "Always"])
+        for role, pod in app.pods.items()
+    }
+    size = footprint(replace(app, pods=pods))
     return digest([settings, others, images, code, size, CONDITIONS["ownJavaOptions"](app)], 16)

@@ -10,7 +10,6 @@ from sparktune.policy.comparison import WorkNormalisedEstimator
 from sparktune.policy.guardrails import REGRESSION
 from sparktune.search.plan import Plan
 from sparktune.tuning.sequential_test import LEAST_GAIN
-from sparktune.tuning.study import MOST_SLOWDOWN, NOISE
 
 _REFERENCES = 6
 _FEWEST_FRESH, _MOST_FRESH = 2, 4

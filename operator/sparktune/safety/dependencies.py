@@ -1,13 +1,11 @@
 """Settings that the job's own code, its libraries or its JVM options depend on."""
 
-import json
 import re
 from collections.abc import Iterator
 
 from sparktune.safety.change import Change, Violation
 from sparktune.spark import units
 from sparktune.spark.application import ROLES, Application
-from sparktune.spark.documents import dig
 from sparktune.spark.catalogue import CATALOGUE
 
 _SERIALIZER, _CODEC = "spark.serializer", "spark.io.compression.codec"
@@ -38,9 +36,9 @@ def initial_heap(change: Change) -> Iterator[Violation]:
     for role in ROLES:
         if (key := f"spark.{role}.memory") not in change.settings or change.after(key) >= change.before(key):
             continue
-        # Options reach a JVM from the conf, from a typed field and from the environment.
+        # Options reach a JVM from the conf and from the environment.
         options = [value for name, value in change.app.conf.items() if role in name]
-        found = _INITIAL_HEAP.findall(json.dumps([options, dig(change.app.spec, role)], default=str))
+        found = _INITIAL_HEAP.findall(" ".join([*options, change.app.pods[role].environment]))
         least = max((units.size_bytes(size, "b") / units.MIB for size in found), default=0)
         if change.after(key) < least:
             reason = f"the {role}'s Java options start its heap at {least:.0f} MiB, and no JVM starts with less"
@@ -49,8 +47,8 @@ def initial_heap(change: Change) -> Iterator[Violation]:
 
 
 def _uses(app: Application, libraries: re.Pattern[str]) -> str | None:
-    """The first of `libraries` that the job shows a sign of."""
+    """Returns the first of `libraries` that the job shows a sign of."""
     classes = [value for key, value in app.conf.items() if key.startswith(("spark.sql.catalog.", "spark.kryo."))]
-    signs = [*app.libraries, *app.conf, *classes, app.main_file, app.spec.get("mainClass"), app.spec.get("image")]
+    signs = [*app.libraries, *app.conf, *classes, app.main_file, app.main_class, app.image]
     match = libraries.search(" ".join(map(str, signs)))
     return match[0].capitalize() if match else None

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from sparktune.analysis.memory import cores_sharing_heap, heap_key
+from sparktune.analysis.memory import MARGIN, cores_sharing_heap, heap_key
 from sparktune.safety.change import Change, Violation
 from sparktune.spark.application import ROLES
 from sparktune.spark.catalogue import (
@@ -15,7 +15,6 @@ from sparktune.spark.catalogue import (
 )
 from sparktune.spark.footprint import off_heap_mib, overhead_mib
 
-MARGIN = 1.3
 _MARGIN_IN_FORCE = 1.1
 # A table that is small in a compressed file is many times that size as a hash table, and a query may build several.
 _HEAP_OVER_BROADCAST = 32

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from sparktune.analysis.relevance import IDLE
-from sparktune.search.sampling import Numbers, launchable
+from sparktune.search.sampling import launchable
+from sparktune.search.strategy import SuggestionRequest
 from sparktune.spark.catalogue import SIZING, Settings
 from sparktune.spark.effects import effect_of
-from sparktune.spark.space import Parameter
-from sparktune.tuning.study import Study
+from sparktune.spark.space import Numbers, Parameter
 
 _PERTURBATIONS = 64
 
@@ -30,24 +30,28 @@ _SEARCHING = Stride((0.25, 0.5, 2, 4), (0.5, 0.75, 2), (0, 0.25, 0.75, 1))
 
 
 def single_changes(
-    study: Study, start: Settings, relevance: Mapping[str, float], stride: Stride = _SEARCHING
+    request: SuggestionRequest, start: Settings, relevance: Mapping[str, float], stride: Stride = _SEARCHING
 ) -> list[Settings]:
     """Each setting that can matter moved alone, or put back to the baseline's value."""
-    now = study.plan.space.numbers(start)
-    moved = [now | {p.key: number} for p in _mattering(study, relevance) for number in _nearby(p, now[p.key], stride)]
-    restored = [now | {key: study.plan.space.parameters[key].baseline} for key in start if key in now]
-    return _distinct(study, moved + restored)
+    now = request.plan.space.numbers(start)
+    moved = [now | {p.key: number} for p in _mattering(request, relevance) for number in _nearby(p, now[p.key], stride)]
+    restored = [now | {key: request.plan.space.parameters[key].baseline} for key in start if key in now]
+    return _distinct(request, moved + restored)
 
 
 def perturbations(
-    study: Study, best: Settings, starts: list[Settings], relevance: Mapping[str, float], rng: np.random.Generator
+    request: SuggestionRequest,
+    best: Settings,
+    starts: list[Settings],
+    relevance: Mapping[str, float],
+    rng: np.random.Generator,
 ) -> list[Settings]:
     """One or two more changes to each start, drawn by how much each setting is likely to matter.
 
     Each is a step from `best`, so that no two add up to a leap.
     """
-    space = study.plan.space
-    if not (parameters := _mattering(study, relevance)):
+    space = request.plan.space
+    if not (parameters := _mattering(request, relevance)):
         return []
     odds = np.array([effect_of(p.key).prior_std * relevance.get(p.key, 1) for p in parameters])
     anchor, drawn = space.numbers(best), []
@@ -56,13 +60,13 @@ def perturbations(
         for chosen in rng.choice(len(parameters), (_PERTURBATIONS // len(starts), 2), p=odds / odds.sum()):
             picked = [parameters[place] for place in chosen[: rng.integers(1, 3)]]
             drawn.append(now | {p.key: float(rng.choice(list(_nearby(p, anchor[p.key], _SEARCHING)))) for p in picked})
-    return _distinct(study, drawn)
+    return _distinct(request, drawn)
 
 
-def _mattering(study: Study, relevance: Mapping[str, float]) -> list[Parameter]:
+def _mattering(request: SuggestionRequest, relevance: Mapping[str, float]) -> list[Parameter]:
     """What the user names in `parameters` is searched whatever the metrics say."""
-    named = study.plan.spec.parameters
-    return [p for key, p in study.plan.space.parameters.items() if relevance.get(key, 1) > IDLE or key in named]
+    named = request.plan.spec.parameters
+    return [p for key, p in request.plan.space.parameters.items() if relevance.get(key, 1) > IDLE or key in named]
 
 
 def _nearby(parameter: Parameter, number: float, stride: Stride) -> Iterator[float]:
@@ -75,6 +79,6 @@ def _nearby(parameter: Parameter, number: float, stride: Stride) -> Iterator[flo
         yield from (number * factor for factor in (stride.size_factors if parameter.key in SIZING else stride.factors))
 
 
-def _distinct(study: Study, drawn: Iterable[Numbers]) -> list[Settings]:
-    launched = filter(None, (launchable(study, numbers) for numbers in drawn))
+def _distinct(request: SuggestionRequest, drawn: Iterable[Numbers]) -> list[Settings]:
+    launched = filter(None, (launchable(request, numbers) for numbers in drawn))
     return list({frozenset(settings.items()): settings for settings in launched}.values())

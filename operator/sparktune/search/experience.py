@@ -1,4 +1,4 @@
-"""What a model remembers, and how a study adds to it. Needs no torch."""
+"""What a model remembers, and how a tuning adds to it. Needs no torch."""
 
 import base64
 import gzip
@@ -19,8 +19,8 @@ from sparktune.api.status import Prior
 from sparktune.api.trial import Outcome
 from sparktune.errors import UserError
 from sparktune.search.plan import Plan
+from sparktune.search.strategy import SuggestionRequest
 from sparktune.spark.documents import digest
-from sparktune.tuning.study import Study, is_trainable
 
 MOST_RUNS = 2000
 # With the weights, and both in base64, this keeps a model well under an object's 1 MiB.
@@ -67,10 +67,10 @@ class ExperienceStore:
         """Keyed by trial, so that adding twice, or beside another job, loses and repeats nothing."""
         return ExperienceStore(list({run.uid: run for run in [*self.runs, *runs]}.values()), weights or self.weights)
 
-    def prior_for(self, study: Study) -> "ExperienceStore":
-        """What this study can use: not its own trials, and nothing from the other mode of running."""
-        own, local = {trial.uid for trial in study.trials}, bool(study.plan.baseline.local_threads)
-        fits = self.weights and self.weights.signature == signature(study.plan)
+    def prior_for(self, request: SuggestionRequest) -> "ExperienceStore":
+        """Leaves out the request's own trials, and keeps local runs apart from those on a cluster."""
+        own, local = {trial.uid for trial in request.trials}, bool(request.plan.baseline.local_threads)
+        fits = self.weights and self.weights.signature == signature(request.plan)
         return ExperienceStore(
             [run for run in self.runs if run.uid not in own and run.local == local],
             self.weights if fits else None,
@@ -97,22 +97,22 @@ def signature(plan: Plan) -> str:
     return digest([FORMAT_VERSION, plan.spec.objective.minimize, ranges])
 
 
-def runs_of(study: Study) -> list[Run]:
-    if (reference := study.reference) is None:
+def runs_of(request: SuggestionRequest) -> list[Run]:
+    if (reference := request.reference) is None:
         return []
-    app, size, baseline_profile = study.plan.baseline, study.plan.size({}), profile(reference)
+    app, size, baseline_profile = request.plan.baseline, request.plan.size({}), profile(reference.status)
     runs = []
-    for trial, following in zip(study.trials, [*study.trials[1:], None], strict=True):
-        if not is_trainable(trial):
-            continue
+    for trial, following in zip(request.trials, [*request.trials[1:], None], strict=True):
         status = trial.status
+        if status.outcome in (None, Outcome.UNSCHEDULABLE) or status.inconclusive:
+            continue
         runs.append(
             Run(
                 uid=trial.uid,
-                workload=study.plan.workload_key,
-                family=study.plan.family_key,
+                workload=request.plan.workload_key,
+                family=request.plan.family_key,
                 local=bool(app.local_threads),
-                settings=study.plan.in_force(trial.spec.settings),
+                settings=request.plan.in_force(trial.settings),
                 outcome=Outcome.OUT_OF_MEMORY if status.memory_loss else status.outcome or Outcome.FAILED,
                 seconds=status.seconds,
                 cost=status.cost,
@@ -120,8 +120,8 @@ def runs_of(study: Study) -> list[Run]:
                 baseline_cost=reference.status.cost or 1,
                 baseline_slots=app.slots,
                 baseline_memory_mib=size.total.memory_mib,
-                load=trial.spec.load,
-                next_load=following.spec.load if following else None,
+                load=trial.load,
+                next_load=following.load if following else None,
                 profile=baseline_profile,
             )
         )

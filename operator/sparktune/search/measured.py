@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 from sparktune.api.model import Run
 from sparktune.api.trial import Outcome
-from sparktune.spark.documents import digest
 from sparktune.spark.catalogue import Settings
+from sparktune.spark.documents import digest
 from sparktune.spark.effects import SLOTS, TOTAL_HEAP, features
 
 Task = tuple[str, str, str]

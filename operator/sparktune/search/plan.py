@@ -1,28 +1,25 @@
 """Everything about a tuning that is known before its first run."""
 
-import hashlib
-import json
 import math
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
 
 from sparktune import safety
 from sparktune.api.job import JobSpec
-from sparktune.backends.source import Source, check_tunable, with_environment
 from sparktune.errors import UserError
-from sparktune.safety.redaction import Redactor
 from sparktune.safety.search_space import safe_space
 from sparktune.spark import units
 from sparktune.spark.application import Application
-from sparktune.spark.documents import Json
 from sparktune.spark.capacity import Capacity, ClusterLimits
 from sparktune.spark.catalogue import MAX_EXECUTORS, SIZING, Settings
-from sparktune.spark.edits import conf_patch, with_settings
+from sparktune.spark.documents import digest
+from sparktune.spark.edits import with_settings
 from sparktune.spark.effects import TASK_CPUS
 from sparktune.spark.footprint import Footprint, Resources, footprint
+from sparktune.spark.never_ends import check_ends
 from sparktune.spark.parameters import ParameterOverride, build_space, without_inert
+from sparktune.spark.prices import Prices
 from sparktune.spark.space import Space
 from sparktune.workloads import builtin
 
@@ -32,11 +29,10 @@ _PROGRESS_TIMEOUT = "30m"
 @dataclass(frozen=True)
 class Plan:
     spec: JobSpec
-    source: Source
     original: Application
     """The user's application, which the result patches."""
     baseline: Application
-    """The same with the trials' conf overrides."""
+    """The same application, with the settings that `trialOverrides` gives every trial."""
     space: Space
     limits: Resources
     prices: Prices
@@ -69,34 +65,30 @@ class Plan:
 
     @cached_property
     def workload_key(self) -> str:
-        """The same for every tuning of one job. Arguments may hold secrets, so they stay out of it."""
+        """It is the same for every tuning of one job. Arguments may hold secrets, so they stay out of it."""
         if hibench := self.spec.workload.hibench:
             return digest([hibench.name, hibench.size])
         reference = self.spec.workload.application_ref
-        code = [self.original.main_file.partition("?")[0], self.original.spec.get("mainClass")]
-        image_without_tag = re.sub(r"(:[\w.-]+)?(@.*)?$", "", str(self.original.spec.get("image")))
+        code = [self.original.main_file.partition("?")[0], self.original.main_class]
+        image_without_tag = re.sub(r"(:[\w.-]+)?(@.*)?$", "", str(self.original.image))
         return digest([*code, image_without_tag, reference and reference.name])
 
     @cached_property
     def family_key(self) -> str:
-        """The same at every input size, and for measured runs that bear the job's name."""
+        """It is the same at every input size, and for measured runs that bear the job's name."""
         named = self.spec.workload.hibench or self.spec.workload.application_ref
         return digest([named.name]) if named else self.workload_key
 
-    @cached_property
-    def redact(self) -> Redactor:
-        return Redactor(self.source.spec, self.application({}, "${trial}").spec)
+    def application(self, settings: Settings) -> Application:
+        return with_settings(self.baseline, settings)
 
-    def application(self, settings: Settings, trial_name: str) -> Application:
-        """What a trial runs."""
-        overrides = _named(self.spec.workload.trial_overrides.document(), trial_name)
-        app = self.baseline.patched(conf_patch(self.baseline, overrides["sparkConf"]))
-        if "arguments" in overrides:
-            app = app.patched({"arguments": overrides["arguments"]})
-        return with_environment(with_settings(app, settings), overrides["env"])
+    def with_bounds(self, settings: Settings) -> Settings:
+        """A bound that the trials put on an unbounded job is part of what was measured, so it is published too."""
+        bounded = self.baseline.dynamic and MAX_EXECUTORS not in self.original.conf
+        return ({MAX_EXECUTORS: self.baseline.conf[MAX_EXECUTORS]} if bounded else {}) | settings
 
     def in_force(self, settings: Settings) -> Settings:
-        """With the baseline's value of everything that could have been searched, pinned or not."""
+        """Adds the baseline's value of everything that could have been searched, whether it is pinned or not."""
         return self._searchable | settings
 
     @cached_property
@@ -109,22 +101,22 @@ class Plan:
     def size(self, settings: Settings) -> Footprint:
         sizing = frozenset(item for item in settings.items() if item[0] in SIZING)
         if sizing not in self._sizes:
-            self._sizes[sizing] = footprint(with_settings(self.baseline, dict(sizing)))
+            self._sizes[sizing] = footprint(self.application(dict(sizing)))
         return self._sizes[sizing]
 
     def price_ratio(self, settings: Settings) -> float:
-        """What a second costs with these settings, over the baseline's."""
+        """Returns the price of a second with these settings, divided by the baseline's."""
         return self.prices.per_second(self.size(settings).total) / self.prices.per_second(self.size({}).total)
 
     def capacity_violation(self, settings: Settings) -> str | None:
-        """Why the limits or the cluster cannot hold these settings, if so."""
+        """Returns the reason why the limits or the cluster cannot hold these settings, if there is one."""
         size = self.size(settings)
         if not size.total.within(self.limits):
             return f"it asks for {size.total}, and spec.limits allows {self.limits}"
         return self.room.constraint_violation(size)
 
     def constraint_violation(self, settings: Settings, evidence: safety.Evidence | None = None) -> str | None:
-        """Why these settings may not be launched, if so. With no evidence, why they never may."""
+        """Returns a reason not to launch these settings. With no evidence, only a reason that no run could remove."""
         violations = safety.check(self.baseline, settings, evidence or safety.Evidence(self.named))
         if violation := next((each for each in violations if evidence or each.lasting), None):
             return str(violation)
@@ -138,7 +130,7 @@ class Plan:
     def fit(
         self, numbers: dict[str, float], anchor: Settings, evidence: safety.Evidence | None = None
     ) -> Settings | None:
-        """The nearest settings that may be launched, drawing sizes back towards `anchor`'s."""
+        """Returns the nearest settings that may be launched, moving sizes back towards those of `anchor`."""
         start, evidence = self.space.numbers(anchor), evidence or safety.Evidence(self.named)
         for share in (1, 0.8, 0.6, 0.4, 0.2, 0):
             drawn = {
@@ -163,22 +155,16 @@ class Plan:
         return settings
 
 
-def make_plan(
-    spec: JobSpec,
-    source: Source,
-    prices: Prices,
-    capacity: Capacity,
-    local_threads: int | None = None,
-) -> Plan:
-    original = Application(source.spec, local_threads)
-    check_tunable(original, bool(spec.workload.runs_to_completion))
+def make_plan(spec: JobSpec, original: Application, prices: Prices, capacity: Capacity) -> Plan:
+    if not spec.workload.runs_to_completion:
+        check_ends(original)
     overridden = spec.workload.trial_overrides.spark_conf
     if resizing := sorted(overridden.keys() & SIZING):
         raise UserError(
             "InvalidSpec",
             f"trialOverrides may not set {resizing[0]}: the result would not be what was measured",
         )
-    baseline = original.patched(conf_patch(original, overridden))
+    baseline = replace(original, conf=original.conf | overridden)
     notes = []
     if baseline.dynamic and MAX_EXECUTORS not in baseline.conf:
         baseline = _with_most_executors(spec, baseline)
@@ -189,7 +175,7 @@ def make_plan(
         key: ParameterOverride(override.min, override.max, override.pinned) for key, override in spec.parameters.items()
     }
     overrides |= {key: ParameterOverride(pinned=True) for key in overridden}
-    space, space_notes = build_space(baseline, overrides, str(source.annotations))
+    space, space_notes = build_space(baseline, overrides)
     named = {key: _range(space, key, override) for key, override in overrides.items() if key in space}
     space, safety_notes = safe_space(baseline, space, safety.Evidence(named))
     asked = footprint(baseline).total
@@ -200,9 +186,7 @@ def make_plan(
             "LimitsTooTight", f"the baseline asks for {asked}, over the limits of {limits}: raise spec.limits"
         )
     room = capacity.limits_for(baseline)
-    plan = Plan(
-        spec, source, original, baseline, space, limits, prices, room, notes + space_notes + safety_notes, named
-    )
+    plan = Plan(spec, original, baseline, space, limits, prices, room, notes + space_notes + safety_notes, named)
     least = plan.size(space.settings({key: parameter.low for key, parameter in space.parameters.items()})).total
     if not least.within(limits):
         raise UserError("LimitsTooTight", f"spec.parameters asks for at least {least}, over the limits of {limits}")
@@ -235,7 +219,3 @@ def _with_most_executors(spec: JobSpec, app: Application) -> Application:
     )
     most = int(min(spare.cores / pod.cores, spare.memory_mib / pod.memory_mib))
     return with_settings(app, {MAX_EXECUTORS: str(max(1, most))})
-
-
-def _named(overrides: Json, trial_name: str) -> Any:
-    return json.loads(json.dumps(overrides).replace("${trial}", trial_name))

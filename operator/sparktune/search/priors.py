@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from sparktune.search.observations import TaskDescriptor, table
+from sparktune.search.samples import TaskDescriptor, table
 from sparktune.search.transfer import TransferModel, Verdicts
 from sparktune.spark.effects import Features, effect_of, key_of, prior_mean_of
 from sparktune_rl.gaussian_process import Hypothesis, Kernel

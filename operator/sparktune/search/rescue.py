@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 
-from sparktune.api.trial import Cause, Trial
-from sparktune.search.sampling import Numbers, Suggestion, launchable, scaled
+from sparktune.api.trial import Cause
+from sparktune.search.sampling import launchable
+from sparktune.search.strategy import Observation, Origin, Suggestion, SuggestionRequest
 from sparktune.spark.catalogue import (
     ADVISORY_SIZE,
     EXECUTOR_CORES,
@@ -14,27 +15,27 @@ from sparktune.spark.catalogue import (
     SPLIT_SIZE,
     Settings,
 )
-from sparktune.tuning.study import Study, memory_cause
+from sparktune.spark.space import Numbers, scaled
 
 
-def rescue(study: Study) -> Suggestion | None:
-    last = next((trial for trial in reversed(study.trials) if memory_cause(trial)), None)
-    for name, numbers in _remedies(study, last) if last else ():
-        if last and (settings := launchable(study, numbers)):
-            return Suggestion(
-                settings, name, dict.fromkeys(settings, f"The job ran out of memory ({memory_cause(last)}).")
-            )
+def rescue(request: SuggestionRequest) -> Suggestion | None:
+    if not (last := next((trial for trial in reversed(request.trials) if trial.status.memory_cause), None)):
+        return None
+    why = f"The job ran out of memory ({last.status.memory_cause})."
+    for name, numbers in _remedies(request, last):
+        if settings := launchable(request, numbers):
+            return Suggestion(settings, Origin.RULE, dict.fromkeys(settings, why), name)
     return None
 
 
-def _remedies(study: Study, last: Trial) -> Iterator[tuple[str, Numbers]]:
-    now, cause = study.plan.space.numbers(last.spec.settings), memory_cause(last)
+def _remedies(request: SuggestionRequest, last: Observation) -> Iterator[tuple[str, Numbers]]:
+    now, cause = request.plan.space.numbers(last.settings), last.status.memory_cause
     role = "driver" if cause in (Cause.DRIVER_HEAP, Cause.DRIVER_OOM_KILLED) else "executor"
-    outside_heap = cause not in (Cause.DRIVER_HEAP, Cause.EXECUTOR_HEAP) and not study.plan.baseline.local_threads
+    outside_heap = cause not in (Cause.DRIVER_HEAP, Cause.EXECUTOR_HEAP) and not request.plan.baseline.local_threads
     heap, overhead = f"spark.{role}.memory", (f"spark.{role}.memoryOverhead", f"spark.{role}.memoryOverheadFactor")
     # Changes that did not help are left behind, or the result would carry them into production.
-    kept = {key: value for key, value in last.spec.settings.items() if key in SIZING - {EXECUTOR_CORES}}
-    sized = study.plan.space.numbers(kept)
+    kept = {key: value for key, value in last.settings.items() if key in SIZING - {EXECUTOR_CORES}}
+    sized = request.plan.space.numbers(kept)
     if cause == Cause.EXECUTOR_OFF_HEAP and OFF_HEAP in sized:
         grown = sized | scaled(sized, 2, OFF_HEAP)
     elif outside_heap:
@@ -44,11 +45,11 @@ def _remedies(study: Study, last: Trial) -> Iterator[tuple[str, Numbers]]:
         grown = sized | scaled(sized, 2, heap)
 
     def pod_mib(settings: Settings) -> float:
-        return study.plan.size(settings).pods[role][0].spark.memory_mib
+        return request.plan.size(settings).pods[role][0].spark.memory_mib
 
     for name, numbers in (("more-memory", grown), ("fewer-larger-executors", grown | scaled(grown, 0.5, *EXECUTORS))):
-        settings = study.plan.fit(numbers, {}, study.evidence)
-        if settings and pod_mib(settings) > 1.1 * pod_mib(last.spec.settings):
+        settings = request.plan.fit(numbers, {}, request.evidence)
+        if settings and pod_mib(settings) > 1.1 * pod_mib(last.settings):
             yield name, numbers
     smaller = scaled(now, 4, *PARTITIONS) | scaled(now, 0.25, SPLIT_SIZE)
     yield "smaller-tasks", now | smaller | scaled(now, 0.5, EXECUTOR_CORES, ADVISORY_SIZE)

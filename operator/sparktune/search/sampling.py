@@ -1,72 +1,50 @@
-"""Proposals, and settings drawn with no model: training trials, and the fallback of every strategy."""
-
-from dataclasses import dataclass, field
+"""Turns numbers into settings that may be launched, and draws such settings at random."""
 
 import numpy as np
 
-from sparktune.api.trial import Trial
+from sparktune.analysis.rules import Move
+from sparktune.search.strategy import Observation, Origin, Suggestion, SuggestionRequest
 from sparktune.spark.catalogue import EXECUTOR_CORES, EXECUTOR_MEMORY, Settings
-from sparktune.spark.space import Vector
-from sparktune.tuning.study import Study
-
-Numbers = dict[str, float]
+from sparktune.spark.space import Numbers, Vector
 
 _DRAWS = 200
 
 
-@dataclass(frozen=True)
-class Suggestion:
-    settings: Settings
-    origin: str
-    reasons: dict[str, str] = field(default_factory=dict)
-    """By setting."""
-
-
-@dataclass(frozen=True)
-class Move:
-    name: str
-    changes: Numbers
-    reason: str
-
-
-def scaled(numbers: Numbers, factor: float, *keys: str) -> Numbers:
-    """New values for those of `keys` that are searched."""
-    return {key: numbers[key] * factor for key in keys if key in numbers}
-
-
-def suggestion_of(study: Study, start: Trial, origin: str, moves: list[Move]) -> Suggestion | None:
-    """The settings of `start` with these moves made."""
-    before = start.spec.settings
+def suggestion_of(
+    request: SuggestionRequest, start: Observation, origin: Origin, moves: list[Move]
+) -> Suggestion | None:
+    """Returns the settings of `start` with these moves made."""
+    before = start.settings
     changes = {key: number for move in moves for key, number in move.changes.items()}
-    if not (settings := launchable(study, study.plan.space.numbers(before) | changes)):
+    if not (settings := launchable(request, request.plan.space.numbers(before) | changes)):
         return None
     reasons = {key: move.reason for move in moves for key in move.changes if settings.get(key) != before.get(key)}
     if EXECUTOR_CORES in reasons and settings.get(EXECUTOR_MEMORY) != before.get(EXECUTOR_MEMORY):
         reasons.setdefault(EXECUTOR_MEMORY, "It grows with the cores, so that each task has the heap that it needs.")
-    return Suggestion(settings, origin, reasons)
+    return Suggestion(settings, origin, reasons, moves[0].name if origin == Origin.RULE else None)
 
 
-def generator(study: Study) -> np.random.Generator:
-    """The same after a restart, and different for every trial."""
-    return np.random.default_rng([study.plan.spec.seed, len(study.trials)])
+def generator(request: SuggestionRequest) -> np.random.Generator:
+    """It is the same after a restart, and different for every trial."""
+    return np.random.default_rng([request.plan.spec.seed, len(request.trials)])
 
 
-def launchable(study: Study, numbers: Numbers) -> Settings | None:
-    """`numbers` clipped to what may be launched, unless that has been tried."""
-    anchor = study.evidence.step_from or (study.incumbent.spec.settings if study.incumbent else {})
-    acting = {key: number for key, number in numbers.items() if key not in study.idle_keys or key in anchor}
-    settings = study.plan.fit(acting, anchor, study.evidence)
-    return None if any(trial.spec.settings == settings for trial in study.trials) else settings
+def launchable(request: SuggestionRequest, numbers: Numbers) -> Settings | None:
+    """Clips `numbers` to what may be launched. Returns None if the result has been tried."""
+    anchor = request.evidence.step_from or (request.incumbent.settings if request.incumbent else {})
+    acting = {key: number for key, number in numbers.items() if key not in request.idle_keys or key in anchor}
+    settings = request.plan.fit(acting, anchor, request.evidence)
+    return None if any(trial.settings == settings for trial in request.trials) else settings
 
 
-def from_vector(study: Study, vector: Vector) -> Settings | None:
-    space = study.plan.space
-    return launchable(study, space.numbers(space.decode(vector)))
+def from_vector(request: SuggestionRequest, vector: Vector) -> Settings | None:
+    space = request.plan.space
+    return launchable(request, space.numbers(space.decode(vector)))
 
 
-def explore(study: Study) -> Suggestion | None:
-    rng = generator(study)
+def explore(request: SuggestionRequest) -> Suggestion | None:
+    rng = generator(request)
     for _ in range(_DRAWS):
-        if settings := from_vector(study, rng.random(len(study.plan.space))):
-            return Suggestion(settings, "random")
+        if settings := from_vector(request, rng.random(len(request.plan.space))):
+            return Suggestion(settings, Origin.RANDOM)
     return None

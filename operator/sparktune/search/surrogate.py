@@ -8,20 +8,12 @@ import numpy as np
 from scipy.special import expit, logit
 
 from sparktune.search import priors
-from sparktune.search.observations import Observation, TaskDescriptor, softened
+from sparktune.search.config import SURROGATE
+from sparktune.search.samples import Sample, TaskDescriptor, softened
 from sparktune.search.transfer import TransferModel
 from sparktune.spark.effects import HEAP_A_SLOT, Features
 from sparktune_rl.gaussian_process import Kernel, Posterior, fit_posterior
 from sparktune_rl.replay import Mask, Vector
-
-_RUN_NOISE = 0.025
-_SLOW_RUN_NOISE = 0.2
-_THRIFT = 0.2
-"""What a trial's own extra time weighs against the gain that it may find."""
-_FAILURE_LOSS = 0.5
-_USUAL_RISK = 0.04
-_RISK_A_HALVING = 0.8
-_RISK_SPREAD = 4.0
 
 
 @dataclass(frozen=True)
@@ -38,13 +30,13 @@ class Prediction:
         return self.posterior.mean[self.runs :]
 
     def acquisition(
-        self, surcharges: Vector | None = None, most_log_time: float = math.inf, late: Mask | None = None
+        self, penalties: Vector | None = None, most_log_time: float = math.inf, late: Mask | None = None
     ) -> Vector:
         """What trying each candidate is worth.
 
-        `surcharges` are known parts of the log objective, such as a price. `late` marks the runs that were.
+        `penalties` are known parts of the log objective, such as a price. `late` marks the runs that were.
         """
-        posterior = self.posterior if surcharges is None else self.posterior.shifted(surcharges)
+        posterior = self.posterior if penalties is None else self.posterior.shifted(penalties)
         in_time = self.posterior.probability_below(most_log_time)
         # Until a run is in time, any that is in time is a gain.
         standing = posterior.means.mean(axis=1)[:, : self.runs] + (0 if late is None else math.log(2) * late)
@@ -52,9 +44,10 @@ class Prediction:
         # A late run is worth nothing and cannot be built on, so the chance of being in time counts twice.
         gain = posterior.expected_improvement(best) * in_time**2 * (1 - self.risks)
         overspend = (
-            posterior.weights @ (posterior.pessimistic_means - best[:, None]).clip(0) + _FAILURE_LOSS * self.risks
+            posterior.weights @ (posterior.pessimistic_means - best[:, None]).clip(0)
+            + SURROGATE.failure_loss * self.risks
         )
-        return np.asarray(gain - _THRIFT * overspend)[self.runs :]
+        return np.asarray(gain - SURROGATE.trial_cost_weight * overspend)[self.runs :]
 
 
 @dataclass(frozen=True)
@@ -64,7 +57,7 @@ class Surrogate:
     relevance: Mapping[str, float] = field(default_factory=dict)
     """How much each setting can matter, from 0 to 1, where the job's metrics tell."""
 
-    def prediction(self, runs: list[Observation], candidates: list[Features]) -> Prediction:
+    def prediction(self, runs: list[Sample], candidates: list[Features]) -> Prediction:
         """The first of `runs` that finished is the baseline."""
         finished, failed = [run for run in runs if not run.failed], [run for run in runs if run.failed]
         points = [run.features for run in finished + failed] + candidates
@@ -76,7 +69,7 @@ class Surrogate:
             say = math.sqrt(trusted.max())
             risks = say * (trusted**2 / (trusted**2).sum()) @ verdicts.risks + (1 - say) * risks
         losses = softened(np.array([run.log_seconds - finished[0].log_seconds for run in finished]))
-        errors = _RUN_NOISE + _SLOW_RUN_NOISE * (losses - losses.min())
+        errors = SURROGATE.run_noise + SURROGATE.slow_run_noise * (losses - losses.min())
         timed = Kernel(known.kernel.covariances[:, : len(finished)], known.kernel.variances)
         posterior = fit_posterior(hypotheses + priors.surprises(known, losses), timed, losses, errors)
         risks = _risks(risks, known.kernel, np.array([run.failed for run in finished + failed]))
@@ -91,13 +84,15 @@ class Surrogate:
 def _usual_risks(points: list[Features], finished: int) -> Vector:
     """A task with less memory than any that has worked may run out of it."""
     heaps = np.array([point.get(HEAP_A_SLOT, 0) for point in points])
-    return np.asarray(expit(logit(_USUAL_RISK) + _RISK_A_HALVING * (heaps[:finished].min() - heaps).clip(0)))
+    return np.asarray(
+        expit(logit(SURROGATE.failure_rate) + SURROGATE.failure_log_odds * (heaps[:finished].min() - heaps).clip(0))
+    )
 
 
 def _risks(expected: Vector, kernel: Kernel, failed: Vector) -> Vector:
     """Moves the odds of failure near the job's own runs: a Gaussian process classifier, by Laplace's method."""
     runs, odds = len(failed), logit(expected.clip(0.005, 0.95))
-    covariance = _RISK_SPREAD**2 * kernel.covariances
+    covariance = SURROGATE.failure_amplitude**2 * kernel.covariances
     shift, pull = np.zeros(runs), np.zeros(runs)
     for _ in range(8):
         chance = expit(odds[:runs] + shift)

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.stats import spearmanr
 
 from sparktune.api.model import Run
-from sparktune.search.observations import TaskDescriptor, observed, softened, table, task_of
+from sparktune.search.samples import TaskDescriptor, sample_of, softened, table, task_of
 from sparktune.spark.effects import Features, effect_of
 from sparktune_rl.critics import CriticsConfig, Experience, SourceCritics
 from sparktune_rl.replay import Vector
@@ -32,7 +32,7 @@ class TransferModel:
     def __init__(self, groups: list[list[Run]], seed: int, config: CriticsConfig | None = None) -> None:
         self.tasks: list[TaskDescriptor] = [task_of(group[0]) for group in groups]
         self.counts = np.array([len(group) for group in groups])
-        runs = [observed(run) for group in groups for run in group]
+        runs = [sample_of(run) for group in groups for run in group]
         sources = np.repeat(np.arange(len(groups)), self.counts)
         failed = np.array([run.failed for run in runs])
         losses = np.array([run.log_seconds for run in runs])
@@ -76,7 +76,7 @@ def held_out_agreement(runs: list[Run]) -> float | None:
         return None
     correlations = []
     for source, task in enumerate(sources.tasks):
-        unseen = [observed(run) for run in runs[::5] if not run.failed and task_of(run) == task]
+        unseen = [sample_of(run) for run in runs[::5] if not run.failed and task_of(run) == task]
         if len({run.log_seconds for run in unseen}) >= _FEWEST_UNSEEN:
             expected = sources.judge([run.features for run in unseen]).losses[:, source].mean(axis=0)
             correlations.append(spearmanr(expected, [run.log_seconds for run in unseen])[0] if np.ptp(expected) else 0)

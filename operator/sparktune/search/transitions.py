@@ -7,9 +7,9 @@ import numpy as np
 
 from sparktune.api.model import Run
 from sparktune.api.trial import NodeLoad
+from sparktune.search.config import RANKING
 from sparktune.search.plan import Plan
 from sparktune.spark.space import Space, Vector
-from sparktune.tuning.study import MOST_SLOWDOWN
 from sparktune_rl import deepcat
 from sparktune_rl.replay import Transition
 
@@ -41,7 +41,7 @@ def reward(plan: Plan, run: Run) -> float:
     if not (plan.minimizes_cost and run.cost and run.baseline_cost):
         return deepcat.reward(run.seconds / run.baseline_seconds)
     own_deadline = plan.deadline_seconds if run.workload == plan.workload_key else None
-    lateness = run.seconds / (own_deadline or MOST_SLOWDOWN * run.baseline_seconds)
+    lateness = run.seconds / (own_deadline or RANKING.max_slowdown * run.baseline_seconds)
     ratio = run.cost / run.baseline_cost
     # A run that is late is no better than the baseline, however cheap it was.
     return deepcat.reward(max(ratio, 1) * lateness if lateness > 1 else ratio)

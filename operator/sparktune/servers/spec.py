@@ -9,7 +9,7 @@ from typing import Annotated, Literal, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from sparktune.api.base import Scalar, UserModel
-from sparktune.api.documents import read_documents
+from sparktune.cli.manifests import read_documents
 from sparktune.errors import UserError
 from sparktune.spark import units
 from sparktune.telemetry.promql import Endpoint

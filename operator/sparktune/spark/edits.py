@@ -5,7 +5,15 @@ from dataclasses import replace
 
 from sparktune.spark import units
 from sparktune.spark.application import ROLES, Application
-from sparktune.spark.catalogue import EXECUTOR_CORES, INSTANCES, MAX_EXECUTORS, OFF_HEAP, PYSPARK_MEMORY, SIZING, Settings
+from sparktune.spark.catalogue import (
+    EXECUTOR_CORES,
+    INSTANCES,
+    MAX_EXECUTORS,
+    OFF_HEAP,
+    PYSPARK_MEMORY,
+    SIZING,
+    Settings,
+)
 from sparktune.spark.footprint import off_heap_mib, overhead_mib, pod_size, pyspark_mib
 
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from sparktune.errors import UserError
 from sparktune.spark import units
 from sparktune.spark.application import Application
-from sparktune.spark.documents import Json, dig
 from sparktune.spark.catalogue import CATALOGUE, OFF_HEAP, PYSPARK_MEMORY
+from sparktune.spark.documents import Json, dig
 
 
 @dataclass(frozen=True)

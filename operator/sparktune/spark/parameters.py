@@ -73,9 +73,7 @@ def without_inert(app: Application, settings: Settings) -> Settings:
     return {key: value for key, value in settings.items() if key not in CATALOGUE or acts(key)}
 
 
-def build_space(
-    app: Application, overrides: Mapping[str, ParameterOverride]
-) -> tuple[Space, list[str]]:
+def build_space(app: Application, overrides: Mapping[str, ParameterOverride]) -> tuple[Space, list[str]]:
     """The space, and notes on what was left out that the user might have expected in it."""
     settings = [s for s in CATALOGUE.values() if not s.optional or s.key in overrides]
     settings += [

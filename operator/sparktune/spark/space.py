@@ -10,6 +10,12 @@ from numpy.typing import NDArray
 from sparktune.spark.catalogue import Setting, Settings
 
 Vector = NDArray[np.float64]
+Numbers = dict[str, float]
+
+
+def scaled(numbers: Numbers, factor: float, *keys: str) -> Numbers:
+    """Returns new values for those of `keys` that are searched."""
+    return {key: numbers[key] * factor for key in keys if key in numbers}
 
 
 @dataclass(frozen=True)

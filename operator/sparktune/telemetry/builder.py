@@ -6,7 +6,7 @@ import re
 from cachetools import FIFOCache
 
 from sparktune.analysis.metrics import summarise
-from sparktune.spark.application import Json, dig
+from sparktune.spark.documents import Json, dig
 from sparktune.spark.profile import ExecutorCount, Join, RunProfile, Source, Stage, StageTotals
 from sparktune.telemetry.errors import MetricsUnknown
 from sparktune.telemetry.limits import LIMITS

@@ -9,7 +9,8 @@ from typing import Any
 
 import httpx
 
-from sparktune.spark.application import Application, Json, dig
+from sparktune.spark.application import Application
+from sparktune.spark.documents import Json, dig
 from sparktune.spark.profile import QUANTILE_LEVELS, Quantiles, RunProfile, Stage, TaskMetrics
 from sparktune.telemetry.builder import SHUFFLE_JOIN, ProfileBuilder
 from sparktune.telemetry.errors import MetricsUnknown, NoTaskYet

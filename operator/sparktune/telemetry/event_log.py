@@ -14,7 +14,7 @@ from typing import IO
 import fsspec
 from fsspec.implementations.local import LocalFileSystem
 
-from sparktune.spark.application import Json, dig
+from sparktune.spark.documents import Json, dig
 from sparktune.spark.profile import RunProfile
 from sparktune.telemetry.errors import MetricsUnknown
 from sparktune.telemetry.events import EventParser, event_type

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 
 from cachetools import LRUCache
 
-from sparktune.spark.application import Json, dig
+from sparktune.spark.documents import Json, dig
 from sparktune.spark.profile import Join, RunProfile, Stage, TaskMetrics
 from sparktune.telemetry.builder import SHUFFLE_JOIN, ProfileBuilder
 from sparktune.telemetry.histogram import Histogram

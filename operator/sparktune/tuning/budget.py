@@ -6,14 +6,11 @@ from dataclasses import dataclass
 from sparktune.api.trial import Role
 from sparktune.spark import units
 from sparktune.spark.catalogue import Settings
-from sparktune.tuning.confirmation import RESCUE_RUNS
+from sparktune.tuning.config import TUNING
 from sparktune.tuning.sequential_test import FEWEST_PAIRS, LEAST_GAIN, MOST_PAIRS
 from sparktune.tuning.study import Study
 
-RETRIES = 6
-"""Launches on top, for runs that were interrupted or disturbed."""
 CONFIRMATION_RUNS = 2 * MOST_PAIRS
-_RESERVE_MARGIN = 1.15
 
 
 @dataclass(frozen=True)
@@ -40,28 +37,28 @@ def left(study: Study) -> Amount:
 
 
 def expected(study: Study, settings: Settings) -> Amount:
-    """What one run will take: what those settings took, else as long as the best run, at their size."""
-    twin = next((t for t in reversed(study.trials) if t.spec.settings == settings and not t.status.cause), None)
+    """A run is expected to take what its settings took before, or else as long as the best run."""
+    twin = next((t for t in reversed(study.trials) if t.settings == settings and not t.status.cause), None)
     like = twin if twin and twin.status.outcome else study.best or next(iter(study.trials), None)
     if like is None:
         return Amount()
-    growth = study.plan.size(settings).total.cores / study.plan.size(like.spec.settings).total.cores
+    growth = study.plan.size(settings).total.cores / study.plan.size(like.settings).total.cores
     # A wait in the queue seldom repeats in full.
     seconds = min(like.status.wall_seconds, 2 * like.status.run_seconds + 60)
     return Amount(seconds, like.status.core_hours * growth)
 
 
 def reserve(study: Study) -> Amount:
-    """What the search must leave for the confirmation.
+    """Returns what the search must leave for the confirmation.
 
     Until there is something to confirm, only the shortest confirmation is provided for.
     """
     best, baseline = study.best, study.baseline
-    winner, own = expected(study, best.spec.settings if best else {}), expected(study, {})
+    winner, own = expected(study, best.settings if best else {}), expected(study, {})
     if not baseline:
-        return (winner * RESCUE_RUNS + own) * _RESERVE_MARGIN
+        return (winner * TUNING.rescue_runs + own) * TUNING.reserve_margin
     promising = best and study.objective(best) <= study.objective(baseline) * (1 - LEAST_GAIN)
-    return (winner + own) * ((MOST_PAIRS if promising else FEWEST_PAIRS) * _RESERVE_MARGIN)
+    return (winner + own) * ((MOST_PAIRS if promising else FEWEST_PAIRS) * TUNING.reserve_margin)
 
 
 def searches_left(study: Study) -> dict[Role, int]:
@@ -71,10 +68,10 @@ def searches_left(study: Study) -> dict[Role, int]:
 
 
 def retries_left(study: Study) -> int:
-    return RETRIES - sum(trial.spec.repeats is not None for trial in study.under_this_budget)
+    return TUNING.retries - sum(trial.spec.repeats is not None for trial in study.under_this_budget)
 
 
 def max_launches(study: Study) -> int:
     earlier = Study(study.plan, [t for t in study.trials if t.spec.budget_key != study.plan.budget_key])
     baseline = 0 if earlier.searched or earlier.baseline else 1
-    return len(earlier.trials) + baseline + sum(searches_left(earlier).values()) + CONFIRMATION_RUNS + RETRIES
+    return len(earlier.trials) + baseline + sum(searches_left(earlier).values()) + CONFIRMATION_RUNS + TUNING.retries

@@ -8,13 +8,11 @@ from dataclasses import dataclass, field, replace
 
 from sparktune.api.status import Verdict
 from sparktune.api.trial import Outcome, Trial
+from sparktune.search.config import RANKING
 from sparktune.tuning import neighbours
+from sparktune.tuning.config import TUNING
 from sparktune.tuning.sequential_test import Evidence, weigh
-from sparktune.tuning.study import MOST_SLOWDOWN, Study, is_inconclusive, measured, memory_cause
-
-RESCUE_RUNS = 3
-_SKIPPED_WORK = 0.4
-"""A baseline that now takes under this share of its first time is not doing the same work."""
+from sparktune.tuning.study import Study
 
 
 @dataclass(frozen=True)
@@ -39,20 +37,20 @@ class Confirmation:
 
 def confirmations(study: Study) -> list[Confirmation]:
     numbers = {trial.spec.candidate for trial in study.trials}
-    return [confirm(study, trial) for trial in study.searched if trial.spec.number in numbers and trial.spec.settings]
+    return [confirm(study, trial) for trial in study.searched if trial.spec.number in numbers and trial.settings]
 
 
 def confirm(study: Study, candidate: Trial) -> Confirmation:
     runs = [trial for trial in study.trials if trial.spec.candidate == candidate.spec.number]
-    own_runs = [run for run in runs if run.spec.settings]
+    own_runs = [run for run in runs if run.settings]
     pairs, unpaired = _pair(runs)
-    state = Confirmation(candidate, pairs, list(filter(measured, own_runs)))
+    state = Confirmation(candidate, pairs, list(run for run in own_runs if run.status.measured))
     if fault := next(filter(None, (_fault(study, run) for run in own_runs)), None):
         return state.rejected(*fault)
     if not study.baseline:
         return _rescue(state, runs)
     # Alternating who goes first cancels steady drift, and whatever one run leaves in caches.
-    state = replace(state, baseline_next=bool(unpaired.spec.settings) if unpaired else len(pairs) % 2 == 1)
+    state = replace(state, baseline_next=bool(unpaired.settings) if unpaired else len(pairs) % 2 == 1)
     if any(_skipped_work(study.baseline, baseline) for baseline, _ in pairs):
         return state.rejected(
             "WorkSkipped",
@@ -68,7 +66,7 @@ def confirm(study: Study, candidate: Trial) -> Confirmation:
     if evidence.hopeless:
         return state.rejected("GainNotProven", "The best settings did not clearly beat the baseline on fresh runs.")
     slowdown = statistics.geometric_mean((b.status.seconds or 1) / (a.status.seconds or 1) for a, b in pairs)
-    if not study.plan.deadline_seconds and slowdown > MOST_SLOWDOWN:
+    if not study.plan.deadline_seconds and slowdown > RANKING.max_slowdown:
         return state.rejected(
             "TooSlow",
             f"The cheapest settings were {slowdown - 1:.0%} slower than the baseline. "
@@ -81,11 +79,11 @@ def _pair(runs: list[Trial]) -> tuple[list[tuple[Trial, Trial]], Trial | None]:
     """Pairs neighbouring runs of the two kinds. Also gives the run that awaits its partner."""
     pairs = []
     waiting: Trial | None = None
-    for run in filter(measured, runs):
+    for run in (run for run in runs if run.status.measured):
         same_sitting = waiting and waiting.spec.budget_key == run.spec.budget_key
-        if waiting and same_sitting and bool(waiting.spec.settings) != bool(run.spec.settings):
+        if waiting and same_sitting and bool(waiting.settings) != bool(run.settings):
             if neighbours.comparable(waiting.status, run.status):
-                pairs.append((run, waiting) if waiting.spec.settings else (waiting, run))
+                pairs.append((run, waiting) if waiting.settings else (waiting, run))
             waiting = None
         else:
             waiting = run
@@ -94,9 +92,9 @@ def _pair(runs: list[Trial]) -> tuple[list[tuple[Trial, Trial]], Trial | None]:
 
 def _fault(study: Study, run: Trial) -> tuple[str, str] | None:
     """What rules a candidate out, however its other runs went."""
-    if cause := memory_cause(run):
+    if cause := run.status.memory_cause:
         return "WinnerFailed", f"The best settings ran out of memory in {run.name} ({cause})."
-    if is_inconclusive(run) or run.status.outcome in (None, Outcome.UNSCHEDULABLE):
+    if run.status.inconclusive or run.status.outcome in (None, Outcome.UNSCHEDULABLE):
         return None
     if run.status.outcome != Outcome.SUCCEEDED:
         return "WinnerFailed", f"The best settings failed in {run.name} ({run.status.cause})."
@@ -107,8 +105,8 @@ def _fault(study: Study, run: Trial) -> tuple[str, str] | None:
 
 def _rescue(state: Confirmation, runs: list[Trial]) -> Confirmation:
     """The candidate must work every time, and the baseline must run out of memory again in between."""
-    failed_again = any(not run.spec.settings and run.status.outcome == Outcome.OUT_OF_MEMORY for run in runs)
-    if failed_again and len(state.candidate_runs) >= RESCUE_RUNS:
+    failed_again = any(not run.settings and run.status.outcome == Outcome.OUT_OF_MEMORY for run in runs)
+    if failed_again and len(state.candidate_runs) >= TUNING.rescue_runs:
         return replace(state, verdict=Verdict.RESCUED, reason="Rescued")
     return replace(state, baseline_next=bool(state.candidate_runs) and not failed_again)
 
@@ -116,4 +114,4 @@ def _rescue(state: Confirmation, runs: list[Trial]) -> Confirmation:
 def _skipped_work(first: Trial, later: Trial) -> bool:
     if first.status.checksum or not neighbours.comparable(first.status, later.status):
         return False
-    return (later.status.seconds or 0) < _SKIPPED_WORK * (first.status.seconds or 0)
+    return (later.status.seconds or 0) < TUNING.skipped_work_share * (first.status.seconds or 0)

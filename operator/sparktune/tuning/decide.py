@@ -4,18 +4,17 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from sparktune.api.trial import Cause, Outcome, Role, Trial, TrialSpec
-from sparktune.search.sampling import Suggestion, explore
+from sparktune.search.sampling import explore
+from sparktune.search.strategy import Suggestion, SuggestionRequest
 from sparktune.spark.catalogue import Settings
 from sparktune.tuning import budget
+from sparktune.tuning.config import TUNING
 from sparktune.tuning.confirmation import confirm, confirmations
 from sparktune.tuning.result import Result, conclude, failure
 from sparktune.tuning.sequential_test import LEAST_GAIN
-from sparktune.tuning.study import Study, is_inconclusive
+from sparktune.tuning.study import Study
 
-Proposer = Callable[[Study], Suggestion | None]
-"""Picks an online step's settings, or None when no untried ones are left."""
-
-_JOB_ERRORS_IN_A_ROW = 3
+Suggest = Callable[[SuggestionRequest], Suggestion | None]
 
 
 @dataclass(frozen=True)
@@ -26,17 +25,17 @@ class Wait:
 Action = TrialSpec | Wait | Result
 
 
-def next_action(study: Study, propose: Proposer) -> Action:
+def next_action(study: Study, suggest: Suggest) -> Action:
     if study.running:
-        all_training = all(trial.spec.role == Role.TRAINING for trial in study.running)
+        all_training = all(trial.role == Role.TRAINING for trial in study.running)
         has_slot = all_training and len(study.running) < study.plan.spec.parallelism
         return (has_slot and _search(study, None)) or Wait()
-    confirming = {t.spec.candidate for t in study.under_this_budget if t.spec.role == Role.CONFIRMATION}
+    confirming = {t.spec.candidate for t in study.under_this_budget if t.role == Role.CONFIRMATION}
     if candidate := next((t for t in study.searched if t.spec.number in confirming), None):
-        return _confirm(study, candidate) if candidate.spec.settings else conclude(study, "its trials were deleted")
+        return _confirm(study, candidate) if candidate.settings else conclude(study, "its trials were deleted")
     if action := _baseline(study):
         return action
-    if not (broken := _keeps_failing(study)) and (trial := _search(study, propose)):
+    if not (broken := _keeps_failing(study)) and (trial := _search(study, suggest)):
         return trial
     if candidate := _candidate(study):
         return _confirm(study, candidate)
@@ -51,7 +50,7 @@ def _trial(study: Study, role: Role, settings: Settings, origin: str, **rest: ob
 
 
 def _baseline(study: Study) -> TrialSpec | Result | None:
-    runs = [trial for trial in study.trials if trial.spec.role == Role.BASELINE]
+    runs = [trial for trial in study.trials if trial.role == Role.BASELINE]
     last = runs[-1] if runs else None
     if last and last.status.outcome in (Outcome.SUCCEEDED, Outcome.OUT_OF_MEMORY) and not last.status.disturbed:
         return None
@@ -72,56 +71,56 @@ def _baseline(study: Study) -> TrialSpec | Result | None:
 
 def _keeps_failing(study: Study) -> Result | None:
     """Stops paying for runs once the job fails the same way whatever its settings."""
-    recent = [t for t in study.under_this_budget if t.spec.role != Role.BASELINE][-_JOB_ERRORS_IN_A_ROW:]
+    recent = [t for t in study.under_this_budget if t.role != Role.BASELINE][-TUNING.job_errors_in_a_row :]
     own_fault = (Cause.JOB_ERROR, Cause.IMPLAUSIBLY_FAST)
     broken = [t for t in recent if t.status.cause in own_fault or t.status.outcome == Outcome.NOT_STARTED]
-    if len(broken) < _JOB_ERRORS_IN_A_ROW:
+    if len(broken) < TUNING.job_errors_in_a_row:
         return None
     last = broken[-1].status
     return failure(str(last.cause), f"{len(broken)} trials in a row failed. {last.message or ''}".strip())
 
 
-def _search(study: Study, propose: Proposer | None) -> TrialSpec | None:
-    """With no proposer, only a training trial."""
+def _search(study: Study, suggest: Suggest | None) -> TrialSpec | None:
+    """With no `suggest`, only a training trial is chosen."""
     if any(trial.status.cause == Cause.BUDGET_SPENT for trial in study.under_this_budget):
         return None
     committed = budget.reserve(study)
     for trial in study.running:
-        committed += budget.Amount(0, budget.expected(study, trial.spec.settings).core_hours)
+        committed += budget.Amount(0, budget.expected(study, trial.settings).core_hours)
 
     def affordable(settings: Settings) -> bool:
         return (committed + budget.expected(study, settings)).within(budget.left(study))
 
-    if (lost := _worth_repeating(study)) and affordable(lost.spec.settings):
+    if (lost := _worth_repeating(study)) and affordable(lost.settings):
         spec = lost.spec
         return _trial(study, spec.role, spec.settings, spec.origin, reasons=spec.reasons, repeats=spec.number)
     wanted = budget.searches_left(study)
-    for role, source in ((Role.TRAINING, explore), (Role.STEP, propose)):
-        if wanted[role] and source and (suggestion := source(study)):
-            step = _trial(study, role, suggestion.settings, suggestion.origin, reasons=suggestion.reasons)
+    for role, source in ((Role.TRAINING, explore), (Role.STEP, suggest)):
+        if wanted[role] and source and (suggestion := source(study.request())):
+            step = _trial(study, role, suggestion.settings, suggestion.label, reasons=suggestion.reasons)
             return step if affordable(suggestion.settings) else None
     return None
 
 
 def _worth_repeating(study: Study) -> Trial | None:
     # Half of the retries are kept for the confirmation, which cannot do without its runs.
-    if budget.retries_left(study) <= budget.RETRIES // 2:
+    if budget.retries_left(study) <= TUNING.retries // 2:
         return None
     repeated = {trial.spec.repeats for trial in study.trials}
-    lost = (t for t in study.searched if is_inconclusive(t) and t.spec.settings and t.spec.number not in repeated)
-    return next((t for t in lost if not study.constraint_violation(t.spec.settings)), None)
+    lost = (t for t in study.searched if t.status.inconclusive and t.settings and t.spec.number not in repeated)
+    return next((t for t in lost if not study.constraint_violation(t.settings)), None)
 
 
 def _candidate(study: Study) -> Trial | None:
-    """The best settings that have no verdict yet, if they look better than what is already proven."""
+    """Returns the best settings that have no verdict yet, if they look better than what is already proven."""
     settled = [state for state in confirmations(study) if state.verdict]
     standing = [state.candidate for state in settled if state.won] + list(filter(None, [study.baseline]))
     bar = min(map(study.objective, standing), default=float("inf")) * (1 - LEAST_GAIN)
-    judged = [state.candidate.spec.settings for state in settled]
+    judged = [state.candidate.settings for state in settled]
     contenders = [
         trial
         for trial in study.searched
-        if study.eligible(trial) and trial.spec.settings not in judged and study.objective(trial) <= bar
+        if study.eligible(trial) and trial.settings not in judged and study.objective(trial) <= bar
     ]
     return study.preferred(contenders)
 
@@ -130,10 +129,10 @@ def _confirm(study: Study, candidate: Trial) -> Action:
     state = confirm(study, candidate)
     if state.verdict:
         return conclude(study)
-    runs = [trial for trial in study.under_this_budget if trial.spec.role == Role.CONFIRMATION]
-    settings = {} if state.baseline_next else candidate.spec.settings
+    runs = [trial for trial in study.under_this_budget if trial.role == Role.CONFIRMATION]
+    settings = {} if state.baseline_next else candidate.settings
     first_tries = sum(run.spec.repeats is None for run in runs)
-    is_retry = bool(runs) and (is_inconclusive(runs[-1]) or first_tries >= budget.CONFIRMATION_RUNS)
+    is_retry = bool(runs) and (runs[-1].status.inconclusive or first_tries >= budget.CONFIRMATION_RUNS)
     if is_retry and budget.retries_left(study) <= 0:
         if first_tries >= budget.CONFIRMATION_RUNS:
             return conclude(study, unproven="too many of its runs were interrupted, disturbed or failed")
@@ -141,7 +140,7 @@ def _confirm(study: Study, candidate: Trial) -> Action:
     stopped = any(run.status.cause == Cause.BUDGET_SPENT for run in runs)
     if stopped or not budget.expected(study, settings).within(budget.left(study)):
         return conclude(study, unproven="the budget ran out")
-    if constraint_violation := study.constraint_violation(candidate.spec.settings):
+    if constraint_violation := study.constraint_violation(candidate.settings):
         return conclude(study, unproven=constraint_violation)
     origin = "candidate" if settings else "baseline"
     repeats = runs[-1].spec.number if is_retry else None

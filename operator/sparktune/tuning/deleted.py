@@ -14,7 +14,7 @@ def stand_ins(study: Study, status: JobStatus) -> list[TrialSpec]:
     if not study.trials and not status.spent.core_hours:
         return []  # the first trial is counted before it exists
     present = {trial.spec.number for trial in study.trials}
-    proved = {trial.spec.candidate: trial.spec.settings for trial in study.trials if trial.spec.settings}
+    proved = {trial.spec.candidate: trial.settings for trial in study.trials if trial.settings}
     return [
         TrialSpec(
             number=number,

@@ -15,9 +15,9 @@ def changes(study: Study, settings: Settings) -> list[Change]:
 
 def _reason(study: Study, settings: Settings, key: str) -> str:
     """That of the last trial to introduce this value, up to the one that found these settings."""
-    found = next(trial for trial in study.searched if trial.spec.settings == settings)
+    found = next(trial for trial in study.searched if trial.settings == settings)
     for trial in reversed([*study.before(found).searched, found]):
-        if trial.spec.settings.get(key) == settings[key] and key in trial.spec.reasons:
+        if trial.settings.get(key) == settings[key] and key in trial.spec.reasons:
             return trial.spec.reasons[key]
     if key in study.plan.space and study.plan.space.parameters[key].forced:
         return "spec.parameters leaves out the job's own value."

@@ -1,22 +1,18 @@
-"""How a tuning ends, and the files and figures that say so."""
+"""How a tuning ends, and the figures that say so."""
 
-import json
 import statistics
 from dataclasses import dataclass
-
-import yaml
 
 from sparktune.api.status import Figures, Gain, JobStatus, Phase, Verdict
 from sparktune.api.trial import Role, Trial
 from sparktune.search.plan import Plan
 from sparktune.spark import units
-from sparktune.spark.catalogue import CATALOGUE, MAX_EXECUTORS, PARALLELISM, Settings
-from sparktune.spark.edits import complete, settings_patch
-from sparktune.spark.properties import properties_text
+from sparktune.spark.catalogue import CATALOGUE, PARALLELISM, Settings
+from sparktune.spark.edits import complete
 from sparktune.tuning import budget
 from sparktune.tuning.confirmation import Confirmation, confirmations
 from sparktune.tuning.reasons import changes
-from sparktune.tuning.study import Study, memory_cause
+from sparktune.tuning.study import Study
 
 PHASES = {
     Role.BASELINE: Phase.BASELINE,
@@ -37,7 +33,7 @@ class Result:
     @property
     def settings(self) -> Settings:
         """What is published."""
-        return self.confirmation.candidate.spec.settings if self.confirmation and self.confirmation.won else {}
+        return self.confirmation.candidate.settings if self.confirmation and self.confirmation.won else {}
 
 
 def failure(reason: str, message: str) -> Result:
@@ -48,7 +44,7 @@ def conclude(study: Study, unproven: str | None = None) -> Result:
     """`unproven` says why a candidate's confirmation cannot go on."""
     states = confirmations(study)
     if winners := [
-        state for state in states if state.won and not study.plan.capacity_violation(state.candidate.spec.settings)
+        state for state in states if state.won and not study.plan.capacity_violation(state.candidate.settings)
     ]:
         return _won(
             study,
@@ -65,7 +61,7 @@ def conclude(study: Study, unproven: str | None = None) -> Result:
         return failure(latest.reason, latest.message) if latest and latest.verdict else _not_rescued(study)
     if latest and latest.verdict == Verdict.NO_IMPROVEMENT:
         return Result(latest.verdict, latest.reason, latest.message, latest)
-    if (study.baseline.status.seconds or 0) > study.allowed_seconds and study.best == study.baseline:
+    if study.is_late(study.baseline) and study.best == study.baseline:
         reason = "LimitsTooTight" if _cannot_grow(study.plan) else "DeadlineMissed"
         message = f"No run both met the deadline and beat the baseline, within limits of {study.plan.limits}."
         return Result(Verdict.NO_IMPROVEMENT, reason, message)
@@ -96,23 +92,17 @@ def _cannot_grow(plan: Plan) -> bool:
 
 
 def _not_rescued(study: Study) -> Result:
-    cause = next(filter(None, map(memory_cause, study.trials)))
+    cause = next(filter(None, (trial.status.memory_cause for trial in study.trials)))
     tried = f"The baseline runs out of memory ({cause}), and {len(study.searched)} trials found nothing that works"
-    largest = max(study.plan.size(trial.spec.settings).total.memory_mib for trial in study.trials)
+    largest = max(study.plan.size(trial.settings).total.memory_mib for trial in study.trials)
     if _cannot_grow(study.plan) or largest > study.plan.limits.memory_mib * 0.85:
         return failure("LimitsTooTight", f"{tried} within {study.plan.limits}. Raise spec.limits.memory to go on.")
     return failure("OutOfMemory", f"{tried}. Raise spec.budget to go on.")
 
 
-def published(plan: Plan, settings: Settings) -> Settings:
-    """A bound that the trials put on an unbounded job is part of what was measured."""
-    bounded = plan.baseline.dynamic and MAX_EXECUTORS not in plan.original.conf and settings
-    return ({MAX_EXECUTORS: plan.baseline.conf[MAX_EXECUTORS]} if bounded else {}) | settings
-
-
 def result_conf(plan: Plan, settings: Settings) -> Settings:
     if settings:
-        return complete(plan.original, published(plan, settings))
+        return complete(plan.original, plan.with_bounds(settings))
     # Defaults that Spark works out for itself stay unwritten, so that they keep following the job.
     return {
         key: parameter.setting.write(parameter.baseline)
@@ -121,20 +111,10 @@ def result_conf(plan: Plan, settings: Settings) -> Settings:
     }
 
 
-def result_files(plan: Plan, settings: Settings) -> dict[str, str]:
-    conf = result_conf(plan, settings)
-    patch = plan.source.result_patch(settings_patch(plan.original, published(plan, settings)))
-    return {
-        "spark-defaults.conf": properties_text(conf),
-        "conf.json": json.dumps(conf, indent=2, sort_keys=True) + "\n",
-        "patch.yaml": yaml.safe_dump(patch),
-    }
-
-
 def summarise(study: Study, result: Result | None) -> JobStatus:
     """The part of a job's status that follows from its trials."""
     status = JobStatus(
-        phase=PHASES[study.trials[-1].spec.role] if study.trials else Phase.PENDING,
+        phase=PHASES[study.trials[-1].role] if study.trials else Phase.PENDING,
         steps=f"{study.made(Role.STEP)}/{study.plan.spec.budget.steps}",
         trials=len(study.trials),
         max_launches=budget.max_launches(study),
@@ -176,5 +156,5 @@ def _figures(first: Trial, runs: list[Trial]) -> Figures:
         duration=units.duration_text(seconds),
         seconds=round(seconds, 3),
         cost=float(f"{cost:.5g}"),
-        settings=first.spec.settings,
+        settings=first.settings,
     )

@@ -3,33 +3,24 @@
 import math
 
 from sparktune.api.metrics import RunMetrics
-from sparktune.api.trial import Cause, Outcome, Role, Trial, TrialSpec, TrialStatus
+from sparktune.api.trial import SEARCH_ROLES, Cause, Outcome, Role, Trial, TrialSpec, TrialStatus
 from sparktune.spark import units
 from sparktune.tuning import budget, neighbours
-from sparktune.tuning.study import SEARCH_ROLES, Study, measured
-
-_WELL_PAST_BEST = 2.0
-_WELL_PAST_ALLOWED = 1.5
-_GRACE_SECONDS = 10
-_WELL_PAST_BASELINE = 4.0
-_STOPPED_BY_US = (Cause.SUSPENDED, Cause.BUDGET_SPENT, Cause.CUT_OFF, Cause.NO_PROGRESS, Cause.NOT_PICKED_UP)
-"""Their messages quote nothing of the job."""
-_IMPLAUSIBLE_SHARE = 0.2
-_SAME_WORK_SHARE = 0.5
-"""The driver's REST API misses the end of a run, and a broadcast can let a scan skip files."""
+from sparktune.tuning.config import TUNING
+from sparktune.tuning.study import Study
 
 
 def stop_cause(study: Study, trial: Trial, lookahead_seconds: float) -> tuple[Cause, str] | None:
-    """Why a running trial must stop now. `lookahead_seconds` is how long until it is next looked at."""
+    """Returns the reason why a running trial must stop now. It is next looked at in `lookahead_seconds`."""
     if study.plan.spec.suspend:
         return Cause.SUSPENDED, "The job was suspended."
-    cores = sum(study.plan.size(other.spec.settings).total.cores for other in study.running)
+    cores = sum(study.plan.size(other.settings).total.cores for other in study.running)
     needed = budget.Amount(lookahead_seconds, cores * lookahead_seconds / 3600)
-    if trial.spec.role in SEARCH_ROLES:
+    if trial.role in SEARCH_ROLES:
         needed += budget.reserve(study)
     if not needed.within(budget.left(study)):
         return Cause.BUDGET_SPENT, "Stopped to keep within the budget."
-    if trial.spec.settings and trial.status.memory_loss:
+    if trial.settings and trial.status.memory_loss:
         return trial.status.memory_loss, "Stopped at its first loss to memory: it could never be published."
     if (idle := trial.status.seconds_without_progress or 0) > study.plan.progress_timeout_seconds:
         return Cause.NO_PROGRESS, (
@@ -42,28 +33,28 @@ def stop_cause(study: Study, trial: Trial, lookahead_seconds: float) -> tuple[Ca
 
 
 def cutoff_seconds(study: Study, trial: Trial) -> float:
-    """On the clock of `run_seconds`, which is the only one that can be read in mid-run."""
+    """It is on the clock of `run_seconds`, which is the only one that can be read in mid-run."""
     best = study.best
-    if not trial.spec.settings and study.baseline:
-        return _WELL_PAST_BASELINE * study.baseline.status.run_seconds + _GRACE_SECONDS
-    if not trial.spec.settings or not best:
+    if not trial.settings and study.baseline:
+        return TUNING.cutoff_of_baseline * study.baseline.status.run_seconds + TUNING.cutoff_grace_seconds
+    if not trial.settings or not best:
         return math.inf
-    confirming = trial.spec.role == Role.CONFIRMATION
+    confirming = trial.role == Role.CONFIRMATION
     reference = (study.baseline or best) if confirming else best
-    seconds = (reference.status.seconds or 0) * _WELL_PAST_BEST
+    seconds = (reference.status.seconds or 0) * TUNING.cutoff_of_best
     if study.plan.minimizes_cost:
-        rates = [study.plan.prices.per_second(study.plan.size(t.spec.settings).total) for t in (reference, trial)]
-        seconds = min(seconds * rates[0] / rates[1], study.allowed_seconds * _WELL_PAST_ALLOWED)
-    return max(seconds, reference.status.seconds or 0) + _untimed_seconds(study) + _GRACE_SECONDS
+        rates = [study.plan.prices.per_second(study.plan.size(t.settings).total) for t in (reference, trial)]
+        seconds = min(seconds * rates[0] / rates[1], study.allowed_seconds * TUNING.cutoff_of_allowed)
+    return max(seconds, reference.status.seconds or 0) + _untimed_seconds(study) + TUNING.cutoff_grace_seconds
 
 
 def collects_metrics(study: Study, trial: Trial) -> bool:
     """Giving metrics costs a run time, and a comparison must be of the runs that the user will have."""
-    return trial.spec.role != Role.CONFIRMATION or not (trial.spec.settings or study.baseline)
+    return trial.role != Role.CONFIRMATION or not (trial.settings or study.baseline)
 
 
 def most_seconds(study: Study, spec: TrialSpec) -> float:
-    """How long a trial that starts now can run within the budget, even if nothing watches it."""
+    """Returns how long a trial that starts now can run within the budget, even if nothing watches it."""
     left, cores = budget.left(study), study.plan.size(spec.settings).total.cores
     sharing = study.plan.spec.parallelism if spec.role == Role.TRAINING else 1
     return min(left.seconds, left.core_hours * 3600 / cores / sharing)
@@ -72,18 +63,15 @@ def most_seconds(study: Study, spec: TrialSpec) -> float:
 def review(study: Study, trial: Trial) -> TrialStatus:
     """Completes the status that a runner gave a finished trial."""
     status = trial.status.model_copy()
-    if status.message and status.cause not in _STOPPED_BY_US:
-        status.message = study.plan.redact(status.message)
     if status.seconds is None and status.outcome in (Outcome.SUCCEEDED, Outcome.TOO_SLOW):
         status.seconds = round(max(status.run_seconds - _untimed_seconds(study), 0.5), 3)
     if status.seconds is None:
         return status
     plan, earlier = study.plan, study.before(trial).trials
-    status.cost = plan.prices.per_second(plan.size(trial.spec.settings).total) * status.seconds
-    if plan.baseline.dynamic:
-        status.cost = plan.prices.of(status.core_hours, status.gib_hours) or status.cost
-    status.cost = float(f"{status.cost:.5g}")
-    beside_others = trial.spec.role == Role.TRAINING and plan.spec.parallelism > 1
+    status.cost = plan.prices.of_run(
+        plan.application(trial.settings), status.seconds, status.core_hours, status.gib_hours
+    )
+    beside_others = trial.role == Role.TRAINING and plan.spec.parallelism > 1
     if not beside_others and neighbours.disturbed(trial, earlier):
         status.disturbed = True
     if status.outcome == Outcome.SUCCEEDED and (fault := _wrong_work(study, trial, status)):
@@ -93,7 +81,7 @@ def review(study: Study, trial: Trial) -> TrialStatus:
 
 def _untimed_seconds(study: Study) -> float:
     """Start-up and shutdown, which a workload's own timer leaves out."""
-    gaps = [t.status.run_seconds - (t.status.seconds or 0) for t in study.trials if measured(t)]
+    gaps = [t.status.run_seconds - (t.status.seconds or 0) for t in study.trials if t.status.measured]
     return min(gaps, default=0) if study.plan.own_timer else 0
 
 
@@ -103,14 +91,14 @@ def _wrong_work(study: Study, trial: Trial, status: TrialStatus) -> tuple[Cause,
         return None
     if status.checksum != reference.status.checksum:
         return Cause.WRONG_RESULT, f"Its checksum is {status.checksum}, not {reference.status.checksum}."
-    if status.checksum or not trial.spec.settings:
+    if status.checksum or not trial.settings:
         return None
-    cores = [study.plan.size(t.spec.settings).total.cores for t in (reference, trial)]
-    floor = (reference.status.seconds or 0) * _IMPLAUSIBLE_SHARE * min(1, cores[0] / cores[1])
+    cores = [study.plan.size(t.settings).total.cores for t in (reference, trial)]
+    floor = (reference.status.seconds or 0) * TUNING.implausible_share * min(1, cores[0] / cores[1])
     if (status.seconds or 0) >= floor:
         return None
     # A confirmation run has no metrics, so the run that found its settings speaks for it.
-    twins = [each.status for each in study.searched if each.spec.settings == trial.spec.settings and measured(each)]
+    twins = [each.status for each in study.searched if each.settings == trial.settings and each.status.measured]
     shown = [run.metrics for run in [status, *twins] if run.metrics]
     expected = reference.status.complete_metrics
     if expected and shown and _did_the_work(shown[0], expected):
@@ -122,8 +110,8 @@ def _wrong_work(study: Study, trial: Trial, status: TrialStatus) -> tuple[Cause,
 
 
 def _did_the_work(run: RunMetrics, baseline: RunMetrics) -> bool:
-    """Going by what was read, since tasks and shuffles follow the settings. A job may make its own input, though."""
+    """It goes by what was read, since tasks and shuffles follow the settings. A job may make its own input, though."""
     for name in ("input_records", "input_mib", "stages"):
         if expected := getattr(baseline, name):
-            return bool((getattr(run, name) or 0) > _SAME_WORK_SHARE * expected)
+            return bool((getattr(run, name) or 0) > TUNING.same_work_share * expected)
     return False

@@ -5,9 +5,6 @@ import re
 from dataclasses import dataclass
 from importlib import resources
 
-from sparktune.api.job import HiBench
-from sparktune.spark.application import ROLES
-from sparktune.spark.documents import Json, merge
 from sparktune.spark.footprint import Resources
 
 SCRIPT = resources.files(__package__).joinpath("hibench.py")

@@ -5,7 +5,7 @@ import re
 from dataclasses import replace
 from typing import Literal, Self
 
-from sparktune.backends.base import Backend, RunState
+from sparktune.backends.base import Backend, Failure, Phase, RunState
 from sparktune.backends.kubeflow import kueue
 from sparktune.backends.kubeflow.schema import WHOLE_NUMBER_FIELDS, with_schema_types
 from sparktune.errors import UserError
@@ -33,7 +33,7 @@ _ALLOCATION = {
 }
 _JAVA_OPTIONS = {f"spark.{role}.extraJavaOptions": (role, "javaOptions") for role in ROLES}
 _GANG_SIZE = re.compile("task-groups|min-?available|min-?member|min-?resources", re.I)
-_PHASES: dict[str, Literal["New", "Queued", "Completed", "Failed"]] = {
+_PHASES: dict[str, Phase] = {
     "": "New",
     "SUSPENDED": "Queued",
     "SUSPENDING": "Queued",
@@ -42,7 +42,7 @@ _PHASES: dict[str, Literal["New", "Queued", "Completed", "Failed"]] = {
     "FAILED": "Failed",
 }
 # The first of these that the error message holds tells how the run failed.
-_FAILURES: dict[str, Literal["Submission", "OOMKilled", "Evicted", "Killed", "Driver"]] = {
+_FAILURES: dict[str, Failure] = {
     "spark-submit": "Submission",
     "OOMKilled": "OOMKilled",
     "pod not found": "Evicted",
@@ -180,7 +180,9 @@ class Kubeflow(Backend):
         own, (main, *others) = self.spec.get(role) or {}, _containers(self.spec, role)
         places = [own, dig(own, "template", "spec") or {}]
         # An init container that is always restarted is a sidecar, and lasts as long as the pod.
-        native = [c for place in places for c in place.get("initContainers") or [] if c.get("restartPolicy") == "Always"]
+        native = [
+            c for place in places for c in place.get("initContainers") or [] if c.get("restartPolicy") == "Always"
+        ]
         return PodShape(
             container=main,
             sidecars=[*others, *(own.get("sidecars") or []), *native],

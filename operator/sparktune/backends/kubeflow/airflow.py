@@ -2,7 +2,7 @@
 
 import re
 
-from sparktune.api.documents import check_rendered
+from sparktune.cli.manifests import check_rendered
 from sparktune.errors import UserError
 from sparktune.spark.application import ROLES
 from sparktune.spark.documents import Json, dig, merge

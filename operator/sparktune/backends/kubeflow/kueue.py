@@ -1,9 +1,9 @@
 """Undoes what Kueue writes into an application when it admits it, so that a copy is queued afresh."""
 
-from sparktune.kube.client import ApiError, Cluster, Kind
 import json
 from contextlib import suppress
 
+from sparktune.kube.client import ApiError, Cluster, Kind
 from sparktune.spark.application import ROLES
 from sparktune.spark.documents import Json, dig, merge
 

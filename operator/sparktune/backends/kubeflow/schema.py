@@ -9,7 +9,16 @@ from sparktune.spark.documents import Json
 
 WHOLE_NUMBER_FIELDS = {"cores", "instances", "minExecutors", "initialExecutors", "maxExecutors"}
 _SECTIONS = {*ROLES, "deps", "dynamicAllocation", "template", "spec", "metadata", "resources"}
-_MAPS = _SECTIONS | {"sparkConf", "hadoopConf", "labels", "annotations", "nodeSelector", "envVars", "limits", "requests"}
+_MAPS = _SECTIONS | {
+    "sparkConf",
+    "hadoopConf",
+    "labels",
+    "annotations",
+    "nodeSelector",
+    "envVars",
+    "limits",
+    "requests",
+}
 _LISTS_OF_MAPS = {"sidecars", "containers", "initContainers", "tolerations", "env"}
 
 

@@ -1,4 +1,4 @@
-"""One pass over one job: observe, decide, record, act, summarise. Any step may safely be repeated."""
+"""Reconciles one job: it observes, decides, records, acts and summarises. Any step may safely be repeated."""
 
 from contextlib import suppress
 from dataclasses import replace
@@ -9,21 +9,24 @@ from sparktune.api.base import TRIAL_LABEL
 from sparktune.api.job import NOT_SAFE_MESSAGE
 from sparktune.api.status import JobStatus, Phase, Spent
 from sparktune.api.trial import NodeLoad, Trial, TrialSpec
+from sparktune.backends import registry
+from sparktune.backends.base import Backend
+from sparktune.backends.results import result_files
 from sparktune.controllers import learner, metrics
 from sparktune.controllers.job import baseline, output
 from sparktune.controllers.job.resource import Job, settled
-from sparktune.controllers.job.trials import Trials
+from sparktune.controllers.job.trials import Trials, abandon
+from sparktune.controllers.kinds import JOB, TRIAL
 from sparktune.controllers.observer import POLL_SECONDS, Observer
 from sparktune.controllers.resource import now
+from sparktune.controllers.run_cache import RunCache
 from sparktune.controllers.services import Services
 from sparktune.errors import UserError
-from sparktune.kube.cache import Cache
-from sparktune.kube.client import APPLICATION, POD, ApiError, Conflict
-from sparktune.controllers.kinds import JOB, TRIAL
+from sparktune.kube.client import POD, ApiError, Conflict
 from sparktune.policy.identity import fingerprint
 from sparktune.search.experience import ExperienceStore, runs_of
-from sparktune.search.plan import Plan, make_plan
-from sparktune.search.sampling import Suggestion
+from sparktune.search.plan import Plan
+from sparktune.search.strategy import KEEP_WEIGHTS, Suggestion, SuggestionRequest
 from sparktune.spark.documents import Json
 from sparktune.telemetry.promql import NoAnswer
 from sparktune.tuning.decide import next_action
@@ -36,16 +39,16 @@ _LONGEST_WAIT_FOR_SLOT_SECONDS = 60
 
 
 class JobReconciler:
-    """Lives while its job is unfinished. All that it remembers can be read again."""
+    """It lives while its job is unfinished. All that it remembers can be read again."""
 
     def __init__(self, services: Services, body: Json) -> None:
         self.name: str = body["metadata"]["name"]
-        self.cache = Cache(body["metadata"]["namespace"], TRIAL_LABEL)
+        self.cache = RunCache(body["metadata"]["namespace"], [TRIAL_LABEL])
         self._uid: str = body["metadata"]["uid"]
         self._services, self._cluster = services, services.cluster
         self._observer = Observer(services, self.cache)
         self._request = learner.LearnerRequest(services.learner, lambda: services.wake(self))
-        self._planned: tuple[int, Plan] | None = None
+        self._planned: tuple[int, Backend, Plan] | None = None
 
     def reconcile(self) -> float | None:
         if self.cache.stale:
@@ -56,7 +59,7 @@ class JobReconciler:
             return None
         job = Job(self._cluster, body)
         try:
-            return self._pass(job)
+            return self._advance(job)
         except learner.SuggestionPending:
             return _STALLED_RETRY_SECONDS
         except (Conflict, ApiError, urllib3.exceptions.HTTPError, OSError):
@@ -85,17 +88,17 @@ class JobReconciler:
             for kind in (TRIAL, POD):
                 for child in self._cluster.search(kind, job.namespace, labelSelector=job.selector):
                     cache.note(kind, child)
-            for application in self._services.applications(job.namespace, job.selector):
-                cache.note(APPLICATION, application)
+            for run in registry.list_runs(self._cluster, job.namespace, job.selector):
+                cache.note_run(run)
 
-    def _pass(self, job: Job) -> float | None:
-        trials = Trials(job, self._services, self.cache, self._observer)
+    def _advance(self, job: Job) -> float | None:
         try:
-            plan = self._plan(job, started=bool(self.cache.all(TRIAL)))
+            source, plan = self._plan(job, started=bool(self.cache.all(TRIAL)))
         except UserError as user_error:
-            trials.abandon(f"The job stalled: {user_error}")
+            abandon(job, self.cache, f"The job stalled: {user_error}")
             return self._stall(job, job.status.model_copy(deep=True), user_error)
-        study = trials.advance(Study(plan, trials.with_stand_ins(plan), job.status.spent.seconds_at(now())))
+        trials = Trials(job, source, plan, self._services, self.cache, self._observer)
+        study = trials.up_to_date()
         if study.reference:
             _say_where_metrics_come_from(job, study.reference)
         try:
@@ -104,24 +107,24 @@ class JobReconciler:
             running = bool(study.running)
             return self._stall(job, _status(job, study, None, ticking=running), user_error, running)
 
-    def _plan(self, job: Job, started: bool) -> Plan:
+    def _plan(self, job: Job, started: bool) -> tuple[Backend, Plan]:
         if started and self._planned and self._planned[0] == job.generation:
-            return self._planned[1]
+            return self._planned[1:]
         if not (job.spec.workload.hibench or job.spec.workload.safe_to_rerun):
             raise UserError("NotSafeToRerun", NOT_SAFE_MESSAGE)
         source = baseline.read_source(job, self._services.config.spark_image, started)
-        plan = make_plan(job.spec, source, self._services.prices, self._services.capacity(job.namespace))
-        self._planned = job.generation, plan
-        return plan
+        plan = source.plan(job.spec, self._services.prices, self._services.capacity(job.namespace))
+        self._planned = job.generation, source, plan
+        return source, plan
 
     def _proceed(self, job: Job, trials: Trials, study: Study) -> float | None:
         pods_linger = trials.clear(study)
         last_end = max((trial.status.finished_at for trial in study.trials if trial.status.finished_at), default=now())
         if pods_linger and not job.spec.suspend and (now() - last_end).total_seconds() < _LINGERING_SECONDS:
             return POLL_SECONDS  # they would compete with the next run for cores and quota
-        action = next_action(study, lambda study: self._propose(job, study))
+        action = next_action(study, lambda request: self._suggest(job, request))
         if isinstance(action, Result):
-            self._finish(job, study, action)
+            self._finish(job, trials.source, study, action)
             return None
         if isinstance(action, TrialSpec) and job.spec.suspend:
             self._services.slots.release(job.uid)
@@ -139,24 +142,25 @@ class JobReconciler:
         _report_progress(job, study)
         return trials.quiet_seconds(study)
 
-    def _propose(self, job: Job, study: Study) -> Suggestion | None:
+    def _suggest(self, job: Job, request: SuggestionRequest) -> Suggestion | None:
         def arguments() -> tuple[object, ...]:
-            return study, self._services.priors.of(job, job.spec.model), self._node_load(job)
+            model = self._services.priors.of(job, job.spec.model)
+            return job.spec.strategy, replace(request, load=self._node_load(job)), model
 
-        key = job.generation, len(study.trials), study.plan.room.bounds
-        return self._request.answer(key, learner.propose, arguments)
+        key = job.generation, len(request.trials), request.plan.room.bounds
+        return self._request.answer(key, learner.suggest, arguments)
 
     def _launch(self, job: Job, trials: Trials, study: Study, spec: TrialSpec) -> float:
         plan = study.plan
         if study.trials:
             room = self._services.capacity(job.namespace).limits_for(plan.baseline)
-            self._planned = job.generation, (plan := replace(plan, room=room))
+            self._planned = job.generation, trials.source, (plan := replace(plan, room=room))
             if room.bounds != study.plan.room.bounds:
                 return 0  # the trial was chosen for another cluster than today's
         output.check_free(job)
         if capacity_violation := plan.capacity_violation(spec.settings):
             raise UserError("DoesNotFit", f"the baseline cannot run here: {capacity_violation}")
-        unseen = [plan.size(trial.spec.settings) for trial in study.running if not trial.status.executors]
+        unseen = [plan.size(trial.settings) for trial in study.running if not trial.status.executors]
         if shortage := plan.room.shortage(plan.size(spec.settings), unseen):
             if not study.running:
                 self._services.slots.release(job.uid)
@@ -168,8 +172,8 @@ class JobReconciler:
         if study.trials:
             self._check_unchanged(job)
         else:
-            self._begin(job, study)
-        _report_progress(job, replace(study, trials=[*study.trials, trials.start(study, spec)]))
+            self._begin(job, trials.source, study)
+        _report_progress(job, trials.start(study, spec))
         return 0
 
     def _check_unchanged(self, job: Job) -> None:
@@ -178,28 +182,30 @@ class JobReconciler:
         if not current or (current["metadata"]["uid"], current["metadata"]["generation"]) != (job.uid, job.generation):
             raise Conflict
 
-    def _begin(self, job: Job, study: Study) -> None:
+    def _begin(self, job: Job, source: Backend, study: Study) -> None:
         output.check_unclaimed(job)
         status = _status(job, study, None, ticking=True)
         model = self._services.priors.of(job, job.spec.model, fresh=True)
-        status.prior = ExperienceStore.parse(model).prior_for(study).summary()
-        baseline.keep(job, study.plan.source)
+        status.prior = ExperienceStore.parse(model).prior_for(study.request()).summary()
+        baseline.keep(job, source)
         # Counted before it exists: that freezes the spec, starts the clock and shows maxLaunches first.
         status.trials, status.phase = 1, Phase.BASELINE
         job.write_status(status, status.phase, "Running trial 0.")
         if job.spec.budget.steps:
             self._services.learner.warm_up()
 
-    def _finish(self, job: Job, study: Study, result: Result) -> None:
-        priors, runs, weights = self._services.priors, runs_of(study), None
-        if runs and job.spec.strategy == "deepcat":
+    def _finish(self, job: Job, source: Backend, study: Study, result: Result) -> None:
+        priors, request, weights = self._services.priors, study.request(), None
+        if (runs := runs_of(request)) and job.spec.strategy in KEEP_WEIGHTS:
             with suppress(UserError):  # they are only a cache, and the result must not wait for them
                 weights = self._request.answer(
-                    len(runs), learner.final_weights, lambda: (study, priors.of(job, job.spec.model), job.uid)
+                    len(runs),
+                    learner.weights,
+                    lambda: (job.spec.strategy, request, priors.of(job, job.spec.model), job.uid),
                 )
         status = _status(job, study, result, ticking=False)
         if result.verdict:
-            status.config_map = output.publish(job, study.plan, result)
+            status.config_map = output.publish(job, result.verdict, result_files(source, study.plan, result.settings))
         if runs:
             priors.add(job, job.spec.model, runs, weights)
         job.write_status(status, result.reason, result.message, stalled=not result.verdict)

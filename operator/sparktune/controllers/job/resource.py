@@ -6,8 +6,8 @@ from sparktune.api.base import JOB_LABEL, JOB_UID_LABEL, MANAGED_BY
 from sparktune.api.job import JobSpec
 from sparktune.api.status import JobStatus, Phase
 from sparktune.api.trial import Trial
-from sparktune.controllers.resource import Resource
 from sparktune.controllers.kinds import JOB, TRIAL
+from sparktune.controllers.resource import Resource
 from sparktune.kube.client import Cluster
 from sparktune.spark.documents import Json, dig
 

@@ -1,72 +1,92 @@
 """A job's trials in the cluster: recorded, launched, watched, stopped and cleared away."""
 
 from contextlib import suppress
-from dataclasses import replace
 
 from sparktune.api.base import TRIAL_LABEL
 from sparktune.api.trial import Cause, Outcome, Trial, TrialSpec, TrialStatus
-from sparktune.backends import run_status
-from sparktune.backends.trial_manifest import trial_manifest
+from sparktune.backends import registry, run_status
+from sparktune.backends.base import Backend, RunState
 from sparktune.controllers import metrics
 from sparktune.controllers.job.resource import Job
+from sparktune.controllers.kinds import TRIAL
 from sparktune.controllers.observer import POLL_SECONDS, Observer
 from sparktune.controllers.resource import now
+from sparktune.controllers.run_cache import RunCache
 from sparktune.controllers.services import Services
-from sparktune.kube.cache import Cache
-from sparktune.kube.client import APPLICATION, POD, Conflict, owner_reference
-from sparktune.controllers.kinds import TRIAL
+from sparktune.kube.client import POD, Conflict, owner_reference
 from sparktune.search.plan import Plan
 from sparktune.spark import units
 from sparktune.spark.documents import Json, dig
 from sparktune.telemetry.promql import NoAnswer
 from sparktune.tuning import deleted, supervision
+from sparktune.tuning.lifecycle import Runner, Supervisor
 from sparktune.tuning.study import Study
 
 _STOPPING_SECONDS = 2.0
 
 
-class Trials:
-    def __init__(self, job: Job, services: Services, cache: Cache, observer: Observer) -> None:
-        self._job, self._cluster, self._services = job, job.cluster, services
-        self._cache, self._observer = cache, observer
-        self._bodies = {body["metadata"]["name"]: body for body in cache.all(TRIAL) if job.owns(body)}
+def recorded(job: Job, cache: RunCache) -> list[Trial]:
+    return sorted(map(Trial.of, filter(job.owns, cache.all(TRIAL))), key=lambda trial: trial.spec.number)
 
-    def recorded(self) -> list[Trial]:
-        return sorted(map(Trial.of, self._bodies.values()), key=lambda trial: trial.spec.number)
+
+def abandon(job: Job, cache: RunCache, message: str) -> None:
+    """Stops every run, when the job can no longer supervise them."""
+    for trial in recorded(job, cache):
+        if not trial.status.outcome:
+            for kind in registry.run_kinds():
+                job.cluster.delete(kind, job.namespace, trial.name)
+            _save(job, cache, trial, trial.status.ended(Cause.DELETED, message))
+
+
+class Trials(Runner):
+    lookahead_seconds = POLL_SECONDS + _STOPPING_SECONDS
+
+    def __init__(
+        self, job: Job, source: Backend, plan: Plan, services: Services, cache: RunCache, observer: Observer
+    ) -> None:
+        self._job, self._cluster, self._services = job, job.cluster, services
+        self.source, self._plan, self._cache, self._observer = source, plan, cache, observer
+        self._just_recorded: str | None = None
 
     def check_accepted(self, study: Study, spec: TrialSpec) -> None:
-        self._services.check_accepted(self._job.namespace, self._manifest(study, spec), study.plan.redact)
+        self._services.check_accepted(self._job.namespace, self.source, self._manifest(study, spec), self._plan)
 
-    def start(self, study: Study, spec: TrialSpec) -> Trial:
-        """Records the intent first. The names are fixed, so after a crash the run is adopted, not repeated."""
-        trial = self._record(spec)
-        return self._save(trial, self._launch(study, trial))
+    def record(self, study: Study, spec: TrialSpec) -> Trial:
+        body = {"metadata": self._job.owned_metadata(self._name(spec)), "spec": spec.document()}
+        self._just_recorded = self._name(spec)
+        return _keep(self._cache, self._cluster.create(TRIAL, self._job.namespace, body))
 
-    def with_stand_ins(self, plan: Plan) -> list[Trial]:
-        """The recorded trials, once each that was deleted has a stand-in."""
-        recorded = self.recorded()
-        made = [self._record(spec) for spec in deleted.stand_ins(Study(plan, recorded), self._job.status)]
-        return self.recorded() if made else recorded
+    def run(self, study: Study, trial: Trial, supervise: Supervisor) -> TrialStatus:
+        if trial.spec.origin == deleted.ORIGIN:
+            return deleted.ending(study, trial, self._job.status, now())
+        if not trial.status.launched_at:
+            return self._launch(study, trial)
+        status = self._observe(study, trial, supervise)
+        return self._finished(status) if status.outcome else status
 
-    def advance(self, study: Study) -> Study:
-        """Brings every running trial up to date, and ends those that have finished or must stop."""
-        for trial in list(study.running):
-            if trial.spec.origin == deleted.ORIGIN:
-                status = deleted.ending(study, trial, self._job.status, now())
-            elif not trial.status.launched_at:
-                status = self._resume_launch(study, trial)
-            elif (status := self._observe(study, trial)).outcome:
-                status = self._finish(_with(study, trial.with_status(status)), trial.with_status(status))
-            study = _with(study, self._save(trial, status))
+    def save(self, trial: Trial, status: TrialStatus) -> None:
+        _save(self._job, self._cache, trial, status)
+
+    def redact(self, message: str) -> str:
+        return self.source.redactor(self._plan)(message)
+
+    def up_to_date(self) -> Study:
+        """Gives each deleted trial a stand-in, looks at each running one, and ends those that must end."""
+        study = Study(self._plan, recorded(self._job, self._cache))
+        for spec in deleted.stand_ins(study, self._job.status):
+            self.record(study, spec)
+        study = Study(self._plan, recorded(self._job, self._cache), self._job.status.spent.seconds_at(now()))
+        for trial in study.running:
+            study = self.advance(study, trial)
         self._observer.forget(but={trial.name for trial in study.running})
         return study
 
     def quiet_seconds(self, study: Study) -> float:
-        """How long no running trial needs a look."""
+        """Returns how long no running trial needs a look."""
         quiet = min(self._observer.quiet_seconds(trial.name, trial.status) for trial in study.running)
         for trial in study.running:
             later = trial.status.model_copy(update={"run_seconds": trial.status.run_seconds + quiet})
-            if supervision.stop_cause(study, trial.with_status(later), quiet + POLL_SECONDS + _STOPPING_SECONDS):
+            if supervision.stop_cause(study, trial.with_status(later), quiet + self.lookahead_seconds):
                 return POLL_SECONDS
         return quiet
 
@@ -79,112 +99,84 @@ class Trials:
         live = [pod for pod in self._cache.all(POD) if dig(pod, "status", "phase") in ("Pending", "Running")]
         holding = finished & {pod["metadata"]["labels"].get(TRIAL_LABEL) for pod in live}
         with_sidecars = any(len(pod["spec"]["containers"]) > 1 for pod in live)
-        for app in self._cache.all(APPLICATION):
-            name, failed = app["metadata"]["name"], dig(app, "status", "applicationState", "state") == "FAILED"
+        for run in self._cache.runs():
+            name, failed = run["metadata"]["name"], self.source.state_of(run).phase == "Failed"
             # A sidecar outlives its failed driver, and would hold the pod's resources for good.
             if name in finished and (not failed or (name in holding and with_sidecars)):
-                self._cluster.delete(APPLICATION, self._job.namespace, name)
-                self._cache.drop(APPLICATION, app)
+                self._cluster.delete(self.source.RUN, self._job.namespace, name)
+                self._cache.drop(self.source.RUN, run)
         return bool(holding)
-
-    def abandon(self, message: str) -> None:
-        """Stops every run, when the job can no longer supervise them."""
-        for trial in self.recorded():
-            if not trial.status.outcome:
-                self._cluster.delete(APPLICATION, self._job.namespace, trial.name)
-                self._save(trial, trial.status.ended(Cause.DELETED, message))
 
     def _name(self, spec: TrialSpec) -> str:
         return f"{self._job.stem}-{spec.number}"
 
     def _manifest(self, study: Study, spec: TrialSpec) -> Json:
-        plan, name = study.plan, self._name(spec)
-        labels = self._job.labels | {TRIAL_LABEL: name}
-        return trial_manifest(
-            plan.source, plan.application(spec.settings, name), name, labels, supervision.most_seconds(study, spec)
-        )
-
-    def _record(self, spec: TrialSpec) -> Trial:
-        body = {"metadata": self._job.owned_metadata(self._name(spec)), "spec": spec.document()}
-        return self._keep(self._cluster.create(TRIAL, self._job.namespace, body))
-
-    def _keep(self, written: Json | None) -> Trial:
-        if written is None:
-            raise Conflict
-        self._bodies[written["metadata"]["name"]] = written
-        self._cache.note(TRIAL, written)
-        return Trial.of(written)
-
-    def _resume_launch(self, study: Study, trial: Trial) -> TrialStatus:
-        """A second operator may have seen this trial through since it was read."""
-        current = self._cluster.get(TRIAL, self._job.namespace, trial.name)
-        if current is None or current.get("status"):
-            raise Conflict
-        return self._launch(study, trial)
+        name = self._name(spec)
+        trial = self.source.for_trial(self._plan, spec.settings, name)
+        return trial.trial_manifest(name, self._job.labels | {TRIAL_LABEL: name}, supervision.most_seconds(study, spec))
 
     def _launch(self, study: Study, trial: Trial) -> TrialStatus:
+        body = self._cache.get(TRIAL, trial.name)
+        if trial.name != self._just_recorded:
+            # A second operator may have seen this trial through since it was read.
+            body = self._cluster.get(TRIAL, self._job.namespace, trial.name)
+        if body is None or body.get("status"):
+            raise Conflict
         manifest = self._manifest(study, trial.spec)
         manifest["metadata"]["ownerReferences"] = [owner_reference(TRIAL, trial.name, trial.uid)]
-        if created := self._cluster.create(APPLICATION, self._job.namespace, manifest):
-            self._cache.note(APPLICATION, created)
-        return TrialStatus(launched_at=self._bodies[trial.name]["metadata"]["creationTimestamp"])
+        if created := self._cluster.create(self.source.RUN, self._job.namespace, manifest):
+            self._cache.note_run(created)
+        return TrialStatus(launched_at=body["metadata"]["creationTimestamp"])
 
-    def _observe(self, study: Study, trial: Trial) -> TrialStatus:
-        app, observer = study.plan.application(trial.spec.settings, trial.name), self._observer
+    def _observe(self, study: Study, trial: Trial, supervise: Supervisor) -> TrialStatus:
+        name, observer = trial.name, self._observer
+        launched = self.source.for_trial(self._plan, trial.settings, name)
+        app, timeout = launched.application, self._plan.progress_timeout_seconds
 
-        def look(application: Json | None) -> TrialStatus:
-            status = observer.look(trial.name, trial.status, app, application, study.plan.own_timer)
-            if application and supervision.collects_metrics(study, trial):
-                status = observer.with_metrics(trial.name, status, app, application)
+        def look(state: RunState | None) -> TrialStatus:
+            status = observer.look(name, trial.status, launched, state, self._plan.own_timer)
+            if state and supervision.collects_metrics(study, trial):
+                status = observer.with_metrics(name, status, app, state)
                 if not status.outcome:
-                    timeout = study.plan.progress_timeout_seconds
-                    status.seconds_without_progress = observer.seconds_without_progress(
-                        trial.name, status, app, timeout
-                    )
-            seen = trial.with_status(status)
-            stop = not status.outcome and supervision.stop_cause(
-                _with(study, seen), seen, POLL_SECONDS + _STOPPING_SECONDS
-            )
+                    status.seconds_without_progress = observer.seconds_without_progress(name, status, app, timeout)
+            stop = not status.outcome and supervise(status)
             return status.ended(*run_status.stop_ending(status, app, stop)) if stop else status
 
-        cached = self._cache.get(APPLICATION, trial.name)
-        if not observer.may_have_ended(trial.name, cached) and not (status := look(cached)).outcome:
+        cached = self._cache.run(name)
+        if not observer.may_have_ended(name, cached) and not (status := look(registry.state_of(cached))).outcome:
             return status
-        if application := observer.refresh(trial.name):
-            self._cache.note(APPLICATION, application)
-        return look(application)
+        if run := observer.refresh(name):
+            self._cache.note_run(run)
+        return look(registry.state_of(run))
 
-    def _finish(self, study: Study, trial: Trial) -> TrialStatus:
-        status, driver = trial.status.model_copy(update={"finished_at": now()}), trial.status.driver
+    def _finished(self, status: TrialStatus) -> TrialStatus:
+        driver, ended = status.driver, status.model_copy(update={"finished_at": now(), "executors": None})
         if driver and driver.started_at:
             with suppress(NoAnswer):
                 ran, end = [driver, *(status.executors or [])], driver.ended_at or now()
                 cpu = self._services.prometheus.cpu_during(self._job.namespace, ran, driver.started_at, end)
-                status.node_cpu, status.neighbour_cpu = cpu.node, cpu.neighbours
-        status = supervision.review(study, trial.with_status(status))
-        status.executors = None
-        return status
+                ended.node_cpu, ended.neighbour_cpu = cpu.node, cpu.neighbours
+        return ended
 
-    def _save(self, trial: Trial, status: TrialStatus) -> Trial:
-        if status.facts() != trial.status.facts():
-            self._keep(self._cluster.replace(TRIAL, self._bodies[trial.name] | {"status": status.document()}, "status"))
-            if status.outcome:
-                self._announce(trial, status)
-        return trial.with_status(status)
 
-    def _announce(self, trial: Trial, status: TrialStatus) -> None:
-        metrics.TRIALS.labels(self._job.namespace, trial.spec.role, status.outcome).inc()
-        metrics.CORE_HOURS.labels(self._job.namespace).inc(status.core_hours)
-        detail = (
-            f"({status.cause}). {status.message or ''}"
-            if status.cause
-            else f"in {units.duration_text(status.seconds or 0)}"
-        )
+def _keep(cache: RunCache, written: Json | None) -> Trial:
+    if written is None:
+        raise Conflict
+    cache.note(TRIAL, written)
+    return Trial.of(written)
+
+
+def _save(job: Job, cache: RunCache, trial: Trial, status: TrialStatus) -> None:
+    if status.facts() == trial.status.facts():
+        return
+    # If the trial has changed since `trial` was read, this status was worked out from stale news.
+    if not (body := cache.get(TRIAL, trial.name)) or Trial.of(body).status.facts() != trial.status.facts():
+        raise Conflict
+    _keep(cache, job.cluster.replace(TRIAL, body | {"status": status.document()}, "status"))
+    if status.outcome:
+        metrics.TRIALS.labels(job.namespace, trial.role, status.outcome).inc()
+        metrics.CORE_HOURS.labels(job.namespace).inc(status.core_hours)
+        took = f"in {units.duration_text(status.seconds or 0)}"
+        detail = f"({status.cause}). {status.message or ''}" if status.cause else took
         expected = status.outcome in (Outcome.SUCCEEDED, Outcome.TOO_SLOW)
-        self._job.event(
-            f"Trial{status.outcome}", f"{trial.spec.role} {trial.name} ended {detail}", warning=not expected
-        )
-
-
-def _with(study: Study, trial: Trial) -> Study:
-    return replace(study, trials=[trial if other.name == trial.name else other for other in study.trials])
+        job.event(f"Trial{status.outcome}", f"{trial.role} {trial.name} ended {detail}", warning=not expected)

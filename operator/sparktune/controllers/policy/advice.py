@@ -3,13 +3,11 @@
 from dataclasses import replace
 
 from sparktune.api.history import Finding
-from sparktune.controllers.job.output import VERDICT_ANNOTATION
-from sparktune.controllers.policy.resource import Policy
-from sparktune.errors import UserError
-from sparktune.kube.client import CONFIG_MAP, Conflict
-from sparktune.policy.identity import SCHEDULE
-from sparktune.search.plan import Plan
+from sparktune.backends.base import Backend
 from sparktune.backends.results import result_files
+from sparktune.controllers import config_maps
+from sparktune.controllers.policy.resource import Policy
+from sparktune.search.plan import Plan
 
 _HEADINGS = {
     "Unproven": "UNPROVEN: no run has tried these settings.",
@@ -19,22 +17,10 @@ _HEADINGS = {
 }
 
 
-def publish(policy: Policy, name: str, plan: Plan, finding: Finding, verdict: str) -> None:
-    if plan.spec.workload.application_ref:
-        plan = replace(plan, source=replace(plan.source, kind=SCHEDULE))
-    heading = _HEADINGS[verdict]
+def publish(policy: Policy, name: str, source: Backend, plan: Plan, finding: Finding, verdict: str) -> None:
+    source = replace(source, scheduled=plan.spec.workload.application_ref is not None)
     reasons = [f"{key}={value}: {finding.reasons.get(key, '')}" for key, value in finding.settings.items()]
-    text = "\n".join([heading, *reasons] if reasons else ["There is nothing to change so far."])
-    body = {
-        "metadata": policy.owned_metadata(name),
-        "data": result_files(plan, finding.settings) | {"why.txt": f"{text}\n"},
-    }
-    body["metadata"]["annotations"] = {VERDICT_ANNOTATION: verdict}
-    if policy.cluster.create(CONFIG_MAP, policy.namespace, body):
-        return
-    existing = policy.cluster.get(CONFIG_MAP, policy.namespace, name)
-    if existing and not policy.owns(existing):
-        raise UserError("OutputTaken", f"ConfigMap {name} belongs to someone else")
-    kept = {key: existing["metadata"][key] for key in ("namespace", "resourceVersion")} if existing else None
-    if not (kept and policy.cluster.replace(CONFIG_MAP, body | {"metadata": body["metadata"] | kept})):
-        raise Conflict
+    text = "\n".join([_HEADINGS[verdict], *reasons] if reasons else ["There is nothing to change so far."])
+    files = result_files(source, plan, finding.settings) | {"why.txt": f"{text}\n"}
+    found = config_maps.existing(policy, name, policy.owns)
+    config_maps.write(policy, found, policy.owned_metadata(name), verdict, files)

@@ -5,12 +5,11 @@ import time
 
 from pydantic import ValidationError
 
-from sparktune.api.base import FORMAT_VERSION
+from sparktune.api.base import FORMAT_VERSION, name_stem
 from sparktune.api.history import HistorySpec
-from sparktune.controllers.policy.resource import Policy
 from sparktune.controllers.kinds import HISTORY
+from sparktune.controllers.policy.resource import Policy
 from sparktune.kube.client import Conflict
-from sparktune.api.base import name_stem
 from sparktune.spark.documents import Json
 
 _SAVED_EVERY_SECONDS = 60

@@ -3,25 +3,26 @@
 import math
 from collections.abc import Collection, Iterator
 from contextlib import suppress
+from dataclasses import replace
 from datetime import datetime
 
 from sparktune.api.base import GROUP
 from sparktune.api.history import Choice, HistorySpec, ProductionRun
 from sparktune.api.status import Fingerprint
 from sparktune.api.trial import Cause, Outcome, TrialStatus
-from sparktune.backends import pods
-from sparktune.backends.source import Source
+from sparktune.backends import pods, registry
+from sparktune.backends.base import Phase
 from sparktune.controllers.observer import Observer
 from sparktune.controllers.resource import now
-from sparktune.spark.prices import Prices
 from sparktune.spark.application import Application
-from sparktune.spark.documents import Json, dig, merge
-from sparktune.spark.footprint import footprint
+from sparktune.spark.documents import Json, dig
+from sparktune.spark.prices import Prices
 
 WORK_ANNOTATION = f"{GROUP}/work"
 _MOST_RUNNING = 20
 _MOST_BACKFILLED = 10
-_FINAL_STATES = {"Completed": "COMPLETED"} | dict.fromkeys(("OOMKilled", "HeapFull", "DiskFull", "Error"), "FAILED")
+_FINAL_PHASES: dict[str, Phase] = {"Completed": "Completed"}
+_FINAL_PHASES |= dict.fromkeys(("OOMKilled", "HeapFull", "DiskFull", "Error"), "Failed")
 
 
 def created_at(application: Json) -> datetime:
@@ -45,7 +46,7 @@ def unrecorded(history: HistorySpec, applications: list[Json]) -> Iterator[Json]
 
 
 def _resubmitted(application: Json, last: ProductionRun) -> bool:
-    return dig(application, "status", "submissionID") not in (None, "", last.status.submission_id)
+    return registry.backend_of(application).state_of(application).submission_id not in (None, last.status.submission_id)
 
 
 def new_run(history: HistorySpec, application: Json, own: Fingerprint, choice: Choice) -> ProductionRun:
@@ -81,29 +82,25 @@ def look(
         application = cached if gone else current
     if application is None:
         return _ended(run.status.ended(Cause.DELETED), None, prices)
-    app = Application(Source.of({"kind": "SparkApplication", **application}).spec)
-    status = observer.look_at_production(run.name, run.status, app, application)
+    source, state = registry.source_of(application), registry.backend_of(application).state_of(application)
+    status = observer.look_at_production(run.name, run.status, source, state)
     if gone and not status.outcome:
-        # A scheduler may delete it as soon as the driver ends, before Kubeflow has said so.
-        ending = status.driver.ending if status.driver else None
-        state = _FINAL_STATES.get(ending or "")
-        application = merge(application, {"status": {"applicationState": {"state": state}}})
-        status = observer.look_at_production(run.name, run.status, app, application if state else None)
-    status = observer.with_metrics(run.name, status, app, application)
-    return _ended(status, app, prices) if status.outcome else status
+        # A scheduler may delete it as soon as the driver ends, before the launcher has said so.
+        phase = _FINAL_PHASES.get((status.driver.ending if status.driver else None) or "")
+        status = observer.look_at_production(run.name, run.status, source, phase and replace(state, phase=phase))
+    status = observer.with_metrics(run.name, status, source.application, state)
+    return _ended(status, source.application, prices) if status.outcome else status
 
 
 def _ended(status: TrialStatus, app: Application | None, prices: Prices) -> TrialStatus:
     """A production run does not wait for its executors as a trial does, so its clock is the driver's whole time."""
     seconds = pods.running_seconds(status.driver, now()) if status.driver else 0
-    cost = prices.of(status.core_hours, status.gib_hours)
-    if app and not app.dynamic and status.outcome == Outcome.SUCCEEDED and not status.disturbed:
-        cost = prices.per_second(footprint(app).total) * max(seconds, 0.5)
+    steady = app if status.measured else None
     kept = {"outcome", "cause", "launched_at", "memory_loss", "metrics", "submission_id", "run_seconds"}
     kept |= {"disturbed", "executors_started"}
     return TrialStatus(
         **{name: getattr(status, name) for name in kept},
         finished_at=now(),
         seconds=max(seconds, 0.5) if status.outcome == Outcome.SUCCEEDED else None,
-        cost=float(f"{cost:.5g}"),
+        cost=prices.of_run(steady, max(seconds, 0.5), status.core_hours, status.gib_hours),
     )

@@ -1,4 +1,4 @@
-"""One pass over one SparkTuningPolicy: each of its jobs is brought up to date, and then summed up."""
+"""Reconciles one SparkTuningPolicy: each of its jobs is brought up to date, and then summed up."""
 
 import logging
 import time
@@ -6,23 +6,25 @@ from collections import defaultdict
 
 from sparktune.api.base import POLICY_UID_LABEL
 from sparktune.api.policy import Mode, PolicyStatus
+from sparktune.backends import registry
 from sparktune.controllers import metrics
+from sparktune.controllers.kinds import HISTORY, POLICY
 from sparktune.controllers.observer import Observer
+from sparktune.controllers.policy import selection
 from sparktune.controllers.policy.recurring_job import RecurringJob
 from sparktune.controllers.policy.resource import Policy
 from sparktune.controllers.policy.results import Results
+from sparktune.controllers.run_cache import RunCache
 from sparktune.controllers.services import Services
 from sparktune.controllers.webhook.decisions import Decisions
 from sparktune.errors import UserError
-from sparktune.kube.cache import Cache
-from sparktune.kube.client import APPLICATION, POD, Conflict
-from sparktune.controllers.kinds import HISTORY, POLICY
-from sparktune.policy import identity, machine
+from sparktune.kube.client import POD, Conflict, Kind
+from sparktune.kube.work_queue import RECONCILE_ERRORS
+from sparktune.policy import machine
 from sparktune.spark.documents import Json
 
 log = logging.getLogger(__name__)
 
-RUN_LABEL = "sparkoperator.k8s.io/app-name"
 MOST_JOBS = 200
 _RESYNC_SECONDS = 300.0
 _RETRY_SECONDS = 5.0
@@ -31,7 +33,7 @@ _RETRY_SECONDS = 5.0
 class PolicyReconciler:
     def __init__(self, services: Services, decisions: Decisions, body: Json) -> None:
         self.name: str = body["metadata"]["name"]
-        self.cache = Cache(body["metadata"]["namespace"], RUN_LABEL)
+        self.cache = RunCache(body["metadata"]["namespace"], [each.RUN_LABEL for each in registry.BACKENDS])
         self._uid: str = body["metadata"]["uid"]
         self._services, self._cluster, self._decisions = services, services.cluster, decisions
         self._observer = Observer(services, self.cache)
@@ -40,11 +42,11 @@ class PolicyReconciler:
         self._departed: dict[str, Json] = {}
         self._retry_at: dict[str, float] = {}
 
-    def note_application(self, body: Json, gone: bool) -> bool:
-        """Airflow deletes a run the moment that it ends, so its last state is kept until a pass has read it."""
-        if gone:
+    def note(self, kind: Kind, body: Json, gone: bool) -> bool:
+        """Airflow deletes a run the moment that it ends, so its last state is kept until it has been read."""
+        if departed := gone and kind in registry.run_kinds():
             self._departed[body["metadata"]["uid"]] = body
-        return self.cache.note(APPLICATION, body, gone) or gone
+        return self.cache.note(kind, body, gone) or departed
 
     def reconcile(self) -> float | None:
         if self.cache.stale:
@@ -72,13 +74,12 @@ class PolicyReconciler:
             return
         cache.note(POLICY, body)
         self._decisions.note_policy(body)
-        for kind, listed in (
-            (APPLICATION, self._services.applications(namespace, "")),
-            (POD, self._cluster.search(POD, namespace, labelSelector=RUN_LABEL)),
-        ):
-            for each in listed:
-                if self._uid in self._decisions.selecting(namespace, each["metadata"].get("labels")):
-                    cache.note(kind, each)
+        listed = [(registry.backend_of(run).RUN, run) for run in registry.list_runs(self._cluster, namespace, "")]
+        for label in cache.run_labels:
+            listed += [(POD, pod) for pod in self._cluster.search(POD, namespace, labelSelector=label)]
+        for kind, each in listed:
+            if self._uid in self._decisions.selecting(namespace, each["metadata"].get("labels")):
+                cache.note(kind, each)
         stored = self._cluster.search(HISTORY, namespace, labelSelector=f"{POLICY_UID_LABEL}={self._uid}")
         histories = {each["spec"]["job"]: each for each in stored}
         for name in self._jobs.keys() - histories.keys():
@@ -94,7 +95,7 @@ class PolicyReconciler:
 
     def _advance(self, policy: Policy) -> tuple[float, list[str]]:
         departed = dict(self._departed)
-        runs, notes = self._runs_by_job(policy, [*departed.values(), *self.cache.all(APPLICATION)])
+        runs, notes = self._runs_by_job(policy, [*departed.values(), *self.cache.runs()])
         results = self._results.of(policy.spec) if policy.spec.mode == Mode.APPLY else {}
         for name in sorted(runs.keys() | {result.schedule for result in results.values() if result.schedule}):
             if name in self._jobs or len(self._jobs) < MOST_JOBS:
@@ -115,7 +116,7 @@ class PolicyReconciler:
                 except Exception:
                     about = {"namespace": policy.namespace, "object": policy.name}
                     log.exception("job %s will be retried", name, extra=about)
-                    metrics.RECONCILE_ERRORS.inc()
+                    RECONCILE_ERRORS.inc()
                     self._retry_at[name] = time.monotonic() + _RETRY_SECONDS
             # Until its runs have been read, what was decided may be just what made the last one fail.
             self._decisions.withhold(policy.uid, name)
@@ -137,7 +138,7 @@ class PolicyReconciler:
                 continue
             if len(selecting) > 1:
                 notes.append(f"Runs that {' and '.join(sorted(selecting.values()))} both select are left alone.")
-            elif name := identity.job_of(policy.spec, run):
+            elif name := selection.job_of(policy.spec, run):
                 runs[name].append(run)
             else:
                 notes.append("Runs with no schedule and no spec.groupBy label belong to no job, and are left alone.")

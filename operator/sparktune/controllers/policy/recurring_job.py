@@ -13,6 +13,7 @@ from sparktune.api.status import Fingerprint
 from sparktune.backends import injection
 from sparktune.backends.source import Source
 from sparktune.controllers import learner, metrics
+from sparktune.controllers.kinds import HISTORY
 from sparktune.controllers.observer import Observer
 from sparktune.controllers.policy import advice, production_runs
 from sparktune.controllers.policy.history import StoredHistory, history_name
@@ -20,7 +21,6 @@ from sparktune.controllers.policy.resource import Policy
 from sparktune.controllers.policy.results import ConfirmedResult
 from sparktune.controllers.services import Services
 from sparktune.errors import UserError
-from sparktune.controllers.kinds import HISTORY
 from sparktune.policy import identity, machine
 from sparktune.policy.guardrails import Brief, brief_of, plan_for
 from sparktune.policy.migrations import migrate
@@ -28,10 +28,9 @@ from sparktune.policy.review import references
 from sparktune.policy.states import describe
 from sparktune.search.experience import runs_of
 from sparktune.search.plan import Plan
-from sparktune.spark.documents import digest
-from sparktune.search.sampling import Suggestion
+from sparktune.search.strategy import Suggestion
 from sparktune.spark.application import Application
-from sparktune.spark.documents import Json, dig
+from sparktune.spark.documents import Json, dig, digest
 from sparktune.spark.edits import with_settings
 from sparktune.spark.footprint import footprint
 

@@ -4,8 +4,8 @@ from functools import cached_property
 
 from sparktune.api.base import MANAGED_BY, POLICY_LABEL, POLICY_UID_LABEL
 from sparktune.api.policy import PolicySpec
-from sparktune.controllers.resource import Resource
 from sparktune.controllers.kinds import POLICY
+from sparktune.controllers.resource import Resource
 
 
 class Policy(Resource):

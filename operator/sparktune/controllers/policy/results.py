@@ -8,25 +8,23 @@ from sparktune import safety
 from sparktune.api.history import Finding
 from sparktune.api.policy import PolicySpec
 from sparktune.api.status import Verdict
-from sparktune.backends.source import Source
+from sparktune.backends import registry
+from sparktune.backends.base import Backend
 from sparktune.controllers.job import baseline
 from sparktune.controllers.job.resource import Job, read_trials
+from sparktune.controllers.kinds import JOB
+from sparktune.controllers.policy import selection
 from sparktune.controllers.services import Services
 from sparktune.errors import UserError
-from sparktune.kube.client import APPLICATIONS
-from sparktune.controllers.kinds import JOB
-from sparktune.policy import identity
-from sparktune.search.plan import make_plan
-from sparktune.spark.documents import dig
 from sparktune.spark.capacity import Capacity
-from sparktune.tuning.result import published
+from sparktune.spark.documents import dig
 from sparktune.tuning.study import Study
 
 
 @dataclass(frozen=True)
 class ConfirmedResult:
     job: str
-    source: Source
+    source: Backend
     """What was tuned."""
     finding: Finding
     evidence: safety.Evidence
@@ -44,12 +42,12 @@ class Results:
         self._found = None
 
     def of(self, policy: PolicySpec) -> Mapping[str | None, ConfirmedResult]:
-        """By schedule, or under None the one that the policy names."""
+        """Returns the results by schedule. The one that the policy names is under None."""
         if self._found is None:
             jobs, found = self._services.cluster.search(JOB, self._namespace), {}
             for body in sorted(jobs, key=lambda body: body["metadata"]["creationTimestamp"]):
                 reference = dig(body, "spec", "workload", "applicationRef") or {}
-                schedule = reference["name"] if reference.get("kind") == identity.SCHEDULE else None
+                schedule = reference["name"] if registry.is_schedule(reference.get("kind")) else None
                 wanted = body["metadata"]["name"] == policy.result_of if policy.result_of else schedule
                 if wanted and dig(body, "status", "verdict") in (Verdict.IMPROVED, Verdict.RESCUED):
                     with suppress(UserError):
@@ -60,17 +58,17 @@ class Results:
 
     def _confirmed(self, policy: PolicySpec, job: Job, schedule: str | None) -> ConfirmedResult:
         source = baseline.read_source(job, self._services.config.spark_image, started=True)
-        plan, status = make_plan(job.spec, source, self._services.prices, Capacity()), job.status
+        plan, status = source.plan(job.spec, self._services.prices, Capacity()), job.status
         finding = Finding(
-            settings=published(plan, {change.key: change.after for change in status.changes}),
+            settings=plan.with_bounds({change.key: change.after for change in status.changes}),
             reasons={change.key: f"From SparkTuningJob {job.name}: {change.reason}" for change in status.changes},
             origin="job" if status.verdict == Verdict.IMPROVED else "rescue",
         )
         if status.verdict == Verdict.IMPROVED and status.best and status.baseline:
             finding.time_ratio = status.best.seconds / status.baseline.seconds
             finding.cost_ratio = status.best.cost / status.baseline.cost
-        body = job.cluster.get(APPLICATIONS[identity.SCHEDULE], job.namespace, schedule) if schedule else None
-        selected = body and identity.selects(policy, body["metadata"].get("labels"))
+        body = registry.find_schedule(job.cluster, job.namespace, schedule) if schedule else None
+        selected = body and selection.selects(policy, body["metadata"].get("labels"))
         named_otherwise = dig(body, "metadata", "labels", policy.group_by or "")
         evidence = Study(plan, read_trials(job)).evidence
         return ConfirmedResult(

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from sparktune.api.history import Decision, HistorySpec
 from sparktune.api.policy import Mode, PolicySpec, Selector
 from sparktune.backends import injection
-from sparktune.backends.source import Source
+from sparktune.backends.registry import source_of
+from sparktune.controllers.policy import selection
 from sparktune.errors import UserError
-from sparktune.policy import identity, machine
-from sparktune.spark.application import Application
+from sparktune.policy import machine
 from sparktune.spark.documents import Json, dig
 
 _CLAIM_SECONDS = 60
@@ -56,7 +56,7 @@ class Decisions:
         """The names of the policies, by UID."""
         with self._lock:
             policies = self._policies.get(namespace, {})
-            return {uid: known.name for uid, known in policies.items() if identity.selects(known.spec, labels)}
+            return {uid: known.name for uid, known in policies.items() if selection.selects(known.spec, labels)}
 
     def publish(self, policy_uid: str, job: str, history: HistorySpec | None) -> None:
         with self._lock:
@@ -79,21 +79,22 @@ class Decisions:
     def patch_for(self, namespace: str, run: Json, dry_run: bool) -> list[Json]:
         """Empty for a run that is left alone."""
         selecting = self.selecting(namespace, run["metadata"].get("labels"))
-        if len(selecting) != 1 or identity.why_advice_only(run):
+        if len(selecting) != 1 or selection.why_advice_only(run):
             return []
         if dig(run, "metadata", "annotations", injection.RECORD_ANNOTATION):
             return []  # the API server may ask twice
-        [uid], own = selecting, Application(Source.of(run).spec)
+        [uid], source = selecting, source_of(run)
+        own = source.application
         with self._lock:
             if not (known := self._policies[namespace].get(uid)) or known.spec.mode == Mode.RECOMMEND:
                 return []
-            key = uid, identity.job_of(known.spec, run) or ""
+            key = uid, selection.job_of(known.spec, run) or ""
             if not (decision := self._decisions.get(key)):
                 return []
             choice = machine.choice_for(decision, known.key, own)
             if choice.purpose.unproven and not self._claim(key, dry_run):
                 choice = machine.choice_for(decision.model_copy(update={"next": decision.meanwhile}), known.key, own)
-        return injection.admission_patch(run, own, choice, known.name) if choice.settings else []
+        return injection.admission_patch(run, source, choice, known.name) if choice.settings else []
 
     def _claim(self, key: tuple[str, str], dry_run: bool) -> bool:
         """Only one run at a time gets settings that are not proven."""

@@ -11,8 +11,9 @@ import yaml
 
 from sparktune.api.base import API_VERSION
 from sparktune.api.job import ApplicationRef, JobSpec
+from sparktune.backends import registry
+from sparktune.backends.kubeflow.schema import WHOLE_NUMBER_FIELDS
 from sparktune.errors import UserError
-from sparktune.spark import application
 from sparktune.spark.documents import Json, dig
 
 JOB_KIND = "SparkTuningJob"
@@ -40,7 +41,7 @@ class _Loader(yaml.SafeLoader):
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         """kubectl sends `instances: 4.0` as 4."""
         mapping = super().construct_mapping(node, deep)
-        counts = {name: mapping[name] for name in application.WHOLE_NUMBER_FIELDS if name in mapping}
+        counts = {name: mapping[name] for name in WHOLE_NUMBER_FIELDS if name in mapping}
         return mapping | {name: int(n) for name, n in counts.items() if isinstance(n, float) and n.is_integer()}
 
 
@@ -159,7 +160,7 @@ def find_job(documents: list[Json]) -> tuple[str, JobSpec] | None:
 
 
 def find_application(documents: list[Json], reference: ApplicationRef | None = None) -> Json:
-    found = [document for document in documents if document.get("kind") in application.KINDS]
+    found = [document for document in documents if document.get("kind") in registry.kind_names()]
     if reference:
         names = [(dig(each, "metadata", "name"), each) for each in found if each["kind"] == reference.kind]
         # Airflow names an application as it submits it, so one without a name may be the one that is meant.
@@ -172,14 +173,10 @@ def find_application(documents: list[Json], reference: ApplicationRef | None = N
     if len(found) != 1:
         raise UserError(
             "InvalidFile",
-            f"expected one SparkApplication or ScheduledSparkApplication, and found {len(found)}"
+            f"expected one {' or '.join(registry.kind_names())}, and found {len(found)}"
             + ("" if found else "; any other job goes under spec.workload.template of a SparkTuningJob"),
         )
-    if found[0].get("apiVersion") != application.API_VERSION:
-        raise UserError(
-            "InvalidApplication",
-            f"only Kubeflow's {application.API_VERSION} is supported, not {found[0].get('apiVersion')}",
-        )
+    registry.backend_of(found[0])
     check_rendered(found[0].get("spec"))
     return found[0]
 

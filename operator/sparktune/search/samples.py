@@ -16,7 +16,7 @@ _SOFTENING = 0.35
 
 
 @dataclass(frozen=True)
-class Observation:
+class Sample:
     features: Features
     log_seconds: float
     failed: bool
@@ -37,9 +37,9 @@ def features_of(run: Run) -> Features:
     return features(run.settings, run.baseline_slots if run.local else None)
 
 
-def observed(run: Run) -> Observation:
+def sample_of(run: Run) -> Sample:
     stopped = _PAST_CUTOFF if run.outcome == Outcome.TOO_SLOW else 0
-    return Observation(features_of(run), math.log(run.seconds or run.baseline_seconds) + stopped, run.failed)
+    return Sample(features_of(run), math.log(run.seconds or run.baseline_seconds) + stopped, run.failed)
 
 
 def task_of(run: Run) -> TaskDescriptor:
