@@ -1,4 +1,4 @@
-"""Drives the real policy code over the runs of a recurring job that is a formula."""
+"""Drives the real policy code over a simulated recurring job, whose run times come from a formula."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -27,8 +27,8 @@ class Ran:
     executors_started: int | None = None
 
 
-def carefully(brief):
-    """With the starting model alone."""
+def safe_search_step(brief):
+    """Proposes a step with no experience other than the starting model."""
     from sparktune.search import safe_search
     from sparktune.search.experience import ExperienceStore
 
@@ -36,7 +36,7 @@ def carefully(brief):
 
 
 class Production:
-    def __init__(self, application: Json, propose: machine.Proposer = carefully, **policy) -> None:
+    def __init__(self, application: Json, propose: machine.Proposer = safe_search_step, **policy) -> None:
         self.history, self._propose, self._last_plan = HistorySpec(job="nightly"), propose, None
         self.edit(application, **policy)
 
@@ -61,7 +61,8 @@ class Production:
         name, own = f"run-{history.seen}", fingerprint(self.plan.original)
         fields = {"purpose": choice.purpose, "settings": choice.settings}
         fields |= {"fingerprint": own.settings, "sizes": own.sizes, "code": own.code}
-        machine.begin(history, run := ProductionRun(name=name, uid=name, number=history.seen, **fields), own)
+        run = ProductionRun(name=name, uid=name, number=history.seen, **fields)
+        machine.begin(history, self.policy, run, own)
         machine.follow_policy(history, self.policy, self.plan)
         self._last_plan, self._edited = self.plan, False
         return run

@@ -8,6 +8,7 @@ import yaml
 
 from sparktune import files
 from sparktune.api.base import FORMAT_VERSION
+from sparktune.api.crds import definitions
 from sparktune.api.history import HistorySpec
 from sparktune.api.job import JobSpec
 from sparktune.api.policy import PolicySpec, PolicyStatus
@@ -15,6 +16,7 @@ from sparktune.api.status import JobStatus
 from sparktune.api.trial import TrialSpec, TrialStatus
 from sparktune.cli import local_store
 from sparktune.errors import UserError
+from sparktune.policy.states import describe
 from sparktune.search.experience import ExperienceStore
 from sparktune.servers.loop import ControlState
 
@@ -47,6 +49,29 @@ def test_resources_open_whole(folder):
     for resource in stored:
         for part, model in PARTS.get(resource["kind"], {}).items():
             assert holds(model.model_validate(resource[part]).document(), resource[part])
+
+
+def test_a_stored_history_is_in_the_state_that_it_showed(folder):
+    stored = resources(folder)
+    policies = {each["metadata"]["name"]: each["spec"] for each in stored if each["kind"] == "SparkTuningPolicy"}
+    histories = [each for each in stored if each["kind"] == "SparkTuningHistory"]
+    assert histories
+    for each in histories:
+        policy = PolicySpec.parse(policies[each["metadata"]["labels"]["sparktune.dev/policy"]])
+        history = HistorySpec.model_validate(each["spec"])
+        assert describe(history, policy) == (history.state, history.message)
+
+
+def test_renamed_fields_of_a_history_keep_their_stored_names(folder):
+    stored = {"fruitless": 3, "harms": 1, "resting": True, "backTo": "Own", "strike": 7, "reprovingSince": 6}
+    spec = next(each["spec"] for each in resources(folder) if each["kind"] == "SparkTuningHistory")
+    progress = HistorySpec.model_validate(spec | {"progress": stored}).progress
+    assert (progress.steps_without_gain, progress.regressions, progress.converged) == (3, 1, True)
+    assert (progress.rollback_to, progress.last_bad_run, progress.revalidating_since) == ("Own", 7, 6)
+    assert holds(progress.document(), stored)
+    [crd] = [each["spec"] for each in definitions() if each["spec"]["names"]["kind"] == "SparkTuningHistory"]
+    schema = crd["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"]["properties"]["progress"]
+    assert stored.keys() <= schema["properties"].keys()
 
 
 def test_models_open_whole(folder):

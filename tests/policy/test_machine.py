@@ -1,13 +1,14 @@
-"""The course of a recurring job, against jobs that are formulas."""
+"""Whole histories of a policy, on simulated jobs."""
 
 import itertools
 
 import numpy as np
 import pytest
 
-from sparktune.api.history import HistorySpec
+from sparktune.api.history import Evaluation, HistorySpec, Origin
 from sparktune.api.metrics import RunMetrics
 from sparktune.api.trial import Cause
+from sparktune.policy import machine
 from sparktune.policy.states import describe
 from sparktune.search.sampling import Suggestion
 from sparktune.spark.application import merge
@@ -45,7 +46,7 @@ def metrics(peak_heap_mib):
     return RunMetrics(source="EventLog", task_seconds=8, peak_heap_mib=peak_heap_mib, **counts, **flags, **rest)
 
 
-def test_an_oversized_job_gets_cheaper_with_no_slow_run_and_then_rests():
+def test_an_oversized_job_gets_cheaper_with_no_slow_run_and_then_converges():
     production = Production(WIDE)
     runs = [production.run(lambda app: Ran(100 + 40 / app.slots)) for _ in range(60)]
     assert production.history.progress.good.cost_ratio < 0.4 and max(run.status.seconds for run in runs) < 1.2 * 102
@@ -86,11 +87,11 @@ def test_a_gain_is_found_through_an_input_that_varies_more_than_it():
 
 
 @pytest.mark.parametrize(
-    "harm", [Ran(50, Cause.JOB_ERROR), Ran(50, Cause.EXECUTOR_HEAP), Ran(125), Ran(300, Cause.DELETED)]
+    "bad", [Ran(50, Cause.JOB_ERROR), Ran(50, Cause.EXECUTOR_HEAP), Ran(125), Ran(300, Cause.DELETED)]
 )
-def test_after_a_harmful_step_the_next_run_has_the_last_good_settings(harm):
+def test_after_a_step_that_regressed_the_next_run_has_the_last_good_settings(bad):
     production = Production(APPLICATION, proposing(FEWER, {INSTANCES: "1"}, {INSTANCES: "3"}))
-    runs = [production.run(lambda app: harm if app.executors == 1 else Ran(100)) for _ in range(10)]
+    runs = [production.run(lambda app: bad if app.executors == 1 else Ran(100)) for _ in range(10)]
     assert [(run.purpose, run.settings) for run in runs[8:]] == [("Step", {INSTANCES: "1"}), ("Proven", FEWER)]
 
 
@@ -103,7 +104,7 @@ def test_after_a_harmful_step_the_next_run_has_the_last_good_settings(harm):
         (lambda app: Ran(9, Cause.DRIVER_PREEMPTED), "Proven Proven Proven Proven Proven"),
     ],
 )
-def test_promoted_settings_give_way_when_they_do_harm(job, purposes):
+def test_promoted_settings_are_rolled_back_when_they_regress(job, purposes):
     production = promoted()
     assert [production.run(job).purpose for _ in range(5)] == purposes.split()
 
@@ -115,10 +116,22 @@ def test_a_fault_of_the_job_itself_costs_it_nothing_that_was_proven():
     assert [production.run(steady).purpose for _ in range(3)] == ["Own", "Proven", "Proven"]
 
 
-def test_it_wakes_when_the_input_has_grown_and_proves_its_settings_again():
+def test_the_search_restarts_when_the_input_has_grown_and_proves_its_settings_again():
     production = promoted()
     works = 1.05 ** np.arange(25)
     purposes = [production.run(lambda _, work=work: Ran(100 * work)).purpose for work in works]
+    assert {"Own", "Confirmation"} <= set(purposes)
+
+
+@pytest.mark.parametrize("origin", [Origin.JOB, Origin.RESCUE])
+def test_an_applied_result_that_tune_mode_confirms_is_watched_like_a_promoted_step(origin):
+    production = Production(APPLICATION, proposing(), mode="Apply")
+    production.run(steady)
+    machine.apply_result(production.history, production.policy, Evaluation(settings=FEWER, origin=origin))
+    production.edit(APPLICATION)
+    assert [production.run(steady).purpose for _ in range(15)][-1] == "Proven"
+    assert not production.history.decision.essential
+    purposes = [production.run(lambda _, work=work: Ran(100 * work)).purpose for work in 1.05 ** np.arange(25)]
     assert {"Own", "Confirmation"} <= set(purposes)
 
 

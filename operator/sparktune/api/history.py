@@ -1,8 +1,8 @@
-"""SparkTuningHistory: all that a policy knows of one recurring job. One object, so that no write is half done."""
+"""SparkTuningHistory: all that a policy knows about one recurring job. It is one object, so each write is atomic."""
 
 from datetime import datetime
 from enum import StrEnum
-from typing import Literal
+from typing import Literal, Self
 
 from pydantic import Field
 
@@ -23,10 +23,18 @@ class Purpose(StrEnum):
         return self in (Purpose.STEP, Purpose.CONFIRMATION)
 
 
+class Origin(StrEnum):
+    """Where settings came from, if the policy's own search did not find them."""
+
+    JOB = "job"
+    RESCUE = "rescue"
+    DEADLINE = "deadline"
+
+
 class Choice(Model):
     purpose: Purpose = Purpose.OWN
     settings: dict[str, str] = Field(default_factory=dict)
-    """What differs from the user's own."""
+    """The settings that differ from the user's own."""
     reasons: dict[str, str] = Field(default_factory=dict)
 
 
@@ -36,15 +44,15 @@ class ProductionRun(Model):
     generation: int = 1
     number: int
     fingerprint: str
-    """Stands for the user's own settings."""
+    """A digest of the user's own settings."""
     sizes: str | None = None
-    """Stands for their sizes alone."""
+    """A digest of the sizes among those settings."""
     code: str | None = None
-    """Stands for its image, main file, libraries and plugins."""
+    """A digest of the image, main file, libraries and plugins."""
     purpose: Purpose = Purpose.OWN
     settings: dict[str, str] = Field(default_factory=dict)
     work: float | None = None
-    """How much it had to do, in the unit of `workKind`."""
+    """How much work the run had, in the unit of `workKind`."""
     work_kind: Literal["Annotation", "Input"] | None = None
     status: TrialStatus = Field(default_factory=TrialStatus)
 
@@ -54,31 +62,36 @@ class ProductionRun(Model):
 
     @property
     def timed(self) -> bool:
-        """Its time can be compared with other runs'."""
+        """Whether its time can be compared with that of other runs."""
         return self.completed and not self.status.disturbed
 
     @property
     def failed(self) -> bool:
-        return bool(self.status.memory_loss) or self.status.outcome not in (
-            None,
-            Outcome.SUCCEEDED,
-            Outcome.INTERRUPTED,
-        )
+        ended_badly = self.status.outcome not in (None, Outcome.SUCCEEDED, Outcome.INTERRUPTED)
+        return ended_badly or bool(self.status.memory_loss)
+
+    @property
+    def ran_out_of_memory(self) -> bool:
+        return self.status.outcome == Outcome.OUT_OF_MEMORY or bool(self.status.memory_loss)
 
 
-class Finding(Model):
-    """Settings, and how they did against the user's own on the same work."""
+class Evaluation(Model):
+    """A set of settings, with its time and cost relative to the user's own settings on the same work."""
 
     settings: dict[str, str] = Field(default_factory=dict)
     reasons: dict[str, str] = Field(default_factory=dict)
     origin: str = ""
+    """What chose the settings: a part of the search, or else job, rescue or deadline."""
     outcome: Outcome = Outcome.SUCCEEDED
     time_ratio: float = 1
     cost_ratio: float = 1
     since: int = 0
-    """The number of the first run that counts as evidence of it."""
+    """The number of the first run that counts as evidence for these settings."""
     was_promoted: bool | None = None
-    """It has passed a proof before, so one bad run does not end a new one."""
+    """The settings were confirmed before, so one bad run does not end their new confirmation."""
+
+    def counted_from(self, run_number: int) -> Self:
+        return self.model_copy(update={"since": run_number})
 
 
 class MemoryNeed(Model):
@@ -93,55 +106,55 @@ class MemoryNeed(Model):
 
 
 class Progress(Model):
-    """It starts over when the user's own settings change."""
+    """The stored form of the state machine. It is reset when the user's own settings change."""
 
     fingerprint: str = ""
     sizes: str | None = None
     code: str | None = None
-    reproving_since: int | None = None
-    """The first run of new code, until the good settings have held up with it."""
+    revalidating_since: int | None = Field(default=None, alias="reprovingSince")
+    """The first run of new code. It is cleared once the good settings have held with that code."""
     policy_key: str = ""
-    """Stands for the policy's spec."""
-    good: Finding = Field(default_factory=Finding)
-    """The last good settings."""
-    step: Finding | None = None
-    """Chosen, and not yet run to its end."""
-    candidate: Finding | None = None
+    """A digest of the policy's spec."""
+    good: Evaluation = Field(default_factory=Evaluation)
+    """The last known good settings."""
+    step: Evaluation | None = None
+    """A step that has been chosen, and whose run has not finished."""
+    candidate: Evaluation | None = None
     """A step that is being confirmed."""
-    tried: list[Finding] = Field(default_factory=list)
+    tried: list[Evaluation] = Field(default_factory=list)
     steps: int = 0
-    fruitless: int = 0
-    harms: int = 0
+    steps_without_gain: int = Field(default=0, alias="fruitless")
+    regressions: int = Field(default=0, alias="harms")
     balance: float = 0
-    """What this search has gained, in runs of the user's own settings."""
-    resting: bool = False
+    """What the search's runs have gained or lost, in runs of the user's own settings."""
+    converged: bool = Field(default=False, alias="resting")
     usual_seconds: float | None = None
-    """Of the good settings, when the search came to rest."""
-    back_to: Literal["Good", "Own"] | None = None
-    """Where the next run goes, after one that failed or was too slow."""
-    strike: int | None = None
-    """The last such run of the good settings."""
+    """How long the good settings took when the search converged."""
+    rollback_to: Literal["Good", "Own"] | None = Field(default=None, alias="backTo")
+    """Which settings the next run gets, after a run that failed or was too slow."""
+    last_bad_run: int | None = Field(default=None, alias="strike")
+    """The number of the last run in which confirmed settings failed or were too slow."""
     withdrawn: list[dict[str, str]] = Field(default_factory=list)
-    """Settings that were good and then did harm."""
+    """Settings that were good and then regressed."""
     need: MemoryNeed = Field(default_factory=MemoryNeed)
     controller: FuzzyState | None = None
     late: str | None = None
-    """Why the deadline cannot be met, if so."""
+    """Why the deadline cannot be met. It is absent if it can."""
 
 
 class Decision(Model):
-    """What the webhook does. Both choices have passed a dry run."""
+    """The settings that the webhook gives to new runs. Both choices have passed a dry run."""
 
     fingerprint: str
     sizes: str | None = None
     code: str | None = None
-    """A run of any other code gets `meanwhile`. Absent where the code changes too often to wait for it to settle."""
+    """A run of any other code gets `meanwhile`. It is absent if the code changes too often to wait for it."""
     policy_key: str
     essential: bool | None = None
     """Without these settings the job would run out of memory, or miss its deadline."""
     next: Choice
     meanwhile: Choice
-    """For runs that start while an unproven one is under way."""
+    """The choice for runs that start while an unproven run is in progress."""
 
 
 class HistorySpec(Model):
@@ -150,14 +163,19 @@ class HistorySpec(Model):
     state: str = "Observing"
     message: str = ""
     seen: int = 0
-    """Runs so far, finished or not."""
+    """The number of runs so far, finished or not."""
     finished: int = 0
     cost: float = 0
     saved: float = 0
     saving: str = "0%"
     runs: list[ProductionRun] = Field(default_factory=list)
-    """The latest."""
+    """The latest runs."""
     forgotten_until: datetime | None = None
     """Applications that were created no later than this are not counted again."""
     progress: Progress = Field(default_factory=Progress)
     decision: Decision | None = None
+
+    @property
+    def current_runs(self) -> list[ProductionRun]:
+        """The runs since the user last changed the job's own settings."""
+        return [run for run in self.runs if run.fingerprint == self.progress.fingerprint]

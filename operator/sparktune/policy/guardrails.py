@@ -4,7 +4,7 @@ import statistics
 from dataclasses import dataclass, replace
 
 from sparktune import safety
-from sparktune.api.history import Finding, HistorySpec, MemoryNeed, ProductionRun
+from sparktune.api.history import Evaluation, HistorySpec, MemoryNeed, ProductionRun
 from sparktune.api.job import ApplicationRef, JobSpec, ParameterSpec, Workload
 from sparktune.api.policy import PolicySpec
 from sparktune.api.trial import Outcome, Role, Trial, TrialSpec
@@ -87,7 +87,7 @@ def brief_of(plan: Plan, history: HistorySpec, references: list[ProductionRun], 
     progress, good = history.progress, history.progress.good
     seconds = statistics.median(run.status.seconds or 1 for run in references) / good.time_ratio
     cost = statistics.median(run.status.cost or 1e-12 for run in references) / good.cost_ratio
-    findings = {frozenset(each.settings.items()): each for each in [Finding(), *progress.tried, good]}
+    findings = {frozenset(each.settings.items()): each for each in [Evaluation(), *progress.tried, good]}
     telling = next((run.status for run in reversed(references) if run.status.complete_metrics), references[-1].status)
     trials = []
     for number, finding in enumerate(findings.values()):

@@ -1,5 +1,6 @@
-"""A recurring job's course: runs begin and end, and the next one's settings follow. The operator and the
-simulations in benchmarks/ both drive this. Its functions edit the history that they are given.
+"""Drives a recurring job's state machine: records its runs, fires their events and chooses the next run's settings.
+
+The operator and the simulations both call these functions, which edit the history that they are given.
 """
 
 from collections.abc import Callable
@@ -7,14 +8,27 @@ from datetime import datetime
 
 from sparktune import safety
 from sparktune.analysis.memory import need_after
-from sparktune.api.history import Choice, Decision, Finding, HistorySpec, ProductionRun, Progress, Purpose
+from sparktune.api.history import Choice, Decision, Evaluation, HistorySpec, Origin, ProductionRun, Purpose
 from sparktune.api.policy import Mode, PolicySpec
 from sparktune.api.status import Fingerprint
 from sparktune.api.trial import Outcome
 from sparktune.policy import deadline, identity
+from sparktune.policy.comparison import confirmation_runs, references
+from sparktune.policy.config import CONFIG, WEEK
 from sparktune.policy.guardrails import Brief, brief_of, broken_by, violations
 from sparktune.policy.migrations import first_fingerprint
-from sparktune.policy.review import Review, fresh_runs, references, start_over
+from sparktune.policy.review import Review, budget_spent, drift
+from sparktune.policy.states import (
+    Confirming,
+    Converged,
+    Observing,
+    Revalidating,
+    Stepping,
+    Tuning,
+    active_states,
+    holds_deadline,
+)
+from sparktune.policy.transitions import Event, Trigger, fire
 from sparktune.search.plan import Plan, digest
 from sparktune.search.sampling import Suggestion
 from sparktune.spark.application import Application
@@ -23,32 +37,22 @@ from sparktune.spark.edits import with_settings
 
 Proposer = Callable[[Brief], Suggestion | None]
 
-KEPT_RUNS = 30
-_FEWEST_REFERENCES = 3
-_STALEST_REFERENCE = 5
-_WEEK, _VERSIONS_A_WEEK = 7, 3
-
 
 def policy_key(policy: PolicySpec) -> str:
     return digest(policy.document())
 
 
-def holds_deadline(policy: PolicySpec) -> bool:
-    return policy.mode == Mode.TUNE and policy.objective.deadline is not None
-
-
-def adopt(history: HistorySpec, own: Fingerprint) -> None:
-    """New code keeps the good settings in force. After an edit of the settings, it starts again from the user's."""
+def adopt(history: HistorySpec, policy: PolicySpec, own: Fingerprint) -> None:
+    """Takes note of the user's latest application. New code keeps the good settings, and new settings do not."""
     old = history.progress
     edited = old.fingerprint != own.settings
     if edited and not (history.decision and _outlives_edit(history.decision, own)):
-        # What the job was seen to need still counts against a cut, and no longer for one.
-        history.progress, history.decision = Progress(need=old.need.model_copy(update={"readings": 0})), None
+        fire(history, policy, Trigger(Event.SETTINGS_EDITED))
     elif edited:
-        for run in history.runs:
-            run.fingerprint = own.settings if run.fingerprint == old.fingerprint else run.fingerprint
+        for run in history.current_runs:
+            run.fingerprint = own.settings
     elif old.code != own.code and old.good.settings:
-        old.reproving_since = history.seen
+        fire(history, policy, Trigger(Event.CODE_CHANGED, history.seen))
     progress = history.progress
     progress.fingerprint, progress.sizes, progress.code = own.settings, own.sizes, own.code
 
@@ -56,7 +60,7 @@ def adopt(history: HistorySpec, own: Fingerprint) -> None:
 def decision_of(history: HistorySpec, plan: Plan, next_run: Choice) -> Decision:
     progress, meanwhile = history.progress, fallback(history)
     grown = plan.size(meanwhile.settings).executors > plan.size({}).executors
-    essential = progress.good.origin == "rescue" or (meanwhile.purpose == Purpose.DEADLINE and grown)
+    essential = progress.good.origin == Origin.RESCUE or (meanwhile.purpose == Purpose.DEADLINE and grown)
     return Decision(
         fingerprint=progress.fingerprint,
         sizes=progress.sizes,
@@ -69,7 +73,7 @@ def decision_of(history: HistorySpec, plan: Plan, next_run: Choice) -> Decision:
 
 
 def choice_for(decision: Decision, current_policy_key: str, own: Application) -> Choice:
-    """What a run that is being created gets. It may be the first with an edit or with new code."""
+    """Returns the settings for a run that is being created. It may be the first with an edit or with new code."""
     found = identity.fingerprint(own)
     settings, code = (found.settings, found.code) if decision.sizes else (first_fingerprint(own), None)
     same = (decision.fingerprint, decision.policy_key) == (settings, current_policy_key)
@@ -82,45 +86,66 @@ def choice_for(decision: Decision, current_policy_key: str, own: Application) ->
 
 
 def _outlives_edit(decision: Decision, own: Fingerprint) -> bool:
-    """What a job cannot do without stays until the user sizes it themselves."""
+    """Settings that a job cannot do without stay until the user changes its size."""
     return bool(decision.essential) and decision.sizes == own.sizes
 
 
 def _deployed_often(history: HistorySpec) -> bool:
-    """New code is then part of the noise. To wait until it settles would be to never take a step."""
-    return len({run.code for run in history.runs[-_WEEK:]}) >= _VERSIONS_A_WEEK
+    return len({run.code for run in history.runs[-WEEK:]}) >= CONFIG.frequent_deploys
 
 
-def begin(history: HistorySpec, run: ProductionRun, own: Fingerprint) -> None:
-    adopt(history, own)
+def begin(history: HistorySpec, policy: PolicySpec, run: ProductionRun, own: Fingerprint) -> None:
+    adopt(history, policy, own)
     history.runs.append(run)
     history.seen += 1
     finished = [each for each in history.runs if each.status.outcome]
-    for old in finished[: max(0, len(history.runs) - KEPT_RUNS)]:
+    for old in finished[: max(0, len(history.runs) - CONFIG.kept_runs)]:
         history.runs.remove(old)
         launches: list[datetime] = list(filter(None, [history.forgotten_until, old.status.launched_at]))
         history.forgotten_until = max(launches, default=None)
 
 
 def end(history: HistorySpec, policy: PolicySpec, plan: Plan | None, run: ProductionRun) -> None:
-    """`run` is in the history, and has its outcome and cost. With no plan, it is only counted."""
-    _measure_work(run)
+    """`run` is already in the history, with its outcome and cost. Without a plan, it is counted but not judged."""
+    progress = history.progress
+    # Shuffled bytes and task time depend on the settings, so only the input size can measure the work.
+    if not run.work and (metrics := run.status.complete_metrics) and metrics.input_mib >= 1:
+        run.work, run.work_kind = metrics.input_mib, "Input"
     history.finished += 1
     history.cost += run.status.cost or 0
-    if run.status.memory_loss or run.status.outcome == Outcome.OUT_OF_MEMORY:
-        history.progress.need.ran_out = True  # whichever version of the job it was
-    if plan and run.fingerprint == history.progress.fingerprint:
-        history.progress.need = need_after(
-            history.progress.need, with_settings(plan.baseline, run.settings), run.status
-        )
+    progress.need.ran_out |= run.ran_out_of_memory  # This holds for every version of the job.
+    if plan and run.fingerprint == progress.fingerprint:
+        progress.need = need_after(progress.need, with_settings(plan.baseline, run.settings), run.status)
         if holds_deadline(policy):
-            history.saved += deadline.saved(history, plan, run)
-            deadline.hold(history, plan, run)
+            saved, triggers = deadline.saved(history, plan, run), list(deadline.classify(history, plan, run))
         else:
             review = Review(history, plan, run)
-            history.saved += review.saved
-            review.judge()
+            saved, triggers = review.saved, review.classify(active_states(progress, policy))
+        history.saved += saved
+        for trigger in triggers:
+            fire(history, policy, trigger)
+        _check_convergence(history, policy)
     history.saving = saving_text(history.saved, history.cost)
+
+
+def _check_convergence(history: HistorySpec, policy: PolicySpec) -> None:
+    progress = history.progress
+    progress.tried = list({frozenset(each.settings.items()): each for each in progress.tried}.values())
+    if budget_spent(history):
+        fire(history, policy, Trigger(Event.BUDGET_SPENT))
+    for state in active_states(progress, policy):
+        if isinstance(state, Converged) and not progress.candidate and (trigger := drift(history, state)):
+            fire(history, policy, trigger)
+            if trigger.event == Event.DRIFTED:
+                _confirm_again(history, policy, progress.good)
+
+
+def _confirm_again(history: HistorySpec, policy: PolicySpec, former: Evaluation) -> None:
+    if former.settings:
+        # A SparkTuningJob's result that the policy confirms is treated like any other promoted step.
+        origin = "" if former.origin in (Origin.JOB, Origin.RESCUE) else former.origin
+        candidate = former.model_copy(update={"since": history.seen, "was_promoted": True, "origin": origin})
+        fire(history, policy, Trigger(Event.PROOF_NEEDED, candidate))
 
 
 def saving_text(saved: float, cost: float) -> str:
@@ -128,101 +153,90 @@ def saving_text(saved: float, cost: float) -> str:
 
 
 def follow_policy(history: HistorySpec, policy: PolicySpec, plan: Plan) -> None:
-    """After an edit of the policy, good settings that it still allows are proved again."""
-    progress, key = history.progress, policy_key(policy)
-    if progress.policy_key != key:
-        good, pinned = progress.good, {name for name, override in policy.parameters.items() if override.pinned}
-        in_range = plan.space.settings(plan.space.numbers(good.settings)).items() <= good.settings.items()
-        allowed = in_range and not pinned & good.settings.keys() and not plan.constraint_violation(good.settings)
-        was_held = good.origin == "deadline"
-        progress.policy_key = key
-        if (
-            holds_deadline(policy)
-            and was_held
-            and not plan.constraint_violation(good.settings)
-            and not pinned & good.settings.keys()
-        ):
-            return  # going back to the user's own size would miss the deadline
-        start_over(
-            history, prove_again=allowed and policy.mode == Mode.TUNE and not (was_held or holds_deadline(policy))
-        )
+    """Restarts after an edit of the policy. Good settings that the policy still allows are confirmed again."""
+    good, key = history.progress.good, policy_key(policy)
+    if history.progress.policy_key == key:
+        return
+    history.progress.policy_key = key
+    pinned = {name for name, override in policy.parameters.items() if override.pinned}
+    allowed = not pinned & good.settings.keys() and not plan.constraint_violation(good.settings)
+    if allowed and good.origin == Origin.DEADLINE and holds_deadline(policy):
+        return  # Going back to the user's own size would miss the deadline.
+    fire(history, policy, Trigger(Event.POLICY_EDITED))
+    in_range = plan.space.settings(plan.space.numbers(good.settings)).items() <= good.settings.items()
+    if allowed and in_range and policy.mode == Mode.TUNE and good.origin != Origin.DEADLINE:
+        _confirm_again(history, policy, good)
 
 
 def withdraw_if_unsafe(history: HistorySpec, policy: PolicySpec, plan: Plan) -> safety.Violation | None:
-    """Later runs, new libraries or a stricter release may each show that promoted settings are not safe."""
+    """Later runs, new libraries or a stricter release can each show that promoted settings are not safe."""
     if policy.mode != Mode.TUNE or not (found := violations(history, plan, history.progress.good.settings)):
         return None
-    start_over(history, prove_again=False)
+    fire(history, policy, Trigger(Event.GOOD_UNSAFE))
     return found[0]
 
 
+def apply_result(history: HistorySpec, policy: PolicySpec, result: Evaluation | None) -> None:
+    """Makes a SparkTuningJob's result the good settings. With no result, runs get the user's own."""
+    if result is None or result.settings in history.progress.withdrawn:
+        fire(history, policy, Trigger(Event.GOOD_REPLACED))
+    elif result.settings != history.progress.good.settings:
+        fire(history, policy, Trigger(Event.GOOD_REPLACED, evaluation=result.counted_from(history.seen)))
+
+
 def fallback(history: HistorySpec) -> Choice:
-    """For a run that takes no step."""
+    """Returns the choice for a run that tries nothing new."""
     good = history.progress.good
-    if not good.settings or history.progress.back_to == "Own":
+    if not good.settings or history.progress.rollback_to == "Own":
         return Choice()
-    return _choice(Purpose.DEADLINE if good.origin == "deadline" else Purpose.PROVEN, good)
-
-
-def apply_result(history: HistorySpec, result: Finding | None) -> None:
-    progress = history.progress
-    if result is None or result.settings in progress.withdrawn:
-        progress.good = Finding()
-    elif result.settings != progress.good.settings:
-        progress.good = result.model_copy(update={"since": history.seen})
+    return _choice(Purpose.DEADLINE if good.origin == Origin.DEADLINE else Purpose.PROVEN, good)
 
 
 def next_choice(history: HistorySpec, policy: PolicySpec, plan: Plan, propose: Proposer) -> Choice:
     progress, known = history.progress, references(history)
-    under_way = any(run.purpose.unproven and not run.status.outcome for run in history.runs)
-    enough = len(known) >= (2 if progress.good.settings else _FEWEST_REFERENCES)
-    if policy.mode != Mode.TUNE or holds_deadline(policy) or progress.back_to or under_way or not enough:
+    in_progress = any(run.purpose.unproven and not run.status.outcome for run in history.runs)
+    needed = CONFIG.min_tuned_references if progress.good.settings else CONFIG.min_own_references
+    if policy.mode != Mode.TUNE or in_progress or len(known) < needed:
         return fallback(history)
-    if progress.reproving_since is not None and not _deployed_often(history):
-        return fallback(history)
-    if candidate := progress.candidate:
-        fresh, between = fresh_runs(history)
-        if violations(history, plan, candidate.settings):
-            progress.candidate = None
-        elif between or not fresh:
-            return _choice(Purpose.CONFIRMATION, candidate)
-        return fallback(history)
-    if progress.resting or history.seen - known[-1].number > _STALEST_REFERENCE:
-        return fallback(history)
-    if not progress.step or violations(history, plan, progress.step.settings):
-        progress.step = proposed(history, propose(brief_of(plan, history, known)))
-    progress.resting = progress.step is None
-    return _choice(Purpose.STEP, progress.step) if progress.step else fallback(history)
+    states = active_states(progress, policy)
+    recent = history.seen - known[-1].number <= CONFIG.max_reference_age
+    match states[1] if isinstance(states[0], Revalidating) and _deployed_often(history) else states[0]:
+        case Confirming(candidate) if violations(history, plan, candidate.settings):
+            fire(history, policy, Trigger(Event.CANDIDATE_UNSAFE))
+        case Confirming(candidate):
+            runs, controls = confirmation_runs(history, candidate)
+            if controls or not runs:
+                return _choice(Purpose.CONFIRMATION, candidate)
+        case Stepping(step) if recent and not violations(history, plan, step.settings):
+            return _choice(Purpose.STEP, step)
+        case Observing() | Tuning() | Stepping() if recent:
+            chosen = suggest(history, plan, propose)
+            fire(history, policy, Trigger(Event.STEP_CHOSEN if chosen else Event.NO_STEP_LEFT, chosen))
+            if chosen:
+                return _choice(Purpose.STEP, chosen)
+    return fallback(history)
 
 
-def proposed(history: HistorySpec, suggestion: Suggestion | None) -> Finding | None:
-    """With a reason for each setting, also for those that it keeps from earlier steps."""
-    if suggestion is None:
+def suggest(history: HistorySpec, plan: Plan, propose: Proposer, bold: bool = False) -> Evaluation | None:
+    """Asks the search for settings. Those that it keeps from earlier steps keep their earlier reasons."""
+    if (suggestion := propose(brief_of(plan, history, references(history), bold))) is None:
         return None
-    settings = suggestion.settings
     earlier = {
         key: why
-        for finding in [*history.progress.tried, history.progress.good]
-        for key, why in finding.reasons.items()
-        if settings.get(key) == finding.settings.get(key)
+        for each in [*history.progress.tried, history.progress.good]
+        for key, why in each.reasons.items()
+        if suggestion.settings.get(key) == each.settings.get(key)
     }
-    return Finding(settings=settings, reasons=earlier | suggestion.reasons, origin=suggestion.origin)
+    return Evaluation(settings=suggestion.settings, reasons=earlier | suggestion.reasons, origin=suggestion.origin)
 
 
-def refuse(history: HistorySpec, settings: Settings) -> None:
-    """The cluster would not admit a run with these settings."""
-    progress = history.progress
-    progress.tried.append(Finding(settings=settings, outcome=Outcome.UNSCHEDULABLE))
-    progress.step = progress.candidate = None
-    progress.steps, progress.fruitless = progress.steps + 1, progress.fruitless + 1
-    progress.resting |= len([each for each in progress.tried if each.outcome == Outcome.UNSCHEDULABLE]) >= 5
+def not_admitted(history: HistorySpec, policy: PolicySpec, settings: Settings) -> None:
+    """Records that the cluster rejected a dry run with these settings."""
+    rejected = Evaluation(settings=settings, outcome=Outcome.UNSCHEDULABLE)
+    fire(history, policy, Trigger(Event.NOT_ADMITTED, evaluation=rejected))
+    if sum(each.outcome == Outcome.UNSCHEDULABLE for each in history.progress.tried) >= CONFIG.max_rejected_steps:
+        fire(history, policy, Trigger(Event.BUDGET_SPENT))
 
 
-def _choice(purpose: Purpose, finding: Finding) -> Choice:
-    return Choice(purpose=purpose, settings=finding.settings, reasons=finding.reasons)
-
-
-def _measure_work(run: ProductionRun) -> None:
-    """Shuffled bytes and task time follow the settings, so only the input can stand for the work."""
-    if not run.work and (metrics := run.status.complete_metrics) and metrics.input_mib >= 1:
-        run.work, run.work_kind = metrics.input_mib, "Input"
+def _choice(purpose: Purpose, evaluation: Evaluation) -> Choice:
+    return Choice(purpose=purpose, settings=evaluation.settings, reasons=evaluation.reasons)

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from sparktune.api.status import Verdict
 from sparktune.api.trial import Outcome, Trial
 from sparktune.tuning import neighbours
-from sparktune.tuning.sequential_test import Evidence, weigh
+from sparktune.tuning.sequential_test import GainEstimate, weigh
 from sparktune.tuning.study import MOST_SLOWDOWN, Study, is_inconclusive, measured, memory_cause
 
 RESCUE_RUNS = 3
@@ -23,7 +23,7 @@ class Confirmation:
     pairs: list[tuple[Trial, Trial]] = field(default_factory=list)
     """The baseline's run, then the candidate's, whichever came first."""
     candidate_runs: list[Trial] = field(default_factory=list)
-    evidence: Evidence | None = None
+    evidence: GainEstimate | None = None
     verdict: Verdict | None = None
     reason: str = ""
     message: str = ""

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from sparktune.api.history import Finding
+from sparktune.api.history import Evaluation
 from sparktune.controllers.job.output import VERDICT_ANNOTATION
 from sparktune.controllers.policy.resource import Policy
 from sparktune.errors import UserError
@@ -19,7 +19,7 @@ _HEADINGS = {
 }
 
 
-def publish(policy: Policy, name: str, plan: Plan, finding: Finding, verdict: str) -> None:
+def publish(policy: Policy, name: str, plan: Plan, finding: Evaluation, verdict: str) -> None:
     if plan.spec.workload.application_ref:
         plan = replace(plan, source=replace(plan.source, kind=SCHEDULE))
     heading = _HEADINGS[verdict]

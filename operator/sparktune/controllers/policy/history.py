@@ -17,13 +17,13 @@ _MOST_STORED_EXECUTORS = 1000
 
 
 def history_name(policy: Policy, job: str) -> str:
-    """Also that of the job's ConfigMap."""
+    """The job's ConfigMap has the same name."""
     return name_stem(f"{policy.name[:15]}-{job}".lower(), f"{policy.uid}/{job}")
 
 
 class StoredHistory:
     def __init__(self, job: str, body: Json | None) -> None:
-        """One that cannot be read is never overwritten."""
+        """A history that cannot be read is marked as stalled, and is never overwritten."""
         self.body, self.spec, self.readable = body, HistorySpec(job=job), True
         try:
             if body and body["spec"].get("formatVersion", 0) > FORMAT_VERSION:
@@ -35,14 +35,14 @@ class StoredHistory:
         self._saved_at, self._saved_facts = (time.monotonic(), self._facts()) if body else (-math.inf, None)
 
     def save(self, policy: Policy) -> None:
-        """A driver's metrics change at every look, so they alone are stored only now and then."""
+        """A running driver's metrics change constantly, so a change to them alone is written at most once a minute."""
         facts, running = self._facts(), [run for run in self.spec.runs if not run.status.outcome]
         if facts == self._saved_facts and not (running and time.monotonic() - self._saved_at > _SAVED_EVERY_SECONDS):
             return
         spec = self.spec.document()
         if sum(len(run.status.executors or []) for run in running) > _MOST_STORED_EXECUTORS:
             for run in spec["runs"]:
-                run["status"].pop("executors", None)  # those that live are listed again after a restart
+                run["status"].pop("executors", None)  # A restarted operator lists the live ones again.
         if self.body:
             written = policy.cluster.replace(HISTORY, self.body | {"spec": spec})
         else:

@@ -17,6 +17,7 @@ from sparktune.errors import UserError
 from sparktune.kube.cache import Cache
 from sparktune.kube.client import APPLICATION, HISTORY, POD, POLICY, Conflict
 from sparktune.policy import identity, machine
+from sparktune.policy.states import holds_deadline
 from sparktune.spark.application import Json
 
 log = logging.getLogger(__name__)
@@ -158,7 +159,7 @@ class PolicyReconciler:
             ready = True, "Following", "`kubectl get sparktuninghistories -o wide` shows each job."
         policy.set_condition("Ready", *ready[:2], " ".join([ready[2], *dict.fromkeys(notes)]))
         late = [f"{each.job}: {each.progress.late}." for each in histories if each.progress.late]
-        if machine.holds_deadline(policy.spec):
+        if holds_deadline(policy.spec):
             message = " ".join(late[:3]) or "No job is late at its limits."
             reason = "WithinLimits" if not late else "LimitsTooTight" if "spec.limits" in message else "CannotGrow"
             policy.set_condition("DeadlineMet", not late, reason, message)

@@ -1,39 +1,36 @@
-"""One job of a policy: its runs are read, the next one's settings are decided and dry-run, and all is stored."""
+"""Reconciles one job of a policy: reads its runs, decides and dry-runs the next settings, and stores its history."""
 
 import math
 from collections.abc import Callable, Collection
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import partial
 
-from sparktune import safety
-from sparktune.analysis.memory import need_after
-from sparktune.api.history import Choice, Finding, HistorySpec, ProductionRun, Progress
+from sparktune.api.history import Choice, HistorySpec, ProductionRun
 from sparktune.api.policy import Mode
 from sparktune.api.status import Fingerprint
 from sparktune.backends import injection
 from sparktune.backends.source import Source
 from sparktune.controllers import learner, metrics
 from sparktune.controllers.observer import Observer
-from sparktune.controllers.policy import advice, production_runs
+from sparktune.controllers.policy import apply_mode, production_runs
 from sparktune.controllers.policy.history import StoredHistory, history_name
+from sparktune.controllers.policy.publisher import Publisher
 from sparktune.controllers.policy.resource import Policy
 from sparktune.controllers.policy.results import ConfirmedResult
 from sparktune.controllers.services import Services
 from sparktune.errors import UserError
 from sparktune.kube.client import HISTORY
 from sparktune.policy import identity, machine
-from sparktune.policy.guardrails import Brief, brief_of, plan_for
+from sparktune.policy.guardrails import Brief, plan_for
 from sparktune.policy.migrations import migrate
-from sparktune.policy.review import references
-from sparktune.policy.states import describe
-from sparktune.search.experience import runs_of
+from sparktune.policy.states import describe, holds_deadline
 from sparktune.search.plan import Plan, digest
 from sparktune.search.sampling import Suggestion
 from sparktune.spark.application import Application, Json, dig
 from sparktune.spark.edits import with_settings
 from sparktune.spark.footprint import footprint
 
-_ADVISED_EVERY_RUNS = 10
 _RETRY_SECONDS = 30.0
 
 
@@ -58,15 +55,14 @@ class RecurringJob:
         self._plan: tuple[object, Plan] | None = None
         self._decided_for: object = None
         self._admitted: set[str] = set()
-        self._advised_for: object = None
-        self._shared = 0
+        self._publisher = Publisher(services)
 
     @property
     def history(self) -> HistorySpec:
         return self._stored.spec
 
     def load(self, body: Json | None) -> None:
-        """The working copy may be ahead of what is stored, so it is kept unless that has changed."""
+        """The working copy may be newer than the stored history, so it is replaced only if that has changed."""
         versions = {dig(each, "metadata", "resourceVersion") for each in (body, self._stored.body)}
         if self.reload_first or len(versions) > 1:
             self._stored, self.reload_first = StoredHistory(self._name, body), False
@@ -75,7 +71,7 @@ class RecurringJob:
     def advance(
         self, policy: Policy, applications: list[Json], departed: Collection[str], result: ConfirmedResult | None
     ) -> float:
-        """Returns how soon to look again."""
+        """Returns the seconds until the job should be reconciled again."""
         if self.reload_first:
             self.load(policy.cluster.get(HISTORY, policy.namespace, history_name(policy, self._name)))
         if not self._stored.readable:
@@ -84,7 +80,7 @@ class RecurringJob:
         applications = sorted(applications, key=lambda run: (production_runs.created_at(run), run["metadata"]["name"]))
         self._migrate(applications, result)
         try:
-            self._read_own(applications, result)
+            self._read_own(policy, applications, result)
         except UserError as user_error:
             unusable = user_error
         for application in production_runs.unrecorded(history, applications):
@@ -132,7 +128,7 @@ class RecurringJob:
             metrics.MISSED_RUNS.labels(policy.namespace, policy.name).inc()
             message = f"{run.name} started without the settings that it needs, as the webhook did not answer."
             policy.event("RunNotTuned", f"{message} {self._how_to_keep(policy)}", warning=True)
-        machine.begin(history, run, own)
+        machine.begin(history, policy.spec, run, own)
 
     def _how_to_keep(self, policy: Policy) -> str:
         if self._own and self._own.schedule == self._name:
@@ -140,7 +136,7 @@ class RecurringJob:
             return f"To put them in its schedule, run `{command}`."
         return f"To put them in its manifest, take patch.yaml from ConfigMap {history_name(policy, self._name)}."
 
-    def _read_own(self, applications: list[Json], result: ConfirmedResult | None) -> None:
+    def _read_own(self, policy: Policy, applications: list[Json], result: ConfirmedResult | None) -> None:
         if applications:
             newest = applications[-1]
             if self._newest != (version := (newest["metadata"]["uid"], newest["metadata"]["generation"])):
@@ -156,10 +152,10 @@ class RecurringJob:
         ):
             self._own = _Own(result.source, _fingerprint(result.source), result.schedule)
             if not self.history.progress.fingerprint:
-                machine.adopt(self.history, self._own.fingerprint)
+                machine.adopt(self.history, policy.spec, self._own.fingerprint)
 
     def _planned(self, policy: Policy) -> Plan | None:
-        """None while no run of the user's present settings has been seen since the operator started."""
+        """Returns None until this operator process has seen a run of the user's current settings."""
         own = self._own
         if not own or own.fingerprint.settings != self.history.progress.fingerprint:
             return None
@@ -178,11 +174,11 @@ class RecurringJob:
             plan = None
         machine.end(self.history, policy.spec, plan, run)
         now_good = self.history.progress.good
-        if run.settings and (run.failed or self.history.progress.back_to or (good and not now_good.settings)):
+        if run.settings and (run.failed or self.history.progress.rollback_to or (good and not now_good.settings)):
             how = f"ended {run.status.cause or run.status.memory_loss}" if run.failed else "was slow"
-            if run.failed or not machine.holds_deadline(policy.spec):
+            if run.failed or not holds_deadline(policy.spec):
                 policy.event("SteppedBack", f"{run.name} {how}: {self._name} goes back to good settings.", warning=True)
-        elif now_good.settings != good and not machine.holds_deadline(policy.spec):
+        elif now_good.settings != good and not holds_deadline(policy.spec):
             ratios = f"{now_good.cost_ratio:.0%} of the cost and {now_good.time_ratio:.0%} of the time"
             policy.event("Promoted", f"{self._name} has confirmed settings, at {ratios} of its own.")
 
@@ -195,77 +191,48 @@ class RecurringJob:
             self._keep_safe()
             return
         advice_only = self._own.advice_only or (None if self._services.config.webhook else "the webhook is off")
+        propose = partial(self._propose, policy)
         if spec.mode == Mode.RECOMMEND or advice_only:
             history.decision, history.state = None, "Advising"
             because = f"It gets advice only, since {advice_only}. " if spec.mode != Mode.RECOMMEND else ""
-            history.message = because + self._advise(policy, plan)
+            history.message = because + self._publisher.advise(policy, plan, history, propose)
         else:
-            obstacle = self._apply(policy, plan, result) if spec.mode == Mode.APPLY else None
-            self._withdraw_if_unsafe(policy, plan)
-            self._choose(policy, plan)
+            obstacle = None
+            if spec.mode == Mode.APPLY:
+                tuned = _fingerprint(result.source) if result else None
+                obstacle = apply_mode.apply(history, spec, plan, result, tuned)
+            if violation := machine.withdraw_if_unsafe(history, spec, plan):
+                policy.event("SteppedBack", f"{self._name} goes back to its own settings. {violation}.", warning=True)
+            self._choose(policy, plan, propose)
             history.state, history.message = ("Waiting", obstacle) if obstacle else describe(history, spec)
             if history.decision and history.decision.essential:
                 history.message += (
                     f" It depends on them, and lacks them while sparktune is down. {self._how_to_keep(policy)}"
                 )
-            self._show_good(policy, plan)
+            self._publisher.publish_good(policy, plan, history)
         self._decided_for = basis
 
-    def _withdraw_if_unsafe(self, policy: Policy, plan: Plan) -> None:
-        if violation := machine.withdraw_if_unsafe(self.history, policy.spec, plan):
-            policy.event("SteppedBack", f"{self._name} goes back to its own settings. {violation}.", warning=True)
-
     def _keep_safe(self) -> None:
-        """With no application at hand nothing new can be dry-run, but a decision can still be taken back."""
+        """Without an application nothing new can be dry-run, but a decision that went wrong can be withdrawn."""
         history = self.history
         last = history.runs[-1] if history.runs else None
         went_wrong = last and last.settings and last.status.outcome and not last.completed
         if went_wrong and history.decision and not history.decision.essential:
             history.decision = None
 
-    def _apply(self, policy: Policy, plan: Plan, result: ConfirmedResult | None) -> str | None:
-        """Says what stands in the way, if anything."""
-        limited = policy.spec.limits.cores or policy.spec.limits.memory
-        progress = self.history.progress
-        if result is None and progress.good.origin == "rescue":
-            return None  # clearing away a finished SparkTuningJob must not bring the failures back
-        if result is None:
-            obstacle = "No SparkTuningJob has a confirmed result for it."
-        elif not _still_describes(result, progress):
-            obstacle = f"Its settings have changed since SparkTuningJob {result.job} tuned it."
-        elif violations := safety.check(plan.baseline, result.finding.settings, self._evidence(plan, result)):
-            obstacle = f"The result of {result.job} is not safe, so tune it again. {violations[0]}."
-        elif limited and (constraint_violation := plan.capacity_violation(result.finding.settings)):
-            obstacle = f"The result of {result.job} is not applied: {constraint_violation}."
-        elif result.finding.settings in self.history.progress.withdrawn:
-            obstacle = f"The result of {result.job} was withdrawn, after runs with it failed or were slow."
-        else:
-            obstacle = None
-        machine.apply_result(self.history, result.finding if result and not obstacle else None)
-        return obstacle
-
-    def _evidence(self, plan: Plan, result: ConfirmedResult) -> safety.Evidence:
-        """The tuning's own, and what production runs of the user's settings have added to it."""
-        need = result.evidence.memory
-        own = [run.status for run in self.history.runs if not run.settings and run.status.outcome]
-        for status in own if need.readings else []:
-            need = need_after(need, plan.baseline, status)
-        ran_out = need.ran_out or self.history.progress.need.ran_out
-        return replace(result.evidence, memory=need.model_copy(update={"ran_out": ran_out}), in_force=True)
-
-    def _choose(self, policy: Policy, plan: Plan) -> None:
+    def _choose(self, policy: Policy, plan: Plan, propose: machine.Proposer) -> None:
         history, meanwhile = self.history, machine.fallback(self.history)
         self._check(policy, plan, meanwhile)
         history.decision = machine.decision_of(history, plan, meanwhile)
         while True:
-            choice = machine.next_choice(history, policy.spec, plan, lambda brief: self._propose(policy, brief))
+            choice = machine.next_choice(history, policy.spec, plan, propose)
             try:
                 self._check(policy, plan, choice)
                 break
             except UserError:
-                # A cluster that refuses every run says nothing against this step.
+                # If the cluster rejects the user's own settings too, this raises, and the step is not blamed.
                 self._dry_run(policy, plan, Choice())
-                machine.refuse(history, choice.settings)
+                machine.not_admitted(history, policy.spec, choice.settings)
         history.decision = history.decision.model_copy(update={"next": choice})
 
     def _check(self, policy: Policy, plan: Plan, choice: Choice) -> None:
@@ -289,46 +256,6 @@ class RecurringJob:
         return self._request.answer(
             key, learner.propose_carefully, lambda: (brief, self._services.priors.of(policy, policy.spec.model))
         )
-
-    def _advise(self, policy: Policy, plan: Plan) -> str:
-        history, known = self.history, references(self.history)
-        if not known:
-            return "It waits for a run to finish."
-        # Early runs each add to what is known of its memory.
-        age = min(len(known), 3), history.finished // _ADVISED_EVERY_RUNS
-        basis = age, policy.generation, history.progress.fingerprint
-        if self._advised_for != basis:
-            suggestion = self._propose(policy, brief_of(plan, history, known, bold=True))
-            finding = machine.proposed(history, suggestion) or Finding()
-            advice.publish(policy, history_name(policy, self._name), plan, finding, "Unproven")
-            self._advised_for = basis
-        return f"Unproven advice is in ConfigMap {history_name(policy, self._name)}."
-
-    def _show_good(self, policy: Policy, plan: Plan) -> None:
-        """For the user, who may want to make them their own, and for the model."""
-        history, good = self.history, self.history.progress.good
-        if policy.spec.mode != Mode.TUNE and good.origin != "rescue":
-            return
-        # It is written after every run, so that one that was deleted comes back.
-        if self._advised_for != (basis := (good.settings, history.progress.fingerprint, history.finished)):
-            verdict = {"deadline": "Deadline", "rescue": "Rescued"}.get(
-                good.origin, "Improved" if good.settings else "Unproven"
-            )
-            advice.publish(policy, history_name(policy, self._name), plan, good, verdict)
-            self._advised_for = basis
-        steps, known = history.progress.steps, references(history)
-        if history.progress.resting and known and steps != self._shared:
-            runs = runs_of(brief_of(plan, history, known).study)
-            self._services.priors.add(policy, policy.spec.model, runs)
-            self._shared = steps
-
-
-def _still_describes(result: ConfirmedResult, progress: Progress) -> bool:
-    """A rescue holds until the user sizes the job themselves. Any other result holds until they edit a setting."""
-    tuned = _fingerprint(result.source)
-    return (
-        tuned.sizes == progress.sizes if result.finding.origin == "rescue" else tuned.settings == progress.fingerprint
-    )
 
 
 def _fingerprint(source: Source) -> Fingerprint:

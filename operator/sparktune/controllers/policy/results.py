@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from sparktune import safety
-from sparktune.api.history import Finding
+from sparktune.api.history import Evaluation, Origin
 from sparktune.api.policy import PolicySpec
 from sparktune.api.status import Verdict
 from sparktune.backends.source import Source
@@ -27,7 +27,7 @@ class ConfirmedResult:
     job: str
     source: Source
     """What was tuned."""
-    finding: Finding
+    finding: Evaluation
     evidence: safety.Evidence
     """What its runs of the user's own settings showed."""
     schedule: str | None
@@ -60,10 +60,10 @@ class Results:
     def _confirmed(self, policy: PolicySpec, job: Job, schedule: str | None) -> ConfirmedResult:
         source = baseline.read_source(job, self._services.config.spark_image, started=True)
         plan, status = make_plan(job.spec, source, self._services.prices, Capacity()), job.status
-        finding = Finding(
+        finding = Evaluation(
             settings=published(plan, {change.key: change.after for change in status.changes}),
             reasons={change.key: f"From SparkTuningJob {job.name}: {change.reason}" for change in status.changes},
-            origin="job" if status.verdict == Verdict.IMPROVED else "rescue",
+            origin=Origin.JOB if status.verdict == Verdict.IMPROVED else Origin.RESCUE,
         )
         if status.verdict == Verdict.IMPROVED and status.best and status.baseline:
             finding.time_ratio = status.best.seconds / status.baseline.seconds

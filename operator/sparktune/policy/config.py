@@ -1,0 +1,40 @@
+"""The numbers that decide how a policy behaves."""
+
+from dataclasses import dataclass
+
+WEEK = 7
+"""The number of runs after which a daily job's pattern of heavy and light days repeats."""
+
+
+@dataclass(frozen=True)
+class PolicyConfig:
+    kept_runs: int = 30
+    # Reference runs are recent runs of the good settings, with which other runs are compared.
+    # A step needs enough of them, and the newest may be only so many runs old.
+    max_references: int = 6
+    min_own_references: int = 3
+    min_tuned_references: int = 2
+    max_reference_age: int = 5
+    # The search converges when it reaches any of these limits. The loss is in runs of the user's own settings.
+    max_steps: int = 24
+    max_steps_without_gain: int = 7
+    max_regressions: int = 2
+    max_rejected_steps: int = 5
+    max_loss: float = 0.5
+    # A slow run is a regression only if it is also this many standard errors slower than the references.
+    candidate_errors: float = 1
+    good_errors: float = 2.5
+    regression_window: int = 5
+    """A second regression within this many runs withdraws the good settings."""
+    max_withdrawn: int = 10
+    revalidation_runs: int = 2
+    """The good settings must hold for this many runs of new code before the search goes on."""
+    frequent_deploys: int = 3
+    """With this many versions in a week, new code counts as noise. Otherwise the job would never get a step."""
+    advice_interval: int = 10
+    """In Recommend mode, the advice is renewed after this many runs."""
+    drift_ratio: float = 1.5
+    """A converged search restarts when a week's runs are this many times longer or shorter than they were."""
+
+
+CONFIG = PolicyConfig()
