@@ -56,6 +56,13 @@ def test_an_oversized_job_gets_cheaper_with_no_slow_run_and_then_converges():
     assert HistorySpec.model_validate(production.history.document()) == production.history
 
 
+@pytest.mark.parametrize(("useless", "steps"), [(6, 8), (7, 7)])
+def test_only_seven_steps_in_a_row_without_gain_end_the_search(useless, steps):
+    waits = [{"spark.locality.wait": f"{seconds}s"} for seconds in range(4, 4 + useless)]
+    production = Production(APPLICATION, proposing(*waits, FEWER, {INSTANCES: "1"}))
+    assert [production.run(steady).purpose for _ in range(30)].count("Step") == steps
+
+
 def test_a_job_that_needs_every_core_keeps_them():
     production = Production(WIDE)
     runs = [production.run(lambda app: Ran(2400 / app.slots)) for _ in range(30)]

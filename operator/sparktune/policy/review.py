@@ -165,7 +165,8 @@ def budget_spent(history: HistorySpec) -> bool:
     progress = history.progress
     return (
         progress.steps >= CONFIG.max_steps
-        or progress.steps_without_gain >= CONFIG.max_steps_without_gain
+        # A step that is being confirmed may still turn out to be a gain.
+        or (progress.steps_without_gain >= CONFIG.max_steps_without_gain and not progress.candidate)
         or progress.regressions >= CONFIG.max_regressions
         or progress.balance < -CONFIG.max_loss
     )
