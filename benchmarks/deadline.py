@@ -1,5 +1,6 @@
 """A policy with a deadline, over 60 runs of simulated jobs whose input triples. The last line is JSON."""
 
+from testbed.simulation import application_of
 import argparse
 import json
 import sys
@@ -59,11 +60,11 @@ def history(job):
     for work, luck in zip(job.inputs, job.luck, strict=True):
         run = production.run(lambda app, work=work, luck=luck: Ran(job.seconds(app.executors, work) * luck))
         executors = int(run.settings.get("spark.executor.instances", job.executors))
-        at_peak = cost_of(Application(sized(peak)), job.seconds(peak, work) * luck)
+        at_peak = cost_of(application_of(sized(peak)), job.seconds(peak, work) * luck)
         untuned_met = job.seconds(job.executors, work) * luck <= DEADLINE
         # No controller can beat the fewest executors that each run needed, had it known the run's time beforehand.
         fewest = next((n for n in range(1, peak) if job.seconds(n, work) * luck <= DEADLINE), peak)
-        bound = cost_of(Application(sized(fewest)), job.seconds(fewest, work) * luck)
+        bound = cost_of(application_of(sized(fewest)), job.seconds(fewest, work) * luck)
         rows.append([run.status.seconds <= DEADLINE, untuned_met, executors / peak, run.status.cost, bound, at_peak])
     met, untuned_met, share, cost, bound, at_peak = np.mean(rows, axis=0)
     return met, untuned_met, share, cost / at_peak, bound / at_peak

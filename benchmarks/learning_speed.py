@@ -15,7 +15,7 @@ import gymnasium
 import numpy as np
 import stable_baselines3
 import torch
-from sparktune.search.strategies import propose
+from testbed.simulation import strategy_of
 from stable_baselines3.common.logger import Logger
 
 from sparktune.search import transitions
@@ -96,7 +96,7 @@ def main():
     rng = np.random.default_rng(0)
     begun = simulate(Study(plan_for(budget={"steps": 5}), []), lambda _: Run(rng.uniform(90, 110)))[0]
     study = Study(plan_for(limits={"cores": 64, "memory": "256Gi"}), begun.trials[:6])
-    small, large = (pick_figures(study, runs_of(study)[0], runs) for runs in (2000, 20_000))
+    small, large = (pick_figures(study, runs_of(study.request())[0], runs) for runs in (2000, 20_000))
     figures = {"updates_a_second": ours, "sb3_updates_a_second": theirs, "updates_ratio": ours / theirs}
     for name, few, many in zip(("first_pick_ms", "pick_ms", "memory_mib"), small, large, strict=True):
         figures |= {name: few, f"{name}_growth": many / few}

@@ -1,5 +1,6 @@
 """Jobs whose time and failures are models of published measurements, so that any settings near those can be run."""
 
+from testbed.simulation import application_of
 import sys
 from collections import defaultdict
 from functools import cache
@@ -55,7 +56,7 @@ class MeasuredJob:
     @staticmethod
     def application(settings: dict[str, str]) -> dict:
         conf = {key: value for key, value in settings.items() if key in CATALOGUE or key == TASK_CPUS}
-        return Application(APPLICATION).patched(conf_patch(Application(APPLICATION), conf)).spec
+        return application_of(APPLICATION).patched(conf_patch(application_of(APPLICATION), conf)).spec
 
     def parameters(self, own: dict[str, str]) -> dict:
         """Sizes stay within what was measured. Beyond it the models are flat, and a smaller pod would be free."""
@@ -68,7 +69,7 @@ class MeasuredJob:
         return ranges
 
     def _cost(self, settings: dict[str, str]) -> float:
-        return Prices().per_second(footprint(Application(self.application(settings))).total) * self.outcome(settings)[0]
+        return Prices().per_second(footprint(application_of(self.application(settings))).total) * self.outcome(settings)[0]
 
     def _predict(self, settings: frozenset) -> tuple[float, float]:
         inputs = np.nan_to_num(table([features(dict(settings))], self._names))

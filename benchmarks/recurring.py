@@ -3,6 +3,7 @@
 The jobs are models of published measurements: see docs/benchmarks.md. The last line is JSON.
 """
 
+from sparktune.search.config import RANKING
 import argparse
 import json
 import sys
@@ -17,7 +18,7 @@ import numpy as np
 from measured_jobs import MeasuredJob, read_tasks
 
 from sparktune.api.trial import Cause
-from sparktune.policy.guardrails import REGRESSION
+
 from testbed import ROOT, eventually
 from testbed.production import Production, Ran, cost_of
 from testbed.scheduler import Scheduler, policy_manifest
@@ -50,7 +51,7 @@ def history(job, start, rng):
             seconds * usual[day] * luck[day], Cause.JOB_ERROR if dice[day] < risk else None, works[day] * tells_work
         )
         production.end(run, lambda _, ran=ran: ran)
-        base_cost, bound = cost_of(production.plan.original, untuned), REGRESSION * base_seconds * usual[day]
+        base_cost, bound = cost_of(production.plan.original, untuned), RANKING.regression * base_seconds * usual[day]
         # A failed run is paid for in full, and so is its rerun with the user's own settings.
         cost, base_failed = run.status.cost + base_cost * run.failed, dice[day] < base_risk
         rows.append(

@@ -49,7 +49,7 @@ def local_runs(workload: str, trials: int) -> list[Run]:
     study = Study(make_plan(spec, source, Prices(), Capacity(), local.machine_threads()), [])
     while isinstance(action := next_action(study, explore), TrialSpec) and action.role != Role.CONFIRMATION:
         study = Study(study.plan, [*study.trials, _run(study, Trial(name="run", uid=uuid.uuid4().hex, spec=action))])
-    return runs_of(study)
+    return runs_of(study.request())
 
 
 def _run(study: Study, trial: Trial) -> Trial:

@@ -1,9 +1,11 @@
-"""Drives the real policy code over the runs of a recurring job that is a formula."""
+"""Drives the real policy code over a simulated recurring job, whose run times come from a formula."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from sparktune.backends.source import Source
+from sparktune.search.experience import ExperienceStore
+from sparktune.search.strategy import load_strategy
+from testbed.simulation import application_of
 
 from sparktune.api.history import Choice, HistorySpec, ProductionRun
 from sparktune.api.metrics import RunMetrics
@@ -29,22 +31,19 @@ class Ran:
     executors_started: int | None = None
 
 
-def carefully(brief):
-    """With the starting model alone."""
-    from sparktune.search import safe_search
-    from sparktune.search.experience import ExperienceStore
-
-    return safe_search.propose(brief, ExperienceStore())
+def safe_search_step(request):
+    """Suggests a step with no experience other than the starting model."""
+    return load_strategy("safe", ExperienceStore()).suggest(request)
 
 
 class Production:
-    def __init__(self, application: Json, propose: machine.Proposer = carefully, **policy) -> None:
+    def __init__(self, application: Json, propose: machine.Suggest = safe_search_step, **policy) -> None:
         self.history, self._propose, self._last_plan = HistorySpec(job="nightly"), propose, None
         self.edit(application, **policy)
 
     def edit(self, application: Json, **policy) -> None:
         self.policy = PolicySpec.parse({"selector": {}, "mode": "Tune", "objective": {"minimize": "cost"}} | policy)
-        self.plan = plan_for(self.policy, Source(application), None, Prices(), Capacity())
+        self.plan = plan_for(self.policy, application_of(application), None, Prices(), Capacity())
         self._edited = True
 
     def begin(self) -> ProductionRun:
@@ -52,7 +51,7 @@ class Production:
         if self._last_plan:
             # As in the operator, the decision is made from the last run, before anyone has seen an edit.
             plan = (
-                plan_for(self.policy, self._last_plan.source, None, Prices(), Capacity()) if self._edited else self.plan
+                plan_for(self.policy, self._last_plan.original, None, Prices(), Capacity()) if self._edited else self.plan
             )
             machine.follow_policy(history, self.policy, plan)
             machine.withdraw_if_unsafe(history, self.policy, plan)
@@ -63,7 +62,8 @@ class Production:
         name, own = f"run-{history.seen}", fingerprint(self.plan.original)
         fields = {"purpose": choice.purpose, "settings": choice.settings}
         fields |= {"fingerprint": own.settings, "sizes": own.sizes, "code": own.code}
-        machine.begin(history, run := ProductionRun(name=name, uid=name, number=history.seen, **fields), own)
+        run = ProductionRun(name=name, uid=name, number=history.seen, **fields)
+        machine.begin(history, self.policy, run, own)
         machine.follow_policy(history, self.policy, self.plan)
         self._last_plan, self._edited = self.plan, False
         return run

@@ -1,5 +1,6 @@
 """Stands in for a scheduler: it makes one job's runs, as Kubeflow or Airflow would, and plays their scripts."""
 
+from testbed.simulation import application_of
 import itertools
 
 from sparktune.spark.application import Application
@@ -52,7 +53,7 @@ class Scheduler:
 
     def finish(self, run, script):
         """Returns once the operator has read the run, and has decided on the next."""
-        self.spark.play(run, script(Application(run["spec"])))
+        self.spark.play(run, script(application_of(run["spec"])))
 
         def read(history):
             ended = any(

@@ -1,5 +1,6 @@
 """Stands in for Kubeflow's operator and a kubelet: writes the pods, statuses and logs that they would."""
 
+from testbed.simulation import application_of
 import json
 import ssl
 import threading
@@ -69,7 +70,7 @@ class ScriptedSpark:
                 if uid not in self._seen and namespace in self.scripts:
                     self._seen.add(uid)
                     try:
-                        self.play(app, self.scripts[namespace](Application(app["spec"])))
+                        self.play(app, self.scripts[namespace](application_of(app["spec"])))
                     except Exception as error:
                         self.errors.append(error)
                     self.launched[namespace].append(app)
@@ -81,7 +82,7 @@ class ScriptedSpark:
         self._logs[namespace, f"{name}-driver"] = script.log
         code = {"COMPLETED": 0, "FAILED": 143 if script.evicted else 1, "RUNNING": None}[script.state]
         times = stamp(round(script.seconds)), stamp()
-        for number in range(Application(app["spec"]).initial_executors):
+        for number in range(application_of(app["spec"]).initial_executors):
             lost = script.lost_executor_code if number == 0 else None
             pod = self._pod(app, f"{name}-exec-{number + 1}", "executor", times, lost or (None if code is None else 0))
             if lost or code is not None:

@@ -1,5 +1,6 @@
 """What must hold for any input. The codec's properties are in spark/test_space.py."""
 
+from testbed.simulation import application_of
 import json
 
 import pytest
@@ -73,7 +74,7 @@ def test_any_text_is_a_value_or_a_plain_refusal(setting, text):
 
 @given(applications(), st.sampled_from(["spark.executor.instances", "spark.executor.cores", "spark.executor.memory"]))
 def test_a_footprint_covers_the_heaps_and_grows_with_any_size(spec, key):
-    app = Application(spec)
+    app = application_of(spec)
     before, setting = footprint(app).total, CATALOGUE[key]
     assert before.memory_mib > heap_mib(app, "driver") + app.executors * heap_mib(app, "executor")
     after = footprint(with_settings(app, {key: setting.write(2 * setting.read(app.value(key)))})).total
@@ -102,7 +103,7 @@ def test_an_injected_run_gives_back_the_users_own(tuning):
     own, choice = injection.as_submitted(injected)
     assert (own.spec, choice.settings) == (plan.original.spec, chosen)
     resized = chosen.keys() & SIZING
-    assert not resized or identity.fingerprint(Application(injected["spec"])) != identity.fingerprint(plan.original)
+    assert not resized or identity.fingerprint(application_of(injected["spec"])) != identity.fingerprint(plan.original)
 
 
 runs = st.builds(

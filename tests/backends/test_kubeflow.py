@@ -1,3 +1,4 @@
+from testbed.simulation import application_of
 import pytest
 from sparktune.backends.source import Source
 from sparktune.backends.trial_manifest import trial_manifest
@@ -13,7 +14,7 @@ from testbed.simulation import APPLICATION, plan_for
 
 
 def app(changes):
-    return Application(merge(APPLICATION, changes))
+    return application_of(merge(APPLICATION, changes))
 
 
 def test_the_winning_field_changes_and_no_copy_is_left():
@@ -54,7 +55,7 @@ def test_a_templates_cpu_limit_moves_without_the_patch_repeating_the_template():
 def test_dynamic_allocation_tunes_the_maximum_and_keeps_the_start_below_it(allocation):
     plan = plan_for(merge(APPLICATION, allocation))
     assert "spark.dynamicAllocation.maxExecutors" in plan.space and "spark.executor.instances" not in plan.space
-    after = plan.application({"spark.dynamicAllocation.maxExecutors": "3"}, "t")
+    after = plan.application({"spark.dynamicAllocation.maxExecutors": "3"})
     assert (after.initial_executors, footprint(after).executors) == (3, 3)
 
 
@@ -89,7 +90,7 @@ def test_a_trial_collides_with_nothing_runs_once_and_is_nobodys():
     }
     metadata = {"labels": kept | dict.fromkeys(dropped, "x"), "annotations": dict.fromkeys(annotations, "x")}
     source = Source.of({"kind": "SparkApplication", "metadata": metadata, "spec": merge(APPLICATION, changes)})
-    trial = trial_manifest(source, Application(source.spec), "t-1", {})
+    trial = trial_manifest(source, application_of(source.spec), "t-1", {})
     assert trial["metadata"] == {"name": "t-1", "labels": kept, "annotations": {}}
     assert trial["spec"]["restartPolicy"] == {"type": "Never"}
     assert not [word for word in ("fixed", "timeToLive", "suspend", "helm") if word in str(trial)]

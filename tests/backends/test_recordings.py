@@ -1,5 +1,6 @@
 """Every situation that the real Kubeflow operator was recorded in."""
 
+from testbed.simulation import application_of
 from datetime import datetime, timedelta
 
 import pytest
@@ -67,7 +68,7 @@ def replay(name, executors_seen=True, minutes_later=30):
     launched = datetime.fromisoformat(app["metadata"]["creationTimestamp"])
     # The recording ends on the second attempt, and the operator would have seen the first.
     before = TrialStatus(launched_at=launched, submission_id="first" if name == "suspend" else None)
-    return observe(before, seen, Application(app["spec"]), False, launched + timedelta(minutes=minutes_later), 600)
+    return observe(before, seen, application_of(app["spec"]), False, launched + timedelta(minutes=minutes_later), 600)
 
 
 def test_no_recording_is_left_out():
@@ -115,7 +116,7 @@ def test_the_message_names_the_cause(name, words):
 )
 def test_the_footprint_is_what_the_real_pods_requested(name):
     recording = load(name)
-    size = footprint(Application(recording["applications"][0]["spec"]))
+    size = footprint(application_of(recording["applications"][0]["spec"]))
     for pod in recording["pods"]:
         requested = pod["spec"]["containers"][0]["resources"]["requests"]
         expected = getattr(size, pod["metadata"]["labels"]["spark-role"]).spark

@@ -1,3 +1,4 @@
+from testbed.simulation import application_of
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -31,7 +32,7 @@ def look(state, driver=DRIVER, executors=EXECUTORS, log="", error=EXIT_1, spec=T
     seen = Snapshot(
         application, driver, executors, lambda: log, lambda: ['MountVolume.SetUp failed: "x-conf-map" not found']
     )
-    return observe(TrialStatus(launched_at=at(0), executors=earlier), seen, Application(spec), False, at(now), 600)
+    return observe(TrialStatus(launched_at=at(0), executors=earlier), seen, application_of(spec), False, at(now), 600)
 
 
 def test_queueing_and_image_pulls_are_left_out_of_the_time():
@@ -112,7 +113,7 @@ def test_a_late_sighting_does_not_undo_an_ending():
 def test_a_run_that_is_cut_off_before_its_executors_came_is_not_called_slow():
     status = look("RUNNING", driver=RUNNING, executors=[])
     assert status.outcome is None
-    assert stop_ending(status, Application(TWO_EXECUTORS), (Cause.CUT_OFF, ""))[0] == Cause.FEWER_EXECUTORS
+    assert stop_ending(status, application_of(TWO_EXECUTORS), (Cause.CUT_OFF, ""))[0] == Cause.FEWER_EXECUTORS
 
 
 LOST_TASK = "WARN TaskSetManager: Lost task 1.0 in stage 4.0 (TID 7) (executor 2): "
@@ -182,7 +183,7 @@ def production(*looks, spec=TWO_EXECUTORS):
         }
         driver = facts.get("driver", DRIVER if state == "COMPLETED" else pod("driver", 0, 300, None))
         seen = Snapshot(application, driver, facts.get("executors", EXECUTORS), lambda: "", list)
-        status = observe_production(status, seen, Application(spec), at(5000))
+        status = observe_production(status, seen, application_of(spec), at(5000))
     return status
 
 

@@ -1,5 +1,6 @@
 """A trial is nobody's run, and cannot outlast its budget."""
 
+from testbed.simulation import application_of
 import json
 
 import pytest
@@ -32,7 +33,7 @@ def trial_of(changes, metadata=None, workload=None, most_seconds=None):
     source = Source.of(
         {"kind": "SparkApplication", "metadata": metadata, "spec": merge(APPLICATION, changes)}, workload
     )
-    return trial_manifest(source, Application(source.spec), "t-1", {}, most_seconds)
+    return trial_manifest(source, application_of(source.spec), "t-1", {}, most_seconds)
 
 
 @pytest.mark.parametrize(
@@ -125,13 +126,13 @@ def test_an_init_container_that_keeps_running_counts_as_a_sidecar():
     container = {"name": "logs", "resources": {"requests": {"cpu": "1", "memory": "2Gi"}}}
     containers = [container | {"restartPolicy": "Always"}, container | {"name": "once"}]
     for executor in ({"initContainers": containers}, {"template": {"spec": {"initContainers": containers}}}):
-        assert footprint(Application(merge(APPLICATION, {"executor": executor}))).total == Resources(13, 28644)
+        assert footprint(application_of(merge(APPLICATION, {"executor": executor}))).total == Resources(13, 28644)
 
 
 @pytest.mark.parametrize(("limit", "mib"), [("6.5Gi", 6656), ("6.5g", 6656), ("7000m", 7000), ("8589934592", 8192)])
 def test_a_memory_limit_is_read_as_kubeflow_reads_it(limit, mib):
     assert (
-        footprint(Application(merge(APPLICATION, {"executor": {"memoryLimit": limit}}))).executor.memory_limit_mib
+        footprint(application_of(merge(APPLICATION, {"executor": {"memoryLimit": limit}}))).executor.memory_limit_mib
         == mib
     )
 
@@ -148,7 +149,7 @@ def test_the_initial_partitions_are_searched_where_they_override_the_shuffles():
 
 @pytest.mark.parametrize(("file", "version", "value"), [("a.py", "3.5.3", "true"), ("a.jar", "3.5.3", "false")])
 def test_pyspark_compresses_rdds_by_default(file, version, value):
-    assert Application({"mainApplicationFile": file, "sparkVersion": version}).value("spark.rdd.compress") == value
+    assert application_of({"mainApplicationFile": file, "sparkVersion": version}).value("spark.rdd.compress") == value
 
 
 def test_a_pod_larger_than_any_node_names_the_remedy_unless_nodes_are_made_to_fit():

@@ -1,5 +1,6 @@
 """Stored digests must mean the same in every release, or an upgrade would reset every policy."""
 
+from testbed.simulation import application_of
 import pytest
 
 from sparktune.api.policy import PolicySpec
@@ -12,12 +13,12 @@ from sparktune.spark.documents import merge
 from testbed.production import Production, Ran
 from testbed.simulation import APPLICATION
 
-OWN = Application(APPLICATION)
+OWN = application_of(APPLICATION)
 
 
 def test_digests_keep_their_values_as_the_catalogue_grows(monkeypatch):
     monkeypatch.setitem(CATALOGUE, "spark.sql.new", Setting("spark.sql.new", "flag", default="true"))
-    assert fingerprint(Application(APPLICATION)).model_dump() == {
+    assert fingerprint(application_of(APPLICATION)).model_dump() == {
         "sizes": "99499e2ca7585a51",
         "settings": "b0b37ce3795baafa",
         "code": "601454f71573fbc1",
@@ -55,7 +56,7 @@ def test_digests_keep_their_values_as_the_catalogue_grows(monkeypatch):
     ],
 )
 def test_the_first_releases_fingerprints_are_recognised(changes, stored):
-    assert first_fingerprint(Application(merge(APPLICATION, changes))) == stored
+    assert first_fingerprint(application_of(merge(APPLICATION, changes))) == stored
 
 
 @pytest.mark.parametrize(

@@ -1,9 +1,10 @@
 """What `safety.check` allows, and that the search keeps to it."""
 
+from testbed.simulation import application_of
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from sparktune.search.strategies import propose
+from testbed.simulation import strategy_of
 
 from sparktune import safety
 from sparktune.analysis.memory import need_after
@@ -33,7 +34,7 @@ IDLE = CALM.model_copy(update={"idle_share": 0.97, "peak_task_mib": 0, "largest_
 
 
 def app(conf=None, **spec):
-    return Application(merge(APPLICATION, spec | {"sparkConf": conf or {}}))
+    return application_of(merge(APPLICATION, spec | {"sparkConf": conf or {}}))
 
 
 def seen(application=None, **figures):
@@ -56,7 +57,7 @@ def tried(application, metrics, **spec):
         lambda s: propose(s, ExperienceStore(), None),
     )
     assert len(study.searched) > 3
-    return [plan.application(trial.spec.settings, "t") for trial in study.searched]
+    return [plan.application(trial.spec.settings) for trial in study.searched]
 
 
 @pytest.mark.parametrize(

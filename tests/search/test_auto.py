@@ -4,7 +4,7 @@ import math
 import random
 
 import pytest
-from sparktune.search.strategies import propose
+from testbed.simulation import strategy_of
 
 from sparktune.analysis.relevance import relevance
 from sparktune.api.metrics import RunMetrics, StageFigures
@@ -146,7 +146,7 @@ def test_a_size_that_ran_out_of_memory_is_not_gone_under_again_and_again():
     plan = plan_for()
 
     def job(trial):
-        app = plan.application(trial.settings, "")
+        app = plan.application(trial.settings)
         a_slot = plan.space.numbers(trial.settings)[HEAP] / app.count("spark.executor.cores")
         return Run(600) if a_slot >= 1500 else Run(300, Cause.EXECUTOR_HEAP)
 
@@ -159,7 +159,7 @@ def test_a_job_that_is_far_too_late_gets_there_through_runs_that_are_still_late(
     plan = plan_for()
 
     def job(trial):
-        return Run(4800 / plan.application(trial.settings, "").slots)
+        return Run(4800 / plan.application(trial.settings).slots)
 
     limits = {"cores": 200, "memory": "900Gi"}
     study, _ = tune(job, objective={"minimize": objective, "deadline": "100s"}, limits=limits)

@@ -7,7 +7,7 @@ import pytest
 from sparktune.errors import UserError
 from sparktune.search import auto, deepcat
 from sparktune.search.experience import MOST_RUNS, ExperienceStore, runs_of
-from sparktune.search.strategies import propose
+from testbed.simulation import strategy_of
 from sparktune.tuning.study import Study
 from testbed.simulation import Run, plan_for, simulate
 
@@ -23,7 +23,7 @@ def job(trial):
 
 def tune(memory=None, **spec):
     def proposer(study):
-        return propose(study, (memory or ExperienceStore()).prior_for(study), None)
+        return propose(study, (memory or ExperienceStore()).prior_for(study.request()), None)
 
     return simulate(Study(plan_for(parameters=NARROW, **spec), []), job, proposer)[0]
 
@@ -31,7 +31,7 @@ def tune(memory=None, **spec):
 @pytest.fixture(scope="module")
 def memory():
     study = tune(training={"trials": 60}, budget={"steps": 0}, seed=100, strategy="deepcat")
-    learned = ExperienceStore().adding(runs_of(study), deepcat.final_weights(study, ExperienceStore(), "first"))
+    learned = ExperienceStore().adding(runs_of(study.request()), deepcat.final_weights(study, ExperienceStore(), "first"))
     return ExperienceStore.read(learned.stored().document())
 
 
@@ -63,21 +63,21 @@ def test_a_restart_between_steps_changes_nothing(strategy):
 
 def test_experience_carries_to_another_space_but_weights_do_not(memory):
     study = simulate(Study(plan_for(budget={"steps": 0}), []), job)[0]
-    prior = memory.prior_for(study)
+    prior = memory.prior_for(study.request())
     assert (len(prior.runs), prior.weights) == (len(memory.runs), None)
     assert int(propose(study, prior, None).settings[PARTITIONS]) > 500
 
 
 def test_adding_a_study_twice_repeats_nothing():
     study = tune(budget={"steps": 1})
-    assert ExperienceStore().adding(runs_of(study)).adding(runs_of(study)).runs == runs_of(study)
+    assert ExperienceStore().adding(runs_of(study.request())).adding(runs_of(study.request())).runs == runs_of(study.request())
 
 
 def test_a_full_model_stays_under_a_mebibyte_and_keeps_the_rare_job():
     study = simulate(
         Study(plan_for(strategy="deepcat", training={"trials": 300}, budget={"steps": 0, "time": "999h"}), []), job
     )[0]
-    runs, rng = runs_of(study), random.Random(0)
+    runs, rng = runs_of(study.request()), random.Random(0)
     flood = [
         rng.choice(runs).model_copy(update={"uid": rng.randbytes(16).hex(), "seconds": rng.random()})
         for _ in range(3000)

@@ -1,3 +1,4 @@
+from testbed.simulation import application_of
 import pytest
 
 from sparktune.errors import UserError
@@ -13,7 +14,7 @@ PYTHON = {"mainApplicationFile": "local:///job.py"}
 
 
 def app(changes):
-    return Application(merge(APPLICATION, changes))
+    return application_of(merge(APPLICATION, changes))
 
 
 @pytest.mark.parametrize(

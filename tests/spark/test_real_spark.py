@@ -1,5 +1,6 @@
 """The workloads and the catalogue, on real Spark."""
 
+from testbed.simulation import application_of
 import os
 from collections import defaultdict
 
@@ -76,10 +77,10 @@ def test_kmeans_agrees_with_a_plain_implementation(spark):
 
 def test_spark_accepts_both_ends_of_every_range_and_gives_one_checksum(tmp_path):
     spec = {"mainApplicationFile": str(builtin.SCRIPT), "arguments": ["terasort", "tiny", "--rows", "2000"]}
-    space, _ = build_space(Application(spec, local_threads=2), {})
+    space, _ = build_space(application_of(spec, local_threads=2), {})
     checksums = set()
     for end in (0, 1):
-        app = Application(spec | {"sparkConf": space.decode(np.full(len(space), end))}, local_threads=2)
+        app = application_of(spec | {"sparkConf": space.decode(np.full(len(space), end))}, local_threads=2)
         status = run(app, tmp_path, tmp_path / "log", True, lambda status: None)
         assert status.outcome == "Succeeded", status.message
         assert 0 < status.seconds < status.run_seconds and 0 <= status.neighbour_cpu < status.node_cpu

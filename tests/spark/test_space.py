@@ -1,3 +1,4 @@
+from testbed.simulation import application_of
 from collections import Counter
 
 import numpy as np
@@ -90,7 +91,7 @@ def test_what_the_user_switched_off_or_replaced_is_left_alone():
 
 
 def test_locally_only_settings_that_act_there_are_searched():
-    space, _ = build_space(Application(APPLICATION, local_threads=2), {})
+    space, _ = build_space(application_of(APPLICATION, local_threads=2), {})
     assert "spark.driver.memory" in space
     assert not [key for key in space.parameters if "executor" in key or "locality" in key or "Overhead" in key]
 

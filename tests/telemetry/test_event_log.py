@@ -1,5 +1,6 @@
 """Event logs and REST replies that are written here, for what one real run does not show."""
 
+from testbed.simulation import application_of
 import json
 
 import pytest
@@ -141,7 +142,7 @@ def log_of(namespace):
 
 
 def application(conf):
-    return Application({"sparkConf": conf})
+    return application_of({"sparkConf": conf})
 
 
 def listed(folder, locations, namespace="red"):

@@ -1,5 +1,6 @@
 """Profiles and metrics from the event log and the REST API of real Spark applications."""
 
+from testbed.simulation import application_of
 import io
 import json
 import shutil
@@ -56,7 +57,7 @@ TASKS = 3 + 2 + 8
 
 
 def application(conf):
-    return Application({"mainApplicationFile": "job.py", "sparkConf": conf}, local_threads=2)
+    return application_of({"mainApplicationFile": "job.py", "sparkConf": conf}, local_threads=2)
 
 
 @pytest.fixture(scope="module")

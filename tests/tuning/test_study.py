@@ -4,7 +4,7 @@ import random
 from dataclasses import replace
 
 import pytest
-from sparktune.search.strategies import propose
+from testbed.simulation import strategy_of
 
 from sparktune.api.status import Verdict
 from sparktune.api.trial import Cause, Outcome, Role, TrialSpec
@@ -104,7 +104,7 @@ def test_a_neighbour_beside_one_of_the_winners_runs_hides_no_win(signal):
     study, result = tune(job, budget={"steps": 1})
     assert (result.verdict, study.trials[5].status.disturbed) == (Verdict.IMPROVED, True)
     assert result.confirmation.evidence.gain == pytest.approx(0.5)
-    assert study.trials[5].uid not in [run.uid for run in runs_of(study)]
+    assert study.trials[5].uid not in [run.uid for run in runs_of(study.request())]
 
 
 def test_a_neighbour_who_stays_becomes_normal():
@@ -121,19 +121,19 @@ def test_an_interrupted_run_is_repeated_charged_and_not_learned_from(cause):
     study, _ = tune(lambda trial: Run(100, cause) if trial.number == 1 else Run(600), budget={"steps": 2})
     lost, again, _ = study.searched
     assert (again.spec.settings, again.spec.repeats) == (lost.spec.settings, 1)
-    assert lost.status.core_hours > 0 and lost.uid not in [run.uid for run in runs_of(study)]
+    assert lost.status.core_hours > 0 and lost.uid not in [run.uid for run in runs_of(study.request())]
 
 
 def test_a_run_on_fewer_executors_is_neither_scored_nor_repeated():
     study, result = tune(
         lambda trial: Run(100, Cause.FEWER_EXECUTORS) if trial.settings else Run(600), budget={"steps": 2}
     )
-    assert (result.verdict, len(study.trials), len(runs_of(study))) == (Verdict.NO_IMPROVEMENT, 3, 1)
+    assert (result.verdict, len(study.trials), len(runs_of(study.request()))) == (Verdict.NO_IMPROVEMENT, 3, 1)
 
 
 def test_a_slow_run_is_cut_off_and_learned_as_at_least_that_slow():
     study, _ = tune(lambda trial: Run(9000 if trial.settings else 600), budget={"steps": 1})
-    run = runs_of(study)[1]
+    run = runs_of(study.request())[1]
     assert run.outcome == Outcome.TOO_SLOW and 1200 < run.seconds < 1220
 
 
@@ -189,7 +189,7 @@ def test_where_only_growth_could_help_the_limits_are_named():
 
 
 def parallel_job(plan, serial, parallel):
-    return lambda trial: Run(serial + parallel / plan.application(trial.settings, "").slots)
+    return lambda trial: Run(serial + parallel / plan.application(trial.settings).slots)
 
 
 OVERSIZED = merge(APPLICATION, {"executor": {"instances": 16, "cores": 4, "memory": "16g"}})

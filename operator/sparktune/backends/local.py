@@ -63,7 +63,7 @@ class Local(Kubeflow):
         return replace(super().read(), local_threads=self.threads)
 
     def validate(self) -> None:
-        Kubeflow({"type": "Python"} | self.spec).validate()
+        Kubeflow(self.spec | {"type": "Python", "mode": "cluster"}).validate()
 
 
 def machine_threads() -> int:

@@ -17,7 +17,8 @@ from sparktune.backends import registry
 from sparktune.backends.base import Backend
 from sparktune.backends.builtin import cluster_source
 from sparktune.cli.init import job_for
-from sparktune.cli.manifests import JOB_KIND, find_application, find_job
+from sparktune.api.documents import JOB_KIND
+from sparktune.cli.manifests import find_application, find_job
 from sparktune.cli.selection import default_name, select
 from sparktune.errors import UserError
 from sparktune.safety.redaction import mask_manifest
@@ -46,7 +47,7 @@ def run_plan(file: Path, chosen: str | None, assignments: list[str], as_json: bo
     name, spec = job
     stem = name_stem(name, name)
     if hibench := spec.workload.hibench:
-        source = cluster_source(hibench, builtin.SparkImage(), f"{stem}-workload")
+        source: Backend = cluster_source(hibench, builtin.SparkImage(), f"{stem}-workload")
     else:
         source = own_source(spec, documents)
     plan = source.plan(spec, Prices(), Capacity())

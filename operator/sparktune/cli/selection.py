@@ -8,7 +8,7 @@ from pathlib import Path
 from sparktune.api.base import API_VERSION
 from sparktune.backends import registry
 from sparktune.backends.kubeflow import airflow
-from sparktune.cli.manifests import JOB_KIND, read_manifests
+from sparktune.api.documents import JOB_KIND, read_manifests
 from sparktune.errors import UserError
 from sparktune.spark.documents import Json, dig
 

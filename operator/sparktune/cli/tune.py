@@ -20,7 +20,8 @@ from sparktune.backends import local
 from sparktune.backends.builtin import local_source
 from sparktune.backends.results import result_files
 from sparktune.cli import local_store
-from sparktune.cli.manifests import JOB_KIND, find_job
+from sparktune.api.documents import JOB_KIND
+from sparktune.cli.manifests import find_job
 from sparktune.cli.plan import own_source
 from sparktune.cli.progress import Progress, outcome_text
 from sparktune.cli.selection import select

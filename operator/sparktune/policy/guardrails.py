@@ -4,7 +4,7 @@ import statistics
 from dataclasses import replace
 
 from sparktune import safety
-from sparktune.api.history import Finding, HistorySpec, MemoryNeed, ProductionRun
+from sparktune.api.history import Evaluation, HistorySpec, MemoryNeed, ProductionRun
 from sparktune.api.job import ApplicationRef, JobSpec, ParameterSpec, Workload
 from sparktune.api.policy import PolicySpec
 from sparktune.api.trial import Outcome, Role
@@ -78,21 +78,21 @@ def request_for(
     progress, good = history.progress, history.progress.good
     seconds = statistics.median(run.status.seconds or 1 for run in references) / good.time_ratio
     cost = statistics.median(run.status.cost or 1e-12 for run in references) / good.cost_ratio
-    findings = {frozenset(each.settings.items()): each for each in [Finding(), *progress.tried, good]}
+    evaluations = {frozenset(each.settings.items()): each for each in [Evaluation(), *progress.tried, good]}
     telling = next((run.status for run in reversed(references) if run.status.complete_metrics), references[-1].status)
     observations = []
-    for number, finding in enumerate(findings.values()):
+    for number, evaluation in enumerate(evaluations.values()):
         status = telling.model_copy(
             update={
-                "outcome": finding.outcome,
+                "outcome": evaluation.outcome,
                 "memory_loss": None,
-                "seconds": seconds * finding.time_ratio,
-                "cost": cost * finding.cost_ratio,
-                "metrics": telling.metrics if finding.outcome == Outcome.SUCCEEDED else None,
+                "seconds": seconds * evaluation.time_ratio,
+                "cost": cost * evaluation.cost_ratio,
+                "metrics": telling.metrics if evaluation.outcome == Outcome.SUCCEEDED else None,
             }
         )
-        role = Role.STEP if finding.settings else Role.BASELINE
-        uid = digest([plan.workload_key, progress.fingerprint, finding.settings], 24)
-        observations.append(Observation(uid, number, role, searched(finding.settings), status, finding.origin))
+        role = Role.STEP if evaluation.settings else Role.BASELINE
+        uid = digest([plan.workload_key, progress.fingerprint, evaluation.settings], 24)
+        observations.append(Observation(uid, number, role, searched(evaluation.settings), status, evaluation.origin))
     evidence = replace(evidence_of(history, plan), step_from=None if for_advice else searched(good.settings))
     return SuggestionRequest(plan, observations, evidence, in_force=searched(good.settings))

@@ -30,7 +30,7 @@ def fingerprint(app: Application) -> Fingerprint:
     # It is the same before and after Kubeflow's webhook stores its defaults.
     conf = _STORED_DEFAULTS | app.conf
     sizes = {key: value for key, value in conf.items() if _SIZES.fullmatch(key)}
-    sizes |= {role: limit for role in ROLES if (limit := app.pods[role].memory_limit_mib)}
+    sizes |= {role: str(limit) for role in ROLES if (limit := app.pods[role].memory_limit_mib)}
     others = {key: value for key, value in conf.items() if _SPARKS_OWN.match(key) and _PLAIN.fullmatch(value)}
     others |= {key: conf[key] for key in conf.keys() & _CHOICES}
     options = {

@@ -11,7 +11,7 @@ from sparktune.api.trial import Outcome, Trial
 from sparktune.search.config import RANKING
 from sparktune.tuning import neighbours
 from sparktune.tuning.config import TUNING
-from sparktune.tuning.sequential_test import Evidence, weigh
+from sparktune.tuning.sequential_test import GainEstimate, weigh
 from sparktune.tuning.study import Study
 
 
@@ -21,7 +21,7 @@ class Confirmation:
     pairs: list[tuple[Trial, Trial]] = field(default_factory=list)
     """The baseline's run, then the candidate's, whichever came first."""
     candidate_runs: list[Trial] = field(default_factory=list)
-    evidence: Evidence | None = None
+    evidence: GainEstimate | None = None
     verdict: Verdict | None = None
     reason: str = ""
     message: str = ""
@@ -44,7 +44,7 @@ def confirm(study: Study, candidate: Trial) -> Confirmation:
     runs = [trial for trial in study.trials if trial.spec.candidate == candidate.spec.number]
     own_runs = [run for run in runs if run.settings]
     pairs, unpaired = _pair(runs)
-    state = Confirmation(candidate, pairs, list(run for run in own_runs if run.status.measured))
+    state = Confirmation(candidate, pairs, [run for run in own_runs if run.status.measured]
     if fault := next(filter(None, (_fault(study, run) for run in own_runs)), None):
         return state.rejected(*fault)
     if not study.baseline:

@@ -1,5 +1,6 @@
 """Whatever goes wrong around it, no trial is lost or launched twice. The API server is real, and Spark is scripted."""
 
+from testbed.simulation import application_of
 import json
 import os
 import random
@@ -24,7 +25,7 @@ SEEDS = range(int(os.environ.get("FAULT_SEEDS", "1")))
 
 
 def any_change_helps(app):
-    return Script(100 if app.conf.items() <= Application(APPLICATION).conf.items() | waits(app) else 50)
+    return Script(100 if app.conf.items() <= application_of(APPLICATION).conf.items() | waits(app) else 50)
 
 
 def waits(app):
@@ -43,7 +44,7 @@ def start_held(team, number=2, **spec):
 
 
 def release(team, app):
-    team.spark.play(app, any_change_helps(Application(app["spec"])))
+    team.spark.play(app, any_change_helps(application_of(app["spec"])))
 
 
 def check_whole(team, launched, name="nightly"):

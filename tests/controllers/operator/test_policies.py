@@ -1,5 +1,6 @@
 """Policies and their webhook, against a real API server. The scheduler and Spark are scripted."""
 
+from testbed.simulation import application_of
 import base64
 import json
 import shlex
@@ -257,7 +258,7 @@ def test_it_works_in_either_order_with_a_defaulting_webhook(team, stack, name):
     job.run(idle)
     injecting(job)
     run = job.run(idle)
-    assert Application(run["spec"]).executors < 8 and INSTANCES not in run["spec"].get("sparkConf", {})
+    assert application_of(run["spec"]).executors < 8 and INSTANCES not in run["spec"].get("sparkConf", {})
     assert run["spec"]["executor"]["memory"] == "1g"
     first, second = job.history()["runs"]
     assert first["fingerprint"] == second["fingerprint"] and second["purpose"] == "Deadline"
@@ -269,7 +270,7 @@ def test_apply_injects_a_confirmed_result_and_withdraws_it_if_it_keeps_failing(t
     partitions = "spark.sql.shuffle.partitions"
     team.tune(lambda app: Script(50 if partitions in app.conf else 100), workload=reference, budget={"steps": 1})
     tuned = team.finished()["best"]["settings"]
-    assert Application(injecting(job)["spec"]).conf.items() >= tuned.items()
+    assert application_of(injecting(job)["spec"]).conf.items() >= tuned.items()
     assert "From SparkTuningJob nightly" in changes(job.run(lambda app: Script(50)))
 
     def failing(app):

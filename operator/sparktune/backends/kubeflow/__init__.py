@@ -3,7 +3,7 @@
 import math
 import re
 from dataclasses import replace
-from typing import Literal, Self
+from typing import Self
 
 from sparktune.backends.base import Backend, Failure, Phase, RunState
 from sparktune.backends.kubeflow import kueue

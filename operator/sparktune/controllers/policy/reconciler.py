@@ -1,5 +1,6 @@
 """Reconciles one SparkTuningPolicy: each of its jobs is brought up to date, and then summed up."""
 
+from sparktune.policy.states import holds_deadline
 import logging
 import time
 from collections import defaultdict
@@ -160,7 +161,7 @@ class PolicyReconciler:
             ready = True, "Following", "`kubectl get sparktuninghistories -o wide` shows each job."
         policy.set_condition("Ready", *ready[:2], " ".join([ready[2], *dict.fromkeys(notes)]))
         late = [f"{each.job}: {each.progress.late}." for each in histories if each.progress.late]
-        if machine.holds_deadline(policy.spec):
+        if holds_deadline(policy.spec):
             message = " ".join(late[:3]) or "No job is late at its limits."
             reason = "WithinLimits" if not late else "LimitsTooTight" if "spec.limits" in message else "CannotGrow"
             policy.set_condition("DeadlineMet", not late, reason, message)

@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from sparktune import safety
-from sparktune.api.history import Finding
+from sparktune.api.history import Evaluation, Origin
 from sparktune.api.policy import PolicySpec
 from sparktune.api.status import Verdict
 from sparktune.backends import registry
@@ -26,7 +26,7 @@ class ConfirmedResult:
     job: str
     source: Backend
     """What was tuned."""
-    finding: Finding
+    evaluation: Evaluation
     evidence: safety.Evidence
     """What its runs of the user's own settings showed."""
     schedule: str | None
@@ -59,18 +59,18 @@ class Results:
     def _confirmed(self, policy: PolicySpec, job: Job, schedule: str | None) -> ConfirmedResult:
         source = baseline.read_source(job, self._services.config.spark_image, started=True)
         plan, status = source.plan(job.spec, self._services.prices, Capacity()), job.status
-        finding = Finding(
+        evaluation = Evaluation(
             settings=plan.with_bounds({change.key: change.after for change in status.changes}),
             reasons={change.key: f"From SparkTuningJob {job.name}: {change.reason}" for change in status.changes},
-            origin="job" if status.verdict == Verdict.IMPROVED else "rescue",
+            origin=Origin.JOB if status.verdict == Verdict.IMPROVED else Origin.RESCUE,
         )
         if status.verdict == Verdict.IMPROVED and status.best and status.baseline:
-            finding.time_ratio = status.best.seconds / status.baseline.seconds
-            finding.cost_ratio = status.best.cost / status.baseline.cost
+            evaluation.time_ratio = status.best.seconds / status.baseline.seconds
+            evaluation.cost_ratio = status.best.cost / status.baseline.cost
         body = registry.find_schedule(job.cluster, job.namespace, schedule) if schedule else None
         selected = body and selection.selects(policy, body["metadata"].get("labels"))
         named_otherwise = dig(body, "metadata", "labels", policy.group_by or "")
         evidence = Study(plan, read_trials(job)).evidence
         return ConfirmedResult(
-            job.name, source, finding, evidence, schedule if selected and not named_otherwise else None
+            job.name, source, evaluation, evidence, schedule if selected and not named_otherwise else None
         )

@@ -1,0 +1,139 @@
+"""Reads users' manifests, as people really save them."""
+
+import re
+import sys
+from collections.abc import Iterator
+from contextlib import nullcontext
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from sparktune.api.base import API_VERSION
+from sparktune.api.job import ApplicationRef, JobSpec
+from sparktune.errors import UserError
+from sparktune.spark.documents import Json, dig
+
+JOB_KIND = "SparkTuningJob"
+LARGEST_FILE_BYTES = 2 * 2**20
+_MOST_VALUES = 200_000
+_DEEPEST = 64
+# Helm, Jinja and Airflow, or a placeholder where a value should start.
+_PLACEHOLDER = re.compile(rb"^[^#\n]*?(\{\{|\{%|: *\{[A-Z_]+\})", re.MULTILINE)
+_MANIFEST = re.compile(rb"""^[^#\n]*?(?<![\w.])(kind|apiVersion)["']?[ \t]*:""", re.MULTILINE)
+# A line of spark-defaults.conf, of spark-env.sh or of a script that submits a job.
+_SPARK_SETTINGS = re.compile(
+    rb"^[^#\n]*?\b(spark\.\w+[\s.=:]|SPARK_[A-Z_]+=|spark\d?-(submit|sql|shell)\b|pyspark\s)", re.MULTILINE
+)
+
+
+class _Loader(yaml.SafeLoader):
+    """Keeps dates, times and `=` as the text that was written, as kubectl does."""
+
+    def construct_object(self, node: yaml.Node, deep: bool = False) -> Any:
+        kind = node.tag.rpartition(":")[2]
+        if kind in ("timestamp", "value") or (kind in ("int", "float") and ":" in node.value):
+            return node.value
+        return super().construct_object(node, deep)
+
+
+def read_documents(path: Path) -> list[Json]:
+    """Every object in a file, or in standard input if it is `-`. A List gives its items."""
+    return _parse(path, _content(path))
+
+
+def read_manifests(path: Path) -> list[Json]:
+    """As `read_documents`, for a file that should describe a Spark job."""
+    content = _content(path)
+    if _SPARK_SETTINGS.search(content) and not _MANIFEST.search(content):
+        raise UserError(
+            "NotAManifest",
+            f"{path} is not a manifest, and Spark conf files and spark-submit scripts are not read: describe the job "
+            "under spec.workload.template of a SparkTuningJob, with these settings as its sparkConf",
+        )
+    return _parse(path, content)
+
+
+def _content(path: Path) -> bytes:
+    try:
+        with nullcontext(sys.stdin.buffer) if str(path) == "-" else path.open("rb") as file:
+            content: bytes = file.read(LARGEST_FILE_BYTES + 1)
+    except OSError as error:
+        raise UserError("Unreadable", f"cannot read {path}: {error.strerror}") from None
+    if len(content) > LARGEST_FILE_BYTES:
+        raise UserError("TooLarge", f"{path} is over the limit of {LARGEST_FILE_BYTES // 2**20} MiB")
+    return content
+
+
+def _parse(path: Path, content: bytes) -> list[Json]:
+    try:
+        loaded = list(yaml.load_all(content, _Loader))
+    except yaml.YAMLError as error:
+        raise _syntax_error(path, content, error) from None
+    except RecursionError:
+        raise UserError("TooLarge", f"{path} is nested too deeply") from None
+    if not _within_limits(loaded):
+        raise UserError(
+            "TooLarge", f"{path} holds over {_MOST_VALUES} values, or is nested too deeply, with its aliases"
+        )
+    return list(_objects(loaded))
+
+
+def _objects(value: object) -> Iterator[Json]:
+    if isinstance(value, list):
+        for item in value:
+            yield from _objects(item)
+    elif isinstance(value, dict):
+        yield from _objects(value["items"]) if "items" in value else [value]
+
+
+def _within_limits(loaded: object) -> bool:
+    """A few lines of aliases can stand for billions of values, or for themselves."""
+    level, count = [loaded], 0
+    for _ in range(_DEEPEST):
+        containers = [
+            each.values() if isinstance(each, dict) else each for each in level if isinstance(each, dict | list)
+        ]
+        if (count := count + sum(map(len, containers))) > _MOST_VALUES:
+            return False
+        level = [item for container in containers for item in container]
+    return not level
+
+
+def _syntax_error(path: Path, content: bytes, error: yaml.YAMLError) -> UserError:
+    """Quotes no line of the file, since it may hold a secret."""
+    if placeholder := _PLACEHOLDER.search(content):
+        line = len(content[: placeholder.end()].splitlines())
+        return _unrendered(f"line {line} of {path}")
+    if isinstance(error, yaml.MarkedYAMLError) and error.problem_mark:
+        problem = re.sub(
+            r""" ?(['"]).{3,}\1""", "", error.problem or ""
+        )  # it quotes an alias or a tag that it does not know
+        return UserError("InvalidFile", f"{path} is not valid YAML: line {error.problem_mark.line + 1}: {problem}")
+    return UserError("InvalidFile", f"{path} is not text in UTF-8 or UTF-16")
+
+
+def _unrendered(where: str) -> UserError:
+    return UserError(
+        "UnrenderedTemplate", f"this is an unrendered template: {where} has a placeholder. Render it first"
+    )
+
+
+def check_rendered(value: object, where: str = "spec") -> None:
+    """Refuses placeholders that YAML took for text or for a map."""
+    if isinstance(value, dict):
+        if len(value) == 1 and None in value.values() and re.fullmatch(r"[A-Z_]+", str(*value)):
+            raise _unrendered(where)
+        for key, item in value.items():
+            # Kubeflow itself fills these in.
+            if key not in ("sparkUIOptions", "driverIngressOptions", "annotations", "monitoring"):
+                check_rendered(item, f"{where}.{key}")
+    elif isinstance(value, list):
+        for index, item in enumerate(value):
+            check_rendered(item, f"{where}[{index}]")
+    elif isinstance(value, str):
+        shell_variable = (
+            where.endswith((".image", ".mainApplicationFile", ".memory", ".cores", ".instances")) and "${" in value
+        )
+        if shell_variable or re.search(r"\{\{(?!APP_ID|EXECUTOR_ID)[^{}]*\}\}", value):
+            raise _unrendered(where)

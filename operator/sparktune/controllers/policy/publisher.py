@@ -1,0 +1,67 @@
+"""Publishes what a policy has learned about one job: to its ConfigMap for the user, and to the shared model."""
+
+from sparktune.api.history import Evaluation, HistorySpec, Origin
+from sparktune.api.policy import Mode
+from dataclasses import replace
+from sparktune.backends.base import Backend
+from sparktune.backends.results import result_files
+from sparktune.controllers import config_maps
+from sparktune.controllers.policy.history import history_name
+from sparktune.controllers.policy.resource import Policy
+from sparktune.controllers.services import Services
+from sparktune.policy import machine
+from sparktune.policy.comparison import references
+from sparktune.policy.config import CONFIG
+from sparktune.policy.guardrails import request_for
+from sparktune.search.experience import runs_of
+from sparktune.search.plan import Plan
+
+_HEADINGS = {
+    "Unproven": "UNPROVEN: no run has tried these settings.",
+    "Improved": "Confirmed on this job's own runs.",
+    "Deadline": "The size that holds the deadline at today's input.",
+    "Rescued": "Without these settings the job runs out of memory.",
+}
+_VERDICTS: dict[str, str] = {Origin.DEADLINE: "Deadline", Origin.RESCUE: "Rescued"}
+
+
+class Publisher:
+    def __init__(self, services: Services) -> None:
+        self._services = services
+        self._published_for: object = None
+        self._shared_steps = 0
+
+    def advise(self, policy: Policy, source: Backend, plan: Plan, history: HistorySpec, suggest: machine.Suggest) -> str:
+        """Publishes unproven advice, and returns the history's message."""
+        name, known = history_name(policy, history.job), references(history)
+        if not known:
+            return "It waits for a run to finish."
+        # Each of the first runs shows more about the job's memory, so the advice is renewed after each.
+        age = min(len(known), CONFIG.min_own_references), history.finished // CONFIG.advice_interval
+        if self._published_for != (basis := (age, policy.generation, history.progress.fingerprint)):
+            suggested = machine.suggest(history, plan, suggest, for_advice=True) or Evaluation()
+            _write(policy, name, source, plan, suggested, "Unproven")
+            self._published_for = basis
+        return f"Unproven advice is in ConfigMap {name}."
+
+    def publish_good(self, policy: Policy, source: Backend, plan: Plan, history: HistorySpec) -> None:
+        progress, good = history.progress, history.progress.good
+        if policy.spec.mode != Mode.TUNE and good.origin != Origin.RESCUE:
+            return
+        # The ConfigMap is written after every run, so that it comes back if it is deleted.
+        if self._published_for != (basis := (good.settings, progress.fingerprint, history.finished)):
+            verdict = _VERDICTS.get(good.origin, "Improved" if good.settings else "Unproven")
+            _write(policy, history_name(policy, history.job), source, plan, good, verdict)
+            self._published_for = basis
+        if progress.converged and progress.steps != self._shared_steps and (known := references(history)):
+            self._services.priors.add(policy, policy.spec.model, runs_of(request_for(plan, history, known)))
+            self._shared_steps = progress.steps
+
+
+def _write(policy: Policy, name: str, source: Backend, plan: Plan, evaluation: Evaluation, verdict: str) -> None:
+    source = replace(source, scheduled=plan.spec.workload.application_ref is not None)
+    reasons = [f"{key}={value}: {evaluation.reasons.get(key, '')}" for key, value in evaluation.settings.items()]
+    text = "\n".join([_HEADINGS[verdict], *reasons] if reasons else ["There is nothing to change so far."])
+    files = result_files(source, plan, evaluation.settings) | {"why.txt": f"{text}\n"}
+    found = config_maps.existing(policy, name, policy.owns)
+    config_maps.write(policy, found, policy.owned_metadata(name), verdict, files)
