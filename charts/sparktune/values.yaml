@@ -1,105 +1,109 @@
 image:
-  # Build the Dockerfile and push it to a registry of yours.
+  # Build the Dockerfile, push the image to your own registry, and name it here.
   repository: sparktune
-  # Defaults to the chart's appVersion.
+  # The tag defaults to the chart's appVersion.
   tag: ""
-  # Used instead of the tag when set.
+  # If you set a digest, it is used instead of the tag.
   digest: ""
   pullPolicy: IfNotPresent
 imagePullSecrets: []
 
-# The namespaces to serve. Empty means all, through a ClusterRole. With a list, the operator gets a
-# Role in each and no cluster-wide right, so it cannot read nodes either.
+# The namespaces that the operator serves. If the list is empty, it serves all of them through a
+# ClusterRole. Otherwise it gets a Role in each, and cannot read nodes.
 namespaces: []
 
 crds:
-  # The CRDs upgrade with the chart and outlive it. Turn this off if they are installed apart.
+  # The chart upgrades the CRDs, and leaves them in place when you uninstall it. Set this to false
+  # if you install them separately.
   install: true
 
 rbac:
-  # Adds sparktune's resources to Kubernetes' own view, edit and admin roles. Whoever may create a
-  # SparkTuningJob may in effect create a SparkApplication there. Ignored when `namespaces` is set.
+  # This adds sparktune's resources to Kubernetes' view, edit and admin roles. Anyone who may create a
+  # SparkTuningJob can in effect create a SparkApplication. It is ignored when `namespaces` is set.
   aggregateToUserRoles: true
 
 prometheus:
-  # Where node-exporter's metrics are, such as http://prometheus-operated.monitoring:9090.
-  # With none, tuning goes on without node load.
+  # The Prometheus that has node-exporter's metrics, such as http://prometheus-operated.monitoring:9090.
+  # Without it, tuning still works, but cannot tell when other workloads slowed a trial.
   url: ""
-  # Label matchers added to every node query, such as cluster="prod" for a shared backend.
+  # Label matchers to add to every node query, such as cluster="prod" if several clusters share it.
   selector: ""
-  # The label that holds a node's name. Without it, nodes are matched by the address in `instance`.
+  # The label that holds a node's name. If a series lacks it, the operator uses the address in `instance`.
   nodeLabel: node
-  # A Secret in the operator's namespace, with the key `token`, or the keys `username` and `password`.
+  # A Secret in the operator's namespace, with the key `token` or the keys `username` and `password`.
   credentialsSecret: ""
-  # A Secret with the key ca.crt, for a private CA.
+  # If Prometheus uses a private CA, name a Secret that has the key ca.crt.
   caSecret: ""
-  # Sent as X-Scope-OrgID, for Mimir, Cortex or Thanos.
+  # The operator sends this as X-Scope-OrgID, for Mimir, Cortex or Thanos.
   tenant: ""
 
 webhook:
-  # Lets a SparkTuningPolicy in Apply or Tune mode change the runs that have opted in. It makes and renews
-  # its own certificate, and a run that it cannot answer in time starts unchanged.
+  # The webhook lets a SparkTuningPolicy in Apply or Tune mode change the runs that have opted in.
+  # The operator makes and renews its certificate. If it does not answer in time, a run starts unchanged.
   enabled: false
 
-# Run metrics come from each driver's REST API, on its pod's address. A job's event log is fuller, and is
-# read instead where its spark.eventLog.dir is within a location listed here.
+# By default the operator reads a run's metrics from the driver's REST API. An event log is more
+# complete, so the operator reads that instead if the job's spark.eventLog.dir is in a location below.
 eventLogs:
-  # A namespace can have only its own logs read. See docs/install.md for each store.
-  #   - s3a://logs/{namespace}                              # a folder for each namespace
-  #   - {location: s3a://sales-logs, namespaces: [sales]}   # only for these namespaces
-  #   - file:///event-logs                                  # shared: a log must name the run's namespace
+  # The operator never reads one namespace's logs for another. docs/install.md describes each store.
+  #   - s3a://logs/{namespace}                              # Each namespace has its own folder.
+  #   - {location: s3a://sales-logs, namespaces: [sales]}   # Only these namespaces may use it.
+  #   - file:///event-logs                                  # It is shared, so a log must name its namespace.
   locations: []
-  # A Secret whose keys become the operator's environment, such as AWS_ACCESS_KEY_ID.
+  # A Secret whose keys, such as AWS_ACCESS_KEY_ID, become the operator's environment variables.
   credentialsSecret: ""
-  # A volume, such as {persistentVolumeClaim: {claimName: spark-events}}, mounted read-only at mountPath.
+  # A volume to mount read-only at mountPath, such as {persistentVolumeClaim: {claimName: spark-events}}.
   volume: {}
   mountPath: /event-logs
 
-# What requested resources cost, in any one currency. Only their ratio affects the search.
+# The price of one requested core and one requested GiB for an hour, in any currency. Only the ratio
+# between them affects which settings are chosen.
 prices:
   coreHour: 0.04
   gibHour: 0.005
 
-# The built-in workloads. Any stock Spark image with Python works.
+# The built-in workloads run on this image. Any stock Spark image with Python works.
 hibench:
   image: apache/spark:4.0.4
   sparkVersion: 4.0.4
-  # The driver's account, as Kubeflow's chart names it for a release called spark-operator.
+  # The driver's service account. Kubeflow's chart uses this name for a release called spark-operator.
   serviceAccount: spark-operator-spark
 
-# How long a trial's pod may wait for a node, an image or a volume.
+# The operator stops a trial whose pod has waited this long for a node, an image or a volume.
 pendingTimeout: 10m
 
-# Never launch a pod that fits none of today's nodes. Turn this off if your autoscaler makes larger
-# nodes on demand.
+# The operator does not launch a pod that is too large for every existing node. It skips this check for
+# Karpenter and GKE compute classes. Set this to false if another autoscaler can add larger nodes.
 checkNodes: true
 
-# The most trials that run at once, over all jobs. Other jobs wait their turn. 0 means no cap.
+# The most trials that may run at once across all jobs. Other jobs wait their turn. 0 means no limit.
 maxRunningTrials: 20
 
-# A watch that is silent for this long is opened again. The API server speaks at least once a minute.
+# The operator reopens a watch that has been silent for this long. A healthy API server sends something
+# at least once a minute.
 watchSilence: 70s
 
-# json or text.
+# The operator's log format, which is json or text.
 logFormat: json
 
 monitoring:
-  # These two need the Prometheus operator's CRDs.
+  # The ServiceMonitor and the alert rules need the Prometheus operator's CRDs.
   serviceMonitor: false
   alertRules: false
-  # A ConfigMap that Grafana's sidecar finds by the label grafana_dashboard.
+  # This creates a ConfigMap that Grafana's sidecar finds by the label grafana_dashboard.
   dashboard: false
-  # Put on all three, such as {release: kube-prometheus-stack}.
+  # Labels to put on all three objects, such as {release: kube-prometheus-stack}.
   labels: {}
 
 networkPolicy:
-  # Closes the operator's pod to all but its metrics, health and webhook ports.
+  # This blocks all traffic to the operator's pod, except to its metrics, health and webhook ports.
   enabled: false
-  # NetworkPolicy peers that may read the metrics, and that may call the webhook. Empty means any.
+  # The NetworkPolicy peers that may read the metrics, and those that may call the webhook. An empty
+  # list allows everyone.
   metricsFrom: []
   webhookFrom: []
-  # NetworkPolicy egress rules. With any, they must cover DNS, the API server, Prometheus, event logs and
-  # drivers' UIs. Empty leaves egress open.
+  # NetworkPolicy egress rules. If you give any, they must allow DNS, the API server, Prometheus, the
+  # event logs and the drivers' UIs. An empty list allows all egress.
   egress: []
 
 resources:
