@@ -1,6 +1,5 @@
 """A policy with a deadline, over 60 runs of simulated jobs whose input triples. The last line is JSON."""
 
-from testbed.simulation import application_of
 import argparse
 import json
 import sys
@@ -9,8 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
-from sparktune.spark.application import Application
 from sparktune.spark.documents import merge
+from testbed.simulation import application_of
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 from testbed.production import Production, Ran, cost_of

@@ -15,7 +15,6 @@ import gymnasium
 import numpy as np
 import stable_baselines3
 import torch
-from testbed.simulation import strategy_of
 from stable_baselines3.common.logger import Logger
 
 from sparktune.search import transitions

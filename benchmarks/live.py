@@ -15,10 +15,9 @@ from live_runs import Bench
 from peers import optuna_search
 
 from sparktune.api.trial import Role, TrialSpec
-from sparktune.search.experience import ExperienceStore
-from testbed.simulation import strategy_of
 from sparktune.tuning.decide import next_action
 from sparktune.tuning.study import Study
+from testbed.simulation import strategy_of
 
 QUERIES = ("q3", "q13", "q18")
 PEERS = tuple(optuna_search.SAMPLERS)

@@ -1,6 +1,5 @@
 """Jobs whose time and failures are models of published measurements, so that any settings near those can be run."""
 
-from testbed.simulation import application_of
 import sys
 from collections import defaultdict
 from functools import cache
@@ -11,12 +10,12 @@ from sklearn.ensemble import GradientBoostingClassifier, GradientBoostingRegress
 
 from sparktune.cli.measured_csv import read_measured
 from sparktune.search.samples import table
-from sparktune.spark.application import Application
 from sparktune.spark.catalogue import CATALOGUE, EXECUTOR_CORES, SIZING
 from sparktune.spark.edits import conf_patch
 from sparktune.spark.effects import TASK_CPUS, features
 from sparktune.spark.footprint import footprint
 from sparktune.spark.prices import Prices
+from testbed.simulation import application_of
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 from testbed.simulation import APPLICATION
@@ -69,7 +68,9 @@ class MeasuredJob:
         return ranges
 
     def _cost(self, settings: dict[str, str]) -> float:
-        return Prices().per_second(footprint(application_of(self.application(settings))).total) * self.outcome(settings)[0]
+        return (
+            Prices().per_second(footprint(application_of(self.application(settings))).total) * self.outcome(settings)[0]
+        )
 
     def _predict(self, settings: frozenset) -> tuple[float, float]:
         inputs = np.nan_to_num(table([features(dict(settings))], self._names))

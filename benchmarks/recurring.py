@@ -3,7 +3,6 @@
 The jobs are models of published measurements: see docs/benchmarks.md. The last line is JSON.
 """
 
-from sparktune.search.config import RANKING
 import argparse
 import json
 import sys
@@ -13,12 +12,13 @@ from contextlib import ExitStack
 from functools import cache
 from pathlib import Path
 
+from sparktune.search.config import RANKING
+
 sys.path.insert(0, str(Path(__file__).parents[1]))
 import numpy as np
 from measured_jobs import MeasuredJob, read_tasks
 
 from sparktune.api.trial import Cause
-
 from testbed import ROOT, eventually
 from testbed.production import Production, Ran, cost_of
 from testbed.scheduler import Scheduler, policy_manifest

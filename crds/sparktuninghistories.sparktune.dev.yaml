@@ -64,7 +64,7 @@ spec:
               message:
                 type: string
               seen:
-                description: Runs so far, finished or not.
+                description: The number of runs so far, finished or not.
                 type: integer
               finished:
                 type: integer
@@ -75,7 +75,7 @@ spec:
               saving:
                 type: string
               runs:
-                description: The latest.
+                description: The latest runs.
                 items:
                   properties:
                     name:
@@ -87,14 +87,14 @@ spec:
                     number:
                       type: integer
                     fingerprint:
-                      description: Stands for the user's own settings.
+                      description: A digest of the user's own settings.
                       type: string
                     sizes:
                       type: string
-                      description: Stands for their sizes alone.
+                      description: A digest of the sizes among those settings.
                     code:
                       type: string
-                      description: Stands for its image, main file, libraries and plugins.
+                      description: A digest of the image, main file, libraries and plugins.
                     purpose:
                       enum:
                       - Own
@@ -109,7 +109,7 @@ spec:
                       type: object
                     work:
                       type: number
-                      description: How much it had to do, in the unit of `workKind`.
+                      description: How much work the run had, in the unit of `workKind`.
                     workKind:
                       enum:
                       - Annotation
@@ -235,7 +235,8 @@ spec:
                         metrics:
                           properties:
                             source:
-                              description: Rest is the last answer of the running driver, so it lacks the run's end.
+                              description: Rest means the last reply of the running driver's REST API, which misses the end
+                                of the run.
                               enum:
                               - EventLog
                               - Rest
@@ -274,7 +275,8 @@ spec:
                               minimum: 0
                               type: number
                             skew:
-                              description: A stage's longest task over its mean task, averaged over stages by their time.
+                              description: The ratio of a stage's longest task to its mean task, averaged over stages and
+                                weighted by task time.
                               maximum: 1000000000000.0
                               minimum: 0
                               type: number
@@ -288,7 +290,7 @@ spec:
                               type: integer
                               description: The records that all stages read as input.
                             shuffleMib:
-                              description: Written by all stages.
+                              description: The shuffle data that all stages wrote.
                               maximum: 1000000000000.0
                               minimum: 0
                               type: number
@@ -298,7 +300,7 @@ spec:
                               minimum: 0
                               type: number
                             spillMib:
-                              description: Written to disk for want of memory.
+                              description: The data that tasks wrote to disk because it did not fit in memory.
                               maximum: 1000000000000.0
                               minimum: 0
                               type: number
@@ -325,12 +327,12 @@ spec:
                                   minimum: 0
                                   type: number
                                 tasks:
-                                  description: The tasks of the heaviest such stage.
+                                  description: The number of tasks in the stage of this kind with the most task time.
                                   maximum: 1000000000000
                                   minimum: 1
                                   type: integer
                                 mib:
-                                  description: What that stage read.
+                                  description: How much that stage read.
                                   maximum: 1000000000000.0
                                   minimum: 0
                                   type: number
@@ -354,12 +356,12 @@ spec:
                                   minimum: 0
                                   type: number
                                 tasks:
-                                  description: The tasks of the heaviest such stage.
+                                  description: The number of tasks in the stage of this kind with the most task time.
                                   maximum: 1000000000000
                                   minimum: 1
                                   type: integer
                                 mib:
-                                  description: What that stage read.
+                                  description: How much that stage read.
                                   maximum: 1000000000000.0
                                   minimum: 0
                                   type: number
@@ -375,6 +377,66 @@ spec:
                               - taskSeconds
                               type: object
                               description: Stages that read a shuffle.
+                            topStages:
+                              items:
+                                properties:
+                                  id:
+                                    description: The stage's id in the Spark UI. A stage that was retried can appear once
+                                      for each attempt.
+                                    maximum: 2147483647
+                                    minimum: 0
+                                    type: integer
+                                  tasks:
+                                    maximum: 1000000000000
+                                    minimum: 1
+                                    type: integer
+                                  taskSeconds:
+                                    description: The time of all its tasks together.
+                                    maximum: 1000000000000.0
+                                    minimum: 0
+                                    type: number
+                                  medianTaskSeconds:
+                                    maximum: 1000000000000.0
+                                    minimum: 0
+                                    type: number
+                                    description: With the source Rest, only the first three stages have this and the other
+                                      quantiles.
+                                  p95TaskSeconds:
+                                    maximum: 1000000000000.0
+                                    minimum: 0
+                                    type: number
+                                  maxTaskSeconds:
+                                    maximum: 1000000000000.0
+                                    minimum: 0
+                                    type: number
+                                  inputMib:
+                                    maximum: 1000000000000.0
+                                    minimum: 0
+                                    type: number
+                                  shuffleReadMib:
+                                    maximum: 1000000000000.0
+                                    minimum: 0
+                                    type: number
+                                  shuffleWriteMib:
+                                    maximum: 1000000000000.0
+                                    minimum: 0
+                                    type: number
+                                  spillMib:
+                                    maximum: 1000000000000.0
+                                    minimum: 0
+                                    type: number
+                                required:
+                                - id
+                                - tasks
+                                - taskSeconds
+                                - inputMib
+                                - shuffleReadMib
+                                - shuffleWriteMib
+                                - spillMib
+                                type: object
+                              maxItems: 5
+                              type: array
+                              description: The five stages with the most task time, largest first.
                             sql:
                               description: Whether it ran SQL or DataFrames.
                               type: boolean
@@ -514,7 +576,7 @@ spec:
                 type: string
                 description: Applications that were created no later than this are not counted again.
               progress:
-                description: It starts over when the user's own settings change.
+                description: The stored form of the state machine. It is reset when the user's own settings change.
                 properties:
                   fingerprint:
                     type: string
@@ -524,12 +586,12 @@ spec:
                     type: string
                   reprovingSince:
                     type: integer
-                    description: The first run of new code, until the good settings have held up with it.
+                    description: The first run of new code. It is cleared once the good settings have held with that code.
                   policyKey:
-                    description: Stands for the policy's spec.
+                    description: A digest of the policy's spec.
                     type: string
                   good:
-                    description: The last good settings.
+                    description: The last known good settings.
                     properties:
                       settings:
                         additionalProperties:
@@ -540,6 +602,7 @@ spec:
                           type: string
                         type: object
                       origin:
+                        description: 'What chose the settings: a part of the search, or else job, rescue or deadline.'
                         type: string
                       outcome:
                         enum:
@@ -556,14 +619,14 @@ spec:
                       costRatio:
                         type: number
                       since:
-                        description: The number of the first run that counts as evidence of it.
+                        description: The number of the first run that counts as evidence for these settings.
                         type: integer
                       wasPromoted:
                         type: boolean
-                        description: It has passed a proof before, so one bad run does not end a new one.
+                        description: The settings were confirmed before, so one bad run does not end their new confirmation.
                     type: object
                   step:
-                    description: Chosen, and not yet run to its end.
+                    description: A step that has been chosen, and whose run has not finished.
                     properties:
                       settings:
                         additionalProperties:
@@ -574,6 +637,7 @@ spec:
                           type: string
                         type: object
                       origin:
+                        description: 'What chose the settings: a part of the search, or else job, rescue or deadline.'
                         type: string
                       outcome:
                         enum:
@@ -590,11 +654,11 @@ spec:
                       costRatio:
                         type: number
                       since:
-                        description: The number of the first run that counts as evidence of it.
+                        description: The number of the first run that counts as evidence for these settings.
                         type: integer
                       wasPromoted:
                         type: boolean
-                        description: It has passed a proof before, so one bad run does not end a new one.
+                        description: The settings were confirmed before, so one bad run does not end their new confirmation.
                     type: object
                   candidate:
                     description: A step that is being confirmed.
@@ -608,6 +672,7 @@ spec:
                           type: string
                         type: object
                       origin:
+                        description: 'What chose the settings: a part of the search, or else job, rescue or deadline.'
                         type: string
                       outcome:
                         enum:
@@ -624,15 +689,16 @@ spec:
                       costRatio:
                         type: number
                       since:
-                        description: The number of the first run that counts as evidence of it.
+                        description: The number of the first run that counts as evidence for these settings.
                         type: integer
                       wasPromoted:
                         type: boolean
-                        description: It has passed a proof before, so one bad run does not end a new one.
+                        description: The settings were confirmed before, so one bad run does not end their new confirmation.
                     type: object
                   tried:
                     items:
-                      description: Settings, and how they did against the user's own on the same work.
+                      description: A set of settings, with its time and cost relative to the user's own settings on the same
+                        work.
                       properties:
                         settings:
                           additionalProperties:
@@ -643,6 +709,7 @@ spec:
                             type: string
                           type: object
                         origin:
+                          description: 'What chose the settings: a part of the search, or else job, rescue or deadline.'
                           type: string
                         outcome:
                           enum:
@@ -659,11 +726,11 @@ spec:
                         costRatio:
                           type: number
                         since:
-                          description: The number of the first run that counts as evidence of it.
+                          description: The number of the first run that counts as evidence for these settings.
                           type: integer
                         wasPromoted:
                           type: boolean
-                          description: It has passed a proof before, so one bad run does not end a new one.
+                          description: The settings were confirmed before, so one bad run does not end their new confirmation.
                       type: object
                     type: array
                   steps:
@@ -673,24 +740,24 @@ spec:
                   harms:
                     type: integer
                   balance:
-                    description: What this search has gained, in runs of the user's own settings.
+                    description: What the search's runs have gained or lost, in runs of the user's own settings.
                     type: number
                   resting:
                     type: boolean
                   usualSeconds:
                     type: number
-                    description: Of the good settings, when the search came to rest.
+                    description: How long the good settings took when the search converged.
                   backTo:
                     enum:
                     - Good
                     - Own
                     type: string
-                    description: Where the next run goes, after one that failed or was too slow.
+                    description: Which settings the next run gets, after a run that failed or was too slow.
                   strike:
                     type: integer
-                    description: The last such run of the good settings.
+                    description: The number of the last run in which confirmed settings failed or were too slow.
                   withdrawn:
-                    description: Settings that were good and then did harm.
+                    description: Settings that were good and then regressed.
                     items:
                       additionalProperties:
                         type: string
@@ -714,13 +781,13 @@ spec:
                         type: boolean
                     type: object
                   controller:
-                    description: All that must be kept across a restart.
+                    description: Everything that the controller must keep across a restart.
                     properties:
                       rules:
                         items:
                           properties:
                             centres:
-                              description: Of the memberships of the error and of its change.
+                              description: There is one membership function for the error and one for its change.
                               items:
                                 type: number
                               type: array
@@ -731,7 +798,7 @@ spec:
                             weight:
                               type: number
                             used:
-                              description: The last period in which it led.
+                              description: The last period in which this rule fired most strongly.
                               type: integer
                           required:
                           - centres
@@ -740,7 +807,7 @@ spec:
                           type: object
                         type: array
                       slopes:
-                        description: How the error answers each parameter.
+                        description: The estimated derivative of the error by each position.
                         items:
                           type: number
                         type: array
@@ -749,6 +816,7 @@ spec:
                       last:
                         properties:
                           inputs:
+                            description: The error and its change.
                             items:
                               type: number
                             type: array
@@ -759,8 +827,11 @@ spec:
                           output:
                             type: number
                           doubted:
+                            description: The error rose after this period's move, and the controller has waited once to confirm
+                              it.
                             type: boolean
                           retries:
+                            description: The number of moves from these positions that were undone.
                             type: integer
                         required:
                         - inputs
@@ -769,6 +840,7 @@ spec:
                       best:
                         properties:
                           inputs:
+                            description: The error and its change.
                             items:
                               type: number
                             type: array
@@ -779,25 +851,30 @@ spec:
                           output:
                             type: number
                           doubted:
+                            description: The error rose after this period's move, and the controller has waited once to confirm
+                              it.
                             type: boolean
                           retries:
+                            description: The number of moves from these positions that were undone.
                             type: integer
                         required:
                         - inputs
                         - positions
                         type: object
-                        description: Since the error last left its resting band.
+                        description: The period with the smallest error since the error left the deadband.
                       fruitless:
+                        description: The number of periods without gain.
                         type: integer
                       restingError:
                         type: number
+                        description: The error when the controller began to hold outside the deadband.
                     type: object
                   late:
                     type: string
-                    description: Why the deadline cannot be met, if so.
+                    description: Why the deadline cannot be met. It is absent if it can.
                 type: object
               decision:
-                description: What the webhook does. Both choices have passed a dry run.
+                description: The settings that the webhook gives to new runs. Both choices have passed a dry run.
                 properties:
                   fingerprint:
                     type: string
@@ -805,8 +882,8 @@ spec:
                     type: string
                   code:
                     type: string
-                    description: A run of any other code gets `meanwhile`. Absent where the code changes too often to wait
-                      for it to settle.
+                    description: A run of any other code gets `meanwhile`. It is absent if the code changes too often to wait
+                      for it.
                   policyKey:
                     type: string
                   essential:
@@ -825,7 +902,7 @@ spec:
                       settings:
                         additionalProperties:
                           type: string
-                        description: What differs from the user's own.
+                        description: The settings that differ from the user's own.
                         type: object
                       reasons:
                         additionalProperties:
@@ -845,14 +922,14 @@ spec:
                       settings:
                         additionalProperties:
                           type: string
-                        description: What differs from the user's own.
+                        description: The settings that differ from the user's own.
                         type: object
                       reasons:
                         additionalProperties:
                           type: string
                         type: object
                     type: object
-                    description: For runs that start while an unproven one is under way.
+                    description: The choice for runs that start while an unproven run is in progress.
                 required:
                 - fingerprint
                 - policyKey

@@ -3,10 +3,6 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from sparktune.search.experience import ExperienceStore
-from sparktune.search.strategy import load_strategy
-from testbed.simulation import application_of
-
 from sparktune.api.history import Choice, HistorySpec, ProductionRun
 from sparktune.api.metrics import RunMetrics
 from sparktune.api.policy import PolicySpec
@@ -14,12 +10,15 @@ from sparktune.api.trial import Cause, TrialStatus
 from sparktune.policy import machine
 from sparktune.policy.guardrails import plan_for
 from sparktune.policy.identity import fingerprint
+from sparktune.search.experience import ExperienceStore
+from sparktune.search.strategy import load_strategy
 from sparktune.spark.application import Application
 from sparktune.spark.capacity import Capacity
 from sparktune.spark.documents import Json
 from sparktune.spark.edits import with_settings
 from sparktune.spark.footprint import footprint
 from sparktune.spark.prices import Prices
+from testbed.simulation import application_of
 
 
 @dataclass(frozen=True)
@@ -51,7 +50,9 @@ class Production:
         if self._last_plan:
             # As in the operator, the decision is made from the last run, before anyone has seen an edit.
             plan = (
-                plan_for(self.policy, self._last_plan.original, None, Prices(), Capacity()) if self._edited else self.plan
+                plan_for(self.policy, self._last_plan.original, None, Prices(), Capacity())
+                if self._edited
+                else self.plan
             )
             machine.follow_policy(history, self.policy, plan)
             machine.withdraw_if_unsafe(history, self.policy, plan)

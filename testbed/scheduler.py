@@ -1,11 +1,10 @@
 """Stands in for a scheduler: it makes one job's runs, as Kubeflow or Airflow would, and plays their scripts."""
 
-from testbed.simulation import application_of
 import itertools
 
-from sparktune.spark.application import Application
 from testbed import eventually
 from testbed.scripted_spark import APPLICATIONS
+from testbed.simulation import application_of
 
 RESOURCES = "/apis/sparktune.dev/v1alpha1"
 LABELS = {"team": "data", "sparktune.dev/tune": "true"}

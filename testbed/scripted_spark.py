@@ -1,6 +1,5 @@
 """Stands in for Kubeflow's operator and a kubelet: writes the pods, statuses and logs that they would."""
 
-from testbed.simulation import application_of
 import json
 import ssl
 import threading
@@ -10,8 +9,8 @@ from datetime import UTC, datetime, timedelta
 
 import httpx
 
-from sparktune.spark.application import Application
 from testbed.servers import serve
+from testbed.simulation import application_of
 
 APPLICATIONS = "/apis/sparkoperator.k8s.io/v1beta2"
 MERGE = {"Content-Type": "application/merge-patch+json"}

@@ -1,6 +1,5 @@
 """What must hold for any input. The codec's properties are in spark/test_space.py."""
 
-from testbed.simulation import application_of
 import json
 
 import pytest
@@ -12,14 +11,13 @@ from sparktune.api.trial import Cause, Role
 from sparktune.backends import injection
 from sparktune.policy import identity
 from sparktune.spark import units
-from sparktune.spark.application import Application
 from sparktune.spark.catalogue import CATALOGUE, SIZING
 from sparktune.spark.documents import merge
 from sparktune.spark.edits import settings_patch, with_settings
 from sparktune.spark.footprint import footprint, heap_mib
 from sparktune.tuning import budget
 from sparktune.tuning.study import Study
-from testbed.simulation import APPLICATION, Run, plan_for, simulate
+from testbed.simulation import APPLICATION, Run, application_of, plan_for, simulate
 
 sizes = st.integers(512, 65536).map("{}m".format) | st.integers(1, 64).map("{}G".format)
 

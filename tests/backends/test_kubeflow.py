@@ -1,16 +1,14 @@
-from testbed.simulation import application_of
 import pytest
 from sparktune.backends.source import Source
 from sparktune.backends.trial_manifest import trial_manifest
 
 from sparktune.errors import UserError
-from sparktune.spark.application import Application
 from sparktune.spark.catalogue import SIZING
 from sparktune.spark.documents import merge
 from sparktune.spark.edits import settings_patch, with_settings
 from sparktune.spark.footprint import footprint
 from sparktune.spark.properties import properties_text
-from testbed.simulation import APPLICATION, plan_for
+from testbed.simulation import APPLICATION, application_of, plan_for
 
 
 def app(changes):

@@ -1,6 +1,5 @@
 """Every situation that the real Kubeflow operator was recorded in."""
 
-from testbed.simulation import application_of
 from datetime import datetime, timedelta
 
 import pytest
@@ -9,9 +8,9 @@ import yaml
 from sparktune.api.trial import Cause, TrialStatus
 from sparktune.backends import pods
 from sparktune.backends.run_status import Snapshot, observe
-from sparktune.spark.application import Application
 from sparktune.spark.footprint import footprint
 from testbed import KUBEFLOW, kubeflow_files, needs_kubeflow_files
+from testbed.simulation import application_of
 
 pytestmark = needs_kubeflow_files
 CAUSES = {

@@ -1,4 +1,3 @@
-from testbed.simulation import application_of
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -6,9 +5,8 @@ import pytest
 from sparktune.api.trial import Cause, PodRecord, TrialStatus
 from sparktune.backends import pods
 from sparktune.backends.run_status import Snapshot, observe, observe_production, stop_ending
-from sparktune.spark.application import Application
 from sparktune.spark.documents import merge
-from testbed.simulation import APPLICATION
+from testbed.simulation import APPLICATION, application_of
 
 TWO_EXECUTORS = merge(APPLICATION, {"executor": {"instances": 2}})
 EXIT_1 = "driver container failed with ExitCode: 1, Reason: Error"

@@ -1,6 +1,5 @@
 """A trial is nobody's run, and cannot outlast its budget."""
 
-from testbed.simulation import application_of
 import json
 
 import pytest
@@ -8,11 +7,10 @@ from sparktune.backends.source import Source
 from sparktune.backends.trial_manifest import trial_manifest
 
 from sparktune.errors import UserError
-from sparktune.spark.application import Application
 from sparktune.spark.capacity import Capacity
 from sparktune.spark.documents import merge
 from sparktune.spark.footprint import Resources, footprint
-from testbed.simulation import APPLICATION, plan_for
+from testbed.simulation import APPLICATION, application_of, plan_for
 
 OWNERS = [
     "dag_id",

@@ -1,17 +1,15 @@
 """Stored digests must mean the same in every release, or an upgrade would reset every policy."""
 
-from testbed.simulation import application_of
 import pytest
 
 from sparktune.api.policy import PolicySpec
 from sparktune.policy import machine
 from sparktune.policy.identity import fingerprint
 from sparktune.policy.migrations import first_fingerprint, migrate
-from sparktune.spark.application import Application
 from sparktune.spark.catalogue import CATALOGUE, Setting
 from sparktune.spark.documents import merge
 from testbed.production import Production, Ran
-from testbed.simulation import APPLICATION
+from testbed.simulation import APPLICATION, application_of
 
 OWN = application_of(APPLICATION)
 

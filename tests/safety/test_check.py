@@ -1,10 +1,8 @@
 """What `safety.check` allows, and that the search keeps to it."""
 
-from testbed.simulation import application_of
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from testbed.simulation import strategy_of
 
 from sparktune import safety
 from sparktune.analysis.memory import need_after
@@ -14,12 +12,11 @@ from sparktune.api.trial import Cause, TrialStatus
 from sparktune.errors import UserError
 from sparktune.safety.protections import PROTECTIONS
 from sparktune.search.experience import ExperienceStore
-from sparktune.spark.application import Application
 from sparktune.spark.documents import merge
 from sparktune.spark.edits import with_settings
 from sparktune.spark.footprint import heap_mib, off_heap_mib, overhead_mib, pyspark_mib
 from sparktune.tuning.study import Study
-from testbed.simulation import APPLICATION, Run, plan_for, simulate
+from testbed.simulation import APPLICATION, Run, application_of, plan_for, simulate
 from tests.search.test_auto import CALM
 
 HEAP, CORES, OFF_HEAP = "spark.executor.memory", "spark.executor.cores", "spark.memory.offHeap.size"

@@ -4,7 +4,6 @@ import math
 import random
 
 import pytest
-from testbed.simulation import strategy_of
 
 from sparktune.analysis.relevance import relevance
 from sparktune.api.metrics import RunMetrics, StageFigures

@@ -7,7 +7,6 @@ import pytest
 from sparktune.errors import UserError
 from sparktune.search import auto, deepcat
 from sparktune.search.experience import MOST_RUNS, ExperienceStore, runs_of
-from testbed.simulation import strategy_of
 from sparktune.tuning.study import Study
 from testbed.simulation import Run, plan_for, simulate
 
@@ -31,7 +30,9 @@ def tune(memory=None, **spec):
 @pytest.fixture(scope="module")
 def memory():
     study = tune(training={"trials": 60}, budget={"steps": 0}, seed=100, strategy="deepcat")
-    learned = ExperienceStore().adding(runs_of(study.request()), deepcat.final_weights(study, ExperienceStore(), "first"))
+    learned = ExperienceStore().adding(
+        runs_of(study.request()), deepcat.final_weights(study, ExperienceStore(), "first")
+    )
     return ExperienceStore.read(learned.stored().document())
 
 
@@ -70,7 +71,9 @@ def test_experience_carries_to_another_space_but_weights_do_not(memory):
 
 def test_adding_a_study_twice_repeats_nothing():
     study = tune(budget={"steps": 1})
-    assert ExperienceStore().adding(runs_of(study.request())).adding(runs_of(study.request())).runs == runs_of(study.request())
+    assert ExperienceStore().adding(runs_of(study.request())).adding(runs_of(study.request())).runs == runs_of(
+        study.request()
+    )
 
 
 def test_a_full_model_stays_under_a_mebibyte_and_keeps_the_rare_job():

@@ -1,14 +1,12 @@
-from testbed.simulation import application_of
 import pytest
 
 from sparktune.errors import UserError
 from sparktune.spark import units
-from sparktune.spark.application import Application
 from sparktune.spark.capacity import Capacity
 from sparktune.spark.catalogue import CATALOGUE
 from sparktune.spark.documents import merge
 from sparktune.spark.footprint import Resources, footprint
-from testbed.simulation import APPLICATION
+from testbed.simulation import APPLICATION, application_of
 
 PYTHON = {"mainApplicationFile": "local:///job.py"}
 

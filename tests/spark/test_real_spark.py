@@ -1,6 +1,5 @@
 """The workloads and the catalogue, on real Spark."""
 
-from testbed.simulation import application_of
 import os
 from collections import defaultdict
 
@@ -10,10 +9,10 @@ import pytest
 from pyspark.sql import SparkSession
 
 from sparktune.backends.local import run
-from sparktune.spark.application import Application
 from sparktune.spark.catalogue import CATALOGUE, PARALLELISM
 from sparktune.spark.parameters import build_space
 from sparktune.workloads import builtin, hibench
+from testbed.simulation import application_of
 
 ROWS = 300
 

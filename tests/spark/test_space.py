@@ -1,4 +1,3 @@
-from testbed.simulation import application_of
 from collections import Counter
 
 import numpy as np
@@ -7,12 +6,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sparktune.errors import UserError
-from sparktune.spark.application import Application
 from sparktune.spark.capacity import Capacity
 from sparktune.spark.documents import merge
 from sparktune.spark.footprint import footprint
 from sparktune.spark.parameters import build_space, without_inert
-from testbed.simulation import APPLICATION, plan_for
+from testbed.simulation import APPLICATION, application_of, plan_for
 
 ODD = merge(
     APPLICATION, {"executor": {"memory": "3000m"}, "sparkConf": {"spark.task.cpus": 2, "spark.memory.fraction": 0.83}}

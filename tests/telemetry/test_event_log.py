@@ -1,6 +1,5 @@
 """Event logs and REST replies that are written here, for what one real run does not show."""
 
-from testbed.simulation import application_of
 import json
 
 import pytest
@@ -8,10 +7,10 @@ import pytest
 from sparktune.analysis.metrics import summarise
 from sparktune.controllers.config import Config
 from sparktune.errors import UserError
-from sparktune.spark.application import Application
 from sparktune.telemetry import driver_api, event_log
 from sparktune.telemetry.errors import MetricsUnknown, NoTaskYet
 from testbed.servers import serve
+from testbed.simulation import application_of
 
 MIB = 2**20
 

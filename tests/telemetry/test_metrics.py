@@ -1,6 +1,5 @@
 """Profiles and metrics from the event log and the REST API of real Spark applications."""
 
-from testbed.simulation import application_of
 import io
 import json
 import shutil
@@ -13,7 +12,6 @@ import zstandard
 
 from sparktune.analysis.metrics import summarise
 from sparktune.backends import local
-from sparktune.spark.application import Application
 from sparktune.spark.profile import QUANTILE_LEVELS, Join
 from sparktune.telemetry import driver_api, event_log
 from sparktune.telemetry.errors import MetricsUnknown
@@ -21,6 +19,7 @@ from sparktune.telemetry.event_log_locations import EventLogsConfig
 from sparktune.telemetry.limits import LIMITS
 from testbed import free_port
 from testbed.servers import serve
+from testbed.simulation import application_of
 
 SCRIPT = """
 import pathlib, time

@@ -4,7 +4,6 @@ import random
 from dataclasses import replace
 
 import pytest
-from testbed.simulation import strategy_of
 
 from sparktune.api.status import Verdict
 from sparktune.api.trial import Cause, Outcome, Role, TrialSpec

@@ -106,17 +106,17 @@ spec:
                     properties:
                       apiGroup:
                         default: sparkoperator.k8s.io
-                        description: Only the Kubeflow operator's group is supported.
+                        description: The API group of the object.
                         type: string
                         enum:
                         - sparkoperator.k8s.io
                       kind:
                         default: SparkApplication
                         description: The kind of the object.
+                        type: string
                         enum:
                         - SparkApplication
                         - ScheduledSparkApplication
-                        type: string
                       name:
                         description: Its name, in this job's namespace.
                         maxLength: 253

@@ -252,7 +252,7 @@ spec:
               metrics:
                 properties:
                   source:
-                    description: Rest is the last answer of the running driver, so it lacks the run's end.
+                    description: Rest means the last reply of the running driver's REST API, which misses the end of the run.
                     enum:
                     - EventLog
                     - Rest
@@ -291,7 +291,8 @@ spec:
                     minimum: 0
                     type: number
                   skew:
-                    description: A stage's longest task over its mean task, averaged over stages by their time.
+                    description: The ratio of a stage's longest task to its mean task, averaged over stages and weighted by
+                      task time.
                     maximum: 1000000000000.0
                     minimum: 0
                     type: number
@@ -305,7 +306,7 @@ spec:
                     type: integer
                     description: The records that all stages read as input.
                   shuffleMib:
-                    description: Written by all stages.
+                    description: The shuffle data that all stages wrote.
                     maximum: 1000000000000.0
                     minimum: 0
                     type: number
@@ -315,7 +316,7 @@ spec:
                     minimum: 0
                     type: number
                   spillMib:
-                    description: Written to disk for want of memory.
+                    description: The data that tasks wrote to disk because it did not fit in memory.
                     maximum: 1000000000000.0
                     minimum: 0
                     type: number
@@ -342,12 +343,12 @@ spec:
                         minimum: 0
                         type: number
                       tasks:
-                        description: The tasks of the heaviest such stage.
+                        description: The number of tasks in the stage of this kind with the most task time.
                         maximum: 1000000000000
                         minimum: 1
                         type: integer
                       mib:
-                        description: What that stage read.
+                        description: How much that stage read.
                         maximum: 1000000000000.0
                         minimum: 0
                         type: number
@@ -371,12 +372,12 @@ spec:
                         minimum: 0
                         type: number
                       tasks:
-                        description: The tasks of the heaviest such stage.
+                        description: The number of tasks in the stage of this kind with the most task time.
                         maximum: 1000000000000
                         minimum: 1
                         type: integer
                       mib:
-                        description: What that stage read.
+                        description: How much that stage read.
                         maximum: 1000000000000.0
                         minimum: 0
                         type: number
@@ -392,6 +393,64 @@ spec:
                     - taskSeconds
                     type: object
                     description: Stages that read a shuffle.
+                  topStages:
+                    items:
+                      properties:
+                        id:
+                          description: The stage's id in the Spark UI. A stage that was retried can appear once for each attempt.
+                          maximum: 2147483647
+                          minimum: 0
+                          type: integer
+                        tasks:
+                          maximum: 1000000000000
+                          minimum: 1
+                          type: integer
+                        taskSeconds:
+                          description: The time of all its tasks together.
+                          maximum: 1000000000000.0
+                          minimum: 0
+                          type: number
+                        medianTaskSeconds:
+                          maximum: 1000000000000.0
+                          minimum: 0
+                          type: number
+                          description: With the source Rest, only the first three stages have this and the other quantiles.
+                        p95TaskSeconds:
+                          maximum: 1000000000000.0
+                          minimum: 0
+                          type: number
+                        maxTaskSeconds:
+                          maximum: 1000000000000.0
+                          minimum: 0
+                          type: number
+                        inputMib:
+                          maximum: 1000000000000.0
+                          minimum: 0
+                          type: number
+                        shuffleReadMib:
+                          maximum: 1000000000000.0
+                          minimum: 0
+                          type: number
+                        shuffleWriteMib:
+                          maximum: 1000000000000.0
+                          minimum: 0
+                          type: number
+                        spillMib:
+                          maximum: 1000000000000.0
+                          minimum: 0
+                          type: number
+                      required:
+                      - id
+                      - tasks
+                      - taskSeconds
+                      - inputMib
+                      - shuffleReadMib
+                      - shuffleWriteMib
+                      - spillMib
+                      type: object
+                    maxItems: 5
+                    type: array
+                    description: The five stages with the most task time, largest first.
                   sql:
                     description: Whether it ran SQL or DataFrames.
                     type: boolean

@@ -9,10 +9,8 @@ from typing import Any
 
 import yaml
 
-from sparktune.api.base import API_VERSION
-from sparktune.api.job import ApplicationRef, JobSpec
 from sparktune.errors import UserError
-from sparktune.spark.documents import Json, dig
+from sparktune.spark.documents import Json
 
 JOB_KIND = "SparkTuningJob"
 LARGEST_FILE_BYTES = 2 * 2**20

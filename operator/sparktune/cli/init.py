@@ -8,9 +8,9 @@ import typer
 import yaml
 
 from sparktune.api.base import API_VERSION
+from sparktune.api.documents import JOB_KIND
 from sparktune.api.job import NOT_SAFE_MESSAGE, ApplicationRef, Budget
 from sparktune.backends import registry
-from sparktune.api.documents import JOB_KIND
 from sparktune.cli.manifests import find_application, name_of
 from sparktune.cli.selection import default_name, select
 from sparktune.spark.catalogue import MAX_EXECUTORS

@@ -9,11 +9,11 @@ import typer
 import yaml
 
 from sparktune.api.base import API_VERSION, NAME_PATTERN
+from sparktune.api.documents import read_documents
 from sparktune.api.model import ModelSpec, Run, Weights
 from sparktune.cli import local_store
 from sparktune.cli.connection import connected
 from sparktune.cli.manifests import name_of
-from sparktune.api.documents import read_documents
 from sparktune.cli.measured_csv import read_measured
 from sparktune.controllers import models
 from sparktune.controllers.kinds import MODEL

@@ -11,13 +11,13 @@ from rich.console import Console
 from rich.table import Column, Table
 
 from sparktune.api.base import name_stem
+from sparktune.api.documents import JOB_KIND
 from sparktune.api.job import NOT_SAFE_MESSAGE, JobSpec
 from sparktune.api.trial import Role, TrialSpec
 from sparktune.backends import registry
 from sparktune.backends.base import Backend
 from sparktune.backends.builtin import cluster_source
 from sparktune.cli.init import job_for
-from sparktune.api.documents import JOB_KIND
 from sparktune.cli.manifests import find_application, find_job
 from sparktune.cli.selection import default_name, select
 from sparktune.errors import UserError

@@ -6,9 +6,9 @@ from collections.abc import Collection
 from pathlib import Path
 
 from sparktune.api.base import API_VERSION
+from sparktune.api.documents import JOB_KIND, read_manifests
 from sparktune.backends import registry
 from sparktune.backends.kubeflow import airflow
-from sparktune.api.documents import JOB_KIND, read_manifests
 from sparktune.errors import UserError
 from sparktune.spark.documents import Json, dig
 

@@ -14,13 +14,13 @@ import typer
 
 from sparktune import files
 from sparktune.api.base import name_stem
+from sparktune.api.documents import JOB_KIND
 from sparktune.api.job import FROZEN_ONCE_STARTED, NOT_SAFE_MESSAGE, JobSpec
 from sparktune.api.trial import Cause, Trial, TrialSpec, TrialStatus
 from sparktune.backends import local
 from sparktune.backends.builtin import local_source
 from sparktune.backends.results import result_files
 from sparktune.cli import local_store
-from sparktune.api.documents import JOB_KIND
 from sparktune.cli.manifests import find_job
 from sparktune.cli.plan import own_source
 from sparktune.cli.progress import Progress, outcome_text

@@ -13,7 +13,7 @@ from sparktune.policy.transitions import Event, Trigger
 from sparktune.search.plan import Plan
 from sparktune.spark import units
 from sparktune.spark.catalogue import EXECUTORS, PARALLELISM, PARTITIONS, Settings
-from sparktune_rl.fuzzy import FuzzyConfig, FuzzyController, FuzzyState, Actuator
+from sparktune_rl.fuzzy import Actuator, FuzzyConfig, FuzzyController, FuzzyState
 
 
 @dataclass(frozen=True)

@@ -15,8 +15,7 @@ from sparktune.api.trial import Outcome
 from sparktune.policy import deadline, identity
 from sparktune.policy.comparison import confirmation_runs, references
 from sparktune.policy.config import CONFIG, WEEK
-from sparktune.search.strategy import SuggestionRequest
-from sparktune.policy.guardrails import request_for, broken_by, violations
+from sparktune.policy.guardrails import broken_by, request_for, violations
 from sparktune.policy.migrations import first_fingerprint
 from sparktune.policy.review import Review, budget_spent, drift
 from sparktune.policy.states import (
@@ -31,10 +30,10 @@ from sparktune.policy.states import (
 )
 from sparktune.policy.transitions import Event, Trigger, fire
 from sparktune.search.plan import Plan
-from sparktune.spark.documents import digest
-from sparktune.search.strategy import Suggestion
+from sparktune.search.strategy import Suggestion, SuggestionRequest
 from sparktune.spark.application import Application
 from sparktune.spark.catalogue import Settings
+from sparktune.spark.documents import digest
 from sparktune.spark.edits import with_settings
 
 Suggest = Callable[[SuggestionRequest], Suggestion | None]
@@ -194,7 +193,7 @@ def fallback(history: HistorySpec) -> Choice:
     return _choice(Purpose.DEADLINE if good.origin == Origin.DEADLINE else Purpose.PROVEN, good)
 
 
-def next_choice(history: HistorySpec, policy: PolicySpec, plan: Plan, propose: Suggest) -> Choice:
+def next_choice(history: HistorySpec, policy: PolicySpec, plan: Plan, strategy: Suggest) -> Choice:
     progress, known = history.progress, references(history)
     in_progress = any(run.purpose.unproven and not run.status.outcome for run in history.runs)
     needed = CONFIG.min_tuned_references if progress.good.settings else CONFIG.min_own_references
@@ -212,16 +211,16 @@ def next_choice(history: HistorySpec, policy: PolicySpec, plan: Plan, propose: S
         case Stepping(step) if recent and not violations(history, plan, step.settings):
             return _choice(Purpose.STEP, step)
         case Observing() | Tuning() | Stepping() if recent:
-            chosen = suggest(history, plan, propose)
+            chosen = suggest(history, plan, strategy)
             fire(history, policy, Trigger(Event.STEP_CHOSEN if chosen else Event.NO_STEP_LEFT, chosen))
             if chosen:
                 return _choice(Purpose.STEP, chosen)
     return fallback(history)
 
 
-def suggest(history: HistorySpec, plan: Plan, propose: Suggest, for_advice: bool = False) -> Evaluation | None:
+def suggest(history: HistorySpec, plan: Plan, strategy: Suggest, for_advice: bool = False) -> Evaluation | None:
     """Asks the search for settings. Those that it keeps from earlier steps keep their earlier reasons."""
-    if (suggestion := propose(request_for(plan, history, references(history), for_advice))) is None:
+    if (suggestion := strategy(request_for(plan, history, references(history), for_advice))) is None:
         return None
     earlier = {
         key: why
@@ -229,7 +228,7 @@ def suggest(history: HistorySpec, plan: Plan, propose: Suggest, for_advice: bool
         for key, why in each.reasons.items()
         if suggestion.settings.get(key) == each.settings.get(key)
     }
-    return Evaluation(settings=suggestion.settings, reasons=earlier | suggestion.reasons, origin=suggestion.origin)
+    return Evaluation(settings=suggestion.settings, reasons=earlier | suggestion.reasons, origin=suggestion.label)
 
 
 def not_admitted(history: HistorySpec, policy: PolicySpec, settings: Settings) -> None:

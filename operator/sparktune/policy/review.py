@@ -1,6 +1,5 @@
 """Classifies a finished production run into the events of the state machine. It changes nothing."""
 
-from sparktune.search.config import RANKING
 import math
 import statistics
 from collections.abc import Iterator
@@ -10,12 +9,11 @@ from sparktune.api.history import Evaluation, HistorySpec, ProductionRun, Purpos
 from sparktune.api.trial import Outcome
 from sparktune.policy.comparison import WorkNormalisedEstimator, confirmation_runs, references, runs_with
 from sparktune.policy.config import CONFIG, WEEK
-
 from sparktune.policy.states import Confirming, Converged, Rescued, State, Stepping
 from sparktune.policy.transitions import Event, Trigger
+from sparktune.search.config import RANKING
 from sparktune.search.plan import Plan
 from sparktune.tuning.sequential_test import LEAST_GAIN, POLICY_TEST
-
 
 
 class Review:
@@ -63,7 +61,10 @@ class Review:
             return self._trigger(Event.STEP_NO_GAIN)  # It has no evaluation, so the search may choose it again.
         evaluation = self._measured([self._run], step)
         estimate = self._objective.compare([self._run], self._references)
-        if estimate.mean < -max(RANKING.noise, estimate.standard_error) and evaluation.time_ratio <= RANKING.max_slowdown + RANKING.noise:
+        if (
+            estimate.mean < -max(RANKING.noise, estimate.standard_error)
+            and evaluation.time_ratio <= RANKING.max_slowdown + RANKING.noise
+        ):
             # This run was picked for looking good, so only later runs count as evidence.
             return self._trigger(Event.STEP_PROMISING, evaluation.counted_from(self._history.seen), evaluation)
         return self._trigger(Event.STEP_NO_GAIN, evaluation=evaluation)
@@ -133,7 +134,11 @@ class Review:
             return False
         if deadline and (run.status.seconds or 0) > deadline and self._evaluation.time_ratio > 1 + RANKING.noise:
             return True
-        allowed = RANKING.regression if self._progress.revalidating_since is None or run.purpose.unproven else RANKING.max_slowdown
+        allowed = (
+            RANKING.regression
+            if self._progress.revalidating_since is None or run.purpose.unproven
+            else RANKING.max_slowdown
+        )
         if good.time_ratio > RANKING.max_slowdown:
             allowed *= good.time_ratio  # A SparkTuningJob with a deadline accepted this slowdown.
         slower = self._seconds.compare([run], self._references)

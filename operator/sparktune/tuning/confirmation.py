@@ -44,7 +44,7 @@ def confirm(study: Study, candidate: Trial) -> Confirmation:
     runs = [trial for trial in study.trials if trial.spec.candidate == candidate.spec.number]
     own_runs = [run for run in runs if run.settings]
     pairs, unpaired = _pair(runs)
-    state = Confirmation(candidate, pairs, [run for run in own_runs if run.status.measured]
+    state = Confirmation(candidate, pairs, [run for run in own_runs if run.status.measured])
     if fault := next(filter(None, (_fault(study, run) for run in own_runs)), None):
         return state.rejected(*fault)
     if not study.baseline:

@@ -1,6 +1,5 @@
 """Whatever goes wrong around it, no trial is lost or launched twice. The API server is real, and Spark is scripted."""
 
-from testbed.simulation import application_of
 import json
 import os
 import random
@@ -11,12 +10,11 @@ import time
 
 import pytest
 
-from sparktune.spark.application import Application
 from testbed import ROOT, eventually, free_port
 from testbed.namespace import Namespace, job_manifest
 from testbed.scripted_spark import Script
 from testbed.servers import KUBEFLOW_CRDS, serve
-from testbed.simulation import APPLICATION
+from testbed.simulation import APPLICATION, application_of
 
 # A random trial in place of a step, so that no learner has to start.
 SHORT = {"training": {"trials": 1}, "budget": {"steps": 0}}

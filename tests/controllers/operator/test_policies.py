@@ -1,6 +1,5 @@
 """Policies and their webhook, against a real API server. The scheduler and Spark are scripted."""
 
-from testbed.simulation import application_of
 import base64
 import json
 import shlex
@@ -11,12 +10,11 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 import yaml
 
-from sparktune.spark.application import Application
 from sparktune.spark.documents import merge
 from testbed import SPARKTUNE, eventually
 from testbed.scheduler import LABELS, RESOURCES, Scheduler, policy_manifest
 from testbed.scripted_spark import Script
-from testbed.simulation import APPLICATION
+from testbed.simulation import APPLICATION, application_of
 from tests.controllers.operator.test_experience import logging_to
 
 pytestmark = pytest.mark.usefixtures("operator")

@@ -1,8 +1,9 @@
 """Publishes what a policy has learned about one job: to its ConfigMap for the user, and to the shared model."""
 
+from dataclasses import replace
+
 from sparktune.api.history import Evaluation, HistorySpec, Origin
 from sparktune.api.policy import Mode
-from dataclasses import replace
 from sparktune.backends.base import Backend
 from sparktune.backends.results import result_files
 from sparktune.controllers import config_maps
@@ -31,7 +32,9 @@ class Publisher:
         self._published_for: object = None
         self._shared_steps = 0
 
-    def advise(self, policy: Policy, source: Backend, plan: Plan, history: HistorySpec, suggest: machine.Suggest) -> str:
+    def advise(
+        self, policy: Policy, source: Backend, plan: Plan, history: HistorySpec, suggest: machine.Suggest
+    ) -> str:
         """Publishes unproven advice, and returns the history's message."""
         name, known = history_name(policy, history.job), references(history)
         if not known:

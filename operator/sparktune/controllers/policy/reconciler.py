@@ -1,6 +1,5 @@
 """Reconciles one SparkTuningPolicy: each of its jobs is brought up to date, and then summed up."""
 
-from sparktune.policy.states import holds_deadline
 import logging
 import time
 from collections import defaultdict
@@ -22,6 +21,7 @@ from sparktune.errors import UserError
 from sparktune.kube.client import POD, Conflict, Kind
 from sparktune.kube.work_queue import RECONCILE_ERRORS
 from sparktune.policy import machine
+from sparktune.policy.states import holds_deadline
 from sparktune.spark.documents import Json
 
 log = logging.getLogger(__name__)

@@ -9,31 +9,25 @@ from functools import partial
 from sparktune.api.history import Choice, HistorySpec, ProductionRun
 from sparktune.api.policy import Mode
 from sparktune.api.status import Fingerprint
-from sparktune.backends import injection
-from sparktune.backends import registry
+from sparktune.backends import injection, registry
 from sparktune.backends.base import Backend
-from sparktune.controllers.policy import selection
 from sparktune.controllers import learner, metrics
+from sparktune.controllers.kinds import HISTORY
 from sparktune.controllers.observer import Observer
-from sparktune.controllers.policy import apply_mode, production_runs
+from sparktune.controllers.policy import apply_mode, production_runs, selection
 from sparktune.controllers.policy.history import StoredHistory, history_name
 from sparktune.controllers.policy.publisher import Publisher
 from sparktune.controllers.policy.resource import Policy
 from sparktune.controllers.policy.results import ConfirmedResult
 from sparktune.controllers.services import Services
 from sparktune.errors import UserError
-from sparktune.controllers.kinds import HISTORY
 from sparktune.policy import identity, machine
-from sparktune.search.strategy import SuggestionRequest
 from sparktune.policy.guardrails import plan_for
 from sparktune.policy.migrations import migrate
 from sparktune.policy.states import describe, holds_deadline
 from sparktune.search.plan import Plan
-from sparktune.spark.documents import digest
-from sparktune.search.strategy import Suggestion
-from sparktune.spark.application import Application
-from sparktune.spark.documents import Json, dig
-from sparktune.spark.edits import with_settings
+from sparktune.search.strategy import Suggestion, SuggestionRequest
+from sparktune.spark.documents import Json, dig, digest
 from sparktune.spark.footprint import footprint
 
 _RETRY_SECONDS = 30.0
@@ -146,7 +140,9 @@ class RecurringJob:
             newest = applications[-1]
             if self._newest != (version := (newest["metadata"]["uid"], newest["metadata"]["generation"])):
                 source, _ = injection.as_submitted(newest)
-                own = _Own(source, _fingerprint(source), registry.schedule_of(newest), selection.why_advice_only(newest))
+                own = _Own(
+                    source, _fingerprint(source), registry.schedule_of(newest), selection.why_advice_only(newest)
+                )
                 # An older run may outlast a newer one, and says nothing of what the user has now.
                 is_new = not any(run.uid == version[0] and run.generation == version[1] for run in self.history.runs)
                 if is_new or own.fingerprint.settings == self.history.progress.fingerprint:
@@ -168,7 +164,10 @@ class RecurringJob:
         if not self._plan or self._plan[0] != key:
             own.source.validate()
             capacity = self._services.capacity(policy.namespace)
-            self._plan = key, plan_for(policy.spec, own.source.application, own.schedule, self._services.prices, capacity)
+            self._plan = (
+                key,
+                plan_for(policy.spec, own.source.application, own.schedule, self._services.prices, capacity),
+            )
         machine.follow_policy(self.history, policy.spec, self._plan[1])
         return self._plan[1]
 
