@@ -11,13 +11,16 @@ JAVA := $(TOOLS)/java/.installed
 export JAVA_HOME := $(TOOLS)/java/lib/jvm
 endif
 
-.PHONY: demo test lint format generate bench e2e
+.PHONY: demo test test-fast lint format generate bench e2e
 
 demo: .venv/.installed $(JAVA) ## Tune PageRank on local Spark
 	$(BIN)/sparktune tune manifests/local/pagerank.yaml
 
 test: .venv/.installed $(TOOLS)/cluster/.installed $(JAVA) ## Everything that needs no cluster of yours
 	$(BIN)/pytest $(ARGS)
+
+test-fast: .venv/.installed ## The tests that need no API server, Prometheus, Apache httpd, Chromium or Spark
+	$(BIN)/pytest -m 'not integration' $(ARGS)
 
 lint: .venv/.installed $(TOOLS)/cluster/.installed
 	$(BIN)/ruff check .

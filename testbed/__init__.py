@@ -6,13 +6,10 @@ import sys
 import time
 from pathlib import Path
 
-import pytest
-
 ROOT = Path(__file__).parents[1]
 SPARKTUNE = Path(sys.executable).with_name("sparktune")
 os.environ["PATH"] = os.pathsep.join([str(ROOT / ".tools/cluster/bin"), os.environ["PATH"]])
 KUBEFLOW = Path(os.environ["KUBEFLOW_DIR"]) if os.environ.get("KUBEFLOW_DIR") else None
-needs_kubeflow_files = pytest.mark.skipif(not KUBEFLOW, reason="KUBEFLOW_DIR is not set")
 
 
 def kubeflow_files(folder):
@@ -26,7 +23,7 @@ def free_port():
 
 
 def eventually(probe, what, seconds=120, pause=0.1):
-    """The first true value of `probe`. The limit only ends a hang: no test asserts a speed."""
+    """Polls `probe` and returns its first true value. The time limit is only there to end a hang."""
     deadline = time.monotonic() + seconds
     while not (value := probe()):
         assert time.monotonic() < deadline, f"gave up waiting for {what}"

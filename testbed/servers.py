@@ -86,7 +86,9 @@ class Kubectl:
 
 
 class ControlPlane:
-    def __init__(self, folder, stack):
+    """Runs etcd, an API server and a controller manager, and installs Kubeflow's CRDs and the chart."""
+
+    def __init__(self, folder, stack, chart=CHART):
         self.folder, self.key = folder, folder / "accounts.key"
         self.url, token = f"https://127.0.0.1:{(port := free_port())}", secrets.token_hex(16)
         self.certificate = folder / "certs" / "apiserver.crt"
@@ -129,7 +131,7 @@ class ControlPlane:
         self.kubeconfig = self.kubeconfig_for("admin", token)
         self.kubectl = Kubectl(self.kubeconfig)
         self.http = stack.enter_context(httpx.Client(base_url=self.url, headers=headers, verify=False, timeout=60))
-        self._install_crds()
+        self._install(chart)
         start(
             "kube-controller-manager",
             kubeconfig=self.kubeconfig,
@@ -156,9 +158,9 @@ class ControlPlane:
         path.write_text(yaml.safe_dump(config))
         return path
 
-    def helm_upgrade(self, *flags):
-        """With the webhook's Service pointing at loopback, where the operator runs."""
-        release = ["sparktune", CHART, "-n", "sparktune", "--create-namespace", "--set", "webhook.enabled=true"]
+    def helm_upgrade(self, *flags, chart=CHART):
+        """Installs or upgrades the release, then points the webhook's Service at the operator on loopback."""
+        release = ["sparktune", chart, "-n", "sparktune", "--create-namespace", "--set", "webhook.enabled=true"]
         self.kubectl.run("helm", "upgrade", "--install", *release, *flags)
         outside = {
             "spec": {"type": "ExternalName", "externalName": "localhost", "ipFamilies": None, "ipFamilyPolicy": None}
@@ -169,10 +171,10 @@ class ControlPlane:
             "patch", "mutatingwebhookconfiguration", "sparktune-webhook", "--type=json", "-p", json.dumps(port)
         )
 
-    def _install_crds(self):
+    def _install(self, chart):
         self.kubectl("create", "-f", KUBEFLOW_CRDS)
         self.webhook_port = free_port()
-        self.helm_upgrade()
+        self.helm_upgrade(chart=chart)
         self.kubectl("wait", "--for=condition=Established", "crd", "--all")
 
 
@@ -208,11 +210,11 @@ class Operator:
 
 
 LOADS = {"a": (2, 1, 0.5), "b": (6, 3, 1.5)}
-"""Of two four-core nodes."""
+"""The load averages of two four-core nodes, over 1, 5 and 15 minutes."""
 
 
 def start_prometheus(folder, stack, history=""):
-    """It scrapes two scripted node-exporters. `history` is more to expose, with timestamps of its own."""
+    """Starts a Prometheus that scrapes two scripted node-exporters. `history` adds samples that have timestamps."""
 
     def exported(path):
         lines = [f"node_load{minutes} {load}" for minutes, load in zip((1, 5, 15), LOADS[path[1:]], strict=True)]
@@ -232,7 +234,7 @@ def start_prometheus(folder, stack, history=""):
 
 
 def scraping(folder, stack, targets):
-    """The address of a new Prometheus."""
+    """Starts a Prometheus that scrapes `targets`, and returns its URL."""
     config = {
         "global": {"scrape_interval": "500ms"},
         "scrape_configs": [{"job_name": "node", "honor_labels": True, "static_configs": targets}],

@@ -1,12 +1,15 @@
-"""Each package of tests that imports these has a control plane of its own."""
+"""Shared fixtures and marks. Each package of tests that imports `plane` gets a control plane of its own."""
 
 from contextlib import ExitStack
 
 import pytest
 
+from testbed import KUBEFLOW
 from testbed.namespace import Namespace
 from testbed.scripted_spark import ScriptedSpark
 from testbed.servers import ControlPlane
+
+needs_kubeflow_files = pytest.mark.skipif(not KUBEFLOW, reason="KUBEFLOW_DIR is not set")
 
 
 @pytest.fixture(scope="package")

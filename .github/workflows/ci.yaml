@@ -24,6 +24,9 @@ jobs:
       options: --init
     steps:
       - uses: actions/checkout@v4
+        with: {fetch-depth: 0} # The upgrade test unpacks an earlier commit.
+      - name: Let git read the checkout, which belongs to a user outside the container
+        run: git config --global --add safe.directory "$GITHUB_WORKSPACE"
       - name: Install a CPU build of torch
         run: &torch |
           python3 -m venv .venv

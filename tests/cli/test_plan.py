@@ -7,7 +7,8 @@ import yaml
 from typer.testing import CliRunner
 
 from sparktune.cli.main import app
-from testbed import ROOT, kubeflow_files, needs_kubeflow_files
+from testbed import ROOT, kubeflow_files
+from tests.fixtures import needs_kubeflow_files
 from testbed.simulation import APPLICATION
 
 SOURCE = {

@@ -12,11 +12,12 @@ from sparktune.api.job import JobSpec
 from sparktune.controllers.config import Config
 from sparktune.errors import UserError
 from sparktune.servers.spec import read_spec
-from testbed import ROOT, SPARKTUNE, kubeflow_files, needs_kubeflow_files
+from testbed import ROOT, SPARKTUNE, kubeflow_files
 from testbed.namespace import job_manifest
 from testbed.scripted_spark import Script
 from testbed.servers import CHART, Operator
 from testbed.simulation import APPLICATION
+from tests.fixtures import needs_kubeflow_files
 
 PAGERANK = {"hibench": {"name": "pagerank"}}
 BAD_SPECS = [
