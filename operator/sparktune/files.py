@@ -1,4 +1,4 @@
-"""Files that must never be half written, or written by two processes."""
+"""Writes and locks files, so that none is ever half written or written by two processes."""
 
 import errno
 import fcntl
@@ -19,7 +19,7 @@ M = TypeVar("M", bound=BaseModel)
 
 @contextmanager
 def naming(path: Path) -> Iterator[None]:
-    """An error from writing to an open file does not say which file it was."""
+    """Adds the path to an OSError, since an error from writing to an open file does not name it."""
     try:
         yield
     except OSError as error:
@@ -28,7 +28,7 @@ def naming(path: Path) -> Iterator[None]:
 
 
 def write_atomically(path: Path, content: str | bytes) -> None:
-    """Through a symbolic link, and with the mode that the file had."""
+    """Replaces the file in one step. It follows a symbolic link, and keeps the file's mode."""
     write_together({path: content})
 
 
@@ -53,7 +53,7 @@ def write_together(contents: Mapping[Path, str | bytes]) -> None:
 
 
 def write_new(path: Path, content: str | bytes, mode: int = 0o666) -> None:
-    """Overwrites nothing, and leaves nothing behind if it fails."""
+    """Creates a file that must not exist yet, and removes it again if the write fails."""
     path.touch(mode, exist_ok=False)
     try:
         write_atomically(path, content)
@@ -63,7 +63,7 @@ def write_new(path: Path, content: str | bytes, mode: int = 0o666) -> None:
 
 
 def read_stored(path: Path, model: type[M], newest_format: int, remedy: str) -> M:
-    """The version is read first, since a later format may not fit today's model."""
+    """Reads a JSON file into `model`. It checks the version first, since a later format may not fit the model."""
     try:
         stored = json.loads(path.read_bytes())
         if stored.get("formatVersion", 0) > newest_format:
@@ -78,7 +78,7 @@ def read_stored(path: Path, model: type[M], newest_format: int, remedy: str) -> 
 @contextmanager
 def locked(path: Path, wait: bool, if_taken: str) -> Iterator[None]:
     try:
-        # Drivers' logs go in such folders, and they may quote secrets.
+        # The folder is private because it may hold drivers' logs, which can quote secrets.
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         lock = path.open("w")
     except OSError as error:

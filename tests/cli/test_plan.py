@@ -8,8 +8,8 @@ from typer.testing import CliRunner
 
 from sparktune.cli.main import app
 from testbed import ROOT, kubeflow_files
-from tests.fixtures import needs_kubeflow_files
 from testbed.simulation import APPLICATION
+from tests.fixtures import needs_kubeflow_files
 
 SOURCE = {
     "apiVersion": "sparkoperator.k8s.io/v1beta2",

@@ -1,4 +1,4 @@
-"""`sparktune doctor`. It only reads, and asks the API server what an account may do."""
+"""`sparktune doctor` checks that a namespace is ready for tuning. It changes nothing in the cluster."""
 
 import json
 import re
@@ -13,19 +13,8 @@ import urllib3
 
 from sparktune.cli import rollout
 from sparktune.cli.connection import connected
-from sparktune.kube.client import (
-    APPLICATION,
-    CONFIG_MAP,
-    HISTORY,
-    JOB,
-    MODEL,
-    POD,
-    POLICY,
-    TRIAL,
-    ApiError,
-    Cluster,
-    Kind,
-)
+from sparktune.kube import client
+from sparktune.kube.client import APPLICATION, CONFIG_MAP, POD, ApiError, Cluster, Kind
 from sparktune.spark.application import Json, dig
 from sparktune.workloads.builtin import SparkImage
 
@@ -34,150 +23,151 @@ T = TypeVar("T")
 _DEPLOYMENT = Kind("apps/v1", "Deployment")
 _ACCOUNT, _NAMESPACE = Kind("v1", "ServiceAccount"), Kind("v1", "Namespace")
 _REVIEW = Kind("authorization.k8s.io/v1", "LocalSubjectAccessReview")
-_DEFINITION = Kind("apiextensions.k8s.io/v1", "CustomResourceDefinition")
-_NAMED = "app.kubernetes.io/name"
+_CRD = Kind("apiextensions.k8s.io/v1", "CustomResourceDefinition")
+_OWN_KINDS = client.JOB, client.TRIAL, client.MODEL, client.POLICY, client.HISTORY
+_NAME_LABEL = "app.kubernetes.io/name"
 _DRIVER_NEEDS = [(verb, "pods") for verb in ("create", "list", "watch", "delete")] + [("create", "configmaps")]
-_PAUSE_SECONDS = 1
-_LONGEST_WAIT_SECONDS = 90
-_ROLLOUT_SECONDS = 60
-_SETTLING_SECONDS = 10
-# The operator's query may take its whole timeout, and kopf then repeats the old report for 10 s.
-_FIRST_ANSWER_SECONDS = 25
 
 
 @dataclass(frozen=True)
-class Finding:
+class _Wait:
+    """How many seconds to wait for things that are still starting."""
+
+    between_checks: float = 1
+    in_all: float = 90
+    rollout: float = 60
+    api_server: float = 10  # for it to serve a new CRD, reach a new pod or stop throttling
+    prometheus: float = 25  # the operator's query may time out, and kopf then repeats its old report for 10 s
+
+
+_WAIT = _Wait()
+
+
+@dataclass(frozen=True)
+class CheckResult:
     state: Literal["ok", "warning", "unknown", "failed"]
     message: str
     remedy: str = ""
-    patience: float = 0
-    """For how many seconds it is worth checking again, if this may pass by itself."""
+    retry_seconds: float = 0  # above zero for a problem that may go away by itself
 
 
 def run_doctor(namespace: str | None, context: str | None, service_account: str | None, as_json: bool) -> int:
     with connected(namespace, context) as (cluster, namespace):
-        findings = _settled(lambda: _Doctor(cluster, namespace, service_account).findings())
-    healthy = all(finding.state != "failed" for finding in findings.values())
+        results = _wait_for(lambda: _Doctor(cluster, namespace, service_account).run_checks())
+    healthy = all(result.state != "failed" for result in results.values())
     if as_json:
         checks = [
             {"check": name, "state": each.state, "message": each.message, "remedy": each.remedy}
-            for name, each in findings.items()
+            for name, each in results.items()
         ]
         typer.echo(json.dumps({"ok": healthy, "checks": checks}))
     else:
-        for name, finding in findings.items():
-            typer.echo(
-                f"{finding.state:8} {name}: {finding.message}" + (finding.remedy and f"\n{'':8} {finding.remedy}")
-            )
+        for name, each in results.items():
+            typer.echo(f"{each.state:8} {name}: {each.message}" + (each.remedy and f"\n{'':8} {each.remedy}"))
     return 0 if healthy else 1
 
 
-def _settled(examine: Callable[[], dict[str, Finding]]) -> dict[str, Finding]:
-    """Checks again while something is still starting, unless a failure has already decided the answer."""
-    give_up, deadlines = time.monotonic() + _LONGEST_WAIT_SECONDS, dict[tuple[str, str], float]()
+def _wait_for(run_checks: Callable[[], dict[str, CheckResult]]) -> dict[str, CheckResult]:
+    """Repeats the checks while something is still starting, unless another check has failed for good."""
+    give_up, first_seen = time.monotonic() + _WAIT.in_all, dict[tuple[str, str], float]()
     while True:
-        findings, waiting = examine(), []
-        for name, finding in findings.items():
-            deadline = deadlines.get((name, finding.message), time.monotonic() + finding.patience)
-            if finding.patience and time.monotonic() < min(deadline, give_up):
-                waiting.append((name, finding.message, deadline))
-        pending = {name for name, _, _ in waiting}
-        if not pending or any(findings[name].state == "failed" for name in findings.keys() - pending):
-            remedy = "It may still be starting: run this again."
-            return findings | {name: replace(findings[name], state="unknown", remedy=remedy) for name in pending}
-        for name, message, deadline in waiting:
-            if (name, message) not in deadlines:
-                deadlines[name, message] = deadline
-                typer.echo(f"Waiting for {name}: {message}", err=True)
-        time.sleep(_PAUSE_SECONDS)
+        results, now = run_checks(), time.monotonic()
+        pending = {
+            name: replace(result, state="unknown", remedy="It may still be starting: run this again.")
+            for name, result in results.items()
+            if now < min(first_seen.get((name, result.message), now) + result.retry_seconds, give_up)
+        }
+        if not pending or any(result.state == "failed" for result in (results | pending).values()):
+            return results | pending
+        for name, result in pending.items():
+            if first_seen.setdefault((name, result.message), now) == now:
+                typer.echo(f"Waiting for {name}: {result.message}", err=True)
+        time.sleep(_WAIT.between_checks)
 
 
-def _attempt(check: Callable[[], Finding]) -> Finding:
+def _attempt(check: Callable[[], CheckResult]) -> CheckResult:
     try:
         return check()
     except ApiError as error:
         if error.status == 401:
             raise
         remedy = "Ask an administrator to run this." if error.status == 403 else ""
-        return Finding("unknown", f"{error}.", remedy, _SETTLING_SECONDS if error.status in (429, 503) else 0)
+        return CheckResult("unknown", f"{error}.", remedy, _WAIT.api_server if error.status in (429, 503) else 0)
 
 
 class _Doctor:
     def __init__(self, cluster: Cluster, namespace: str, service_account: str | None) -> None:
         self._cluster, self._namespace, self._account = cluster, namespace, service_account
 
-    def findings(self) -> dict[str, Finding]:
+    def run_checks(self) -> dict[str, CheckResult]:
         checks = {
-            "sparktune's CRDs": self.own_definitions,
+            "sparktune's CRDs": self.own_crds,
             "sparktune's operator": self.own_operator,
-            "Kubeflow's CRD": self.spark_definition,
+            "Kubeflow's CRD": self.spark_crd,
             "Kubeflow's operator": self.spark_operator,
             "The driver's account": self.driver_account,
             "Prometheus": self.prometheus,
         }
         return {name: _attempt(check) for name, check in checks.items()}
 
-    def own_definitions(self) -> Finding:
-        if missing := [kind for kind in (JOB, TRIAL, MODEL, POLICY, HISTORY) if not self._served(kind)]:
+    def own_crds(self) -> CheckResult:
+        if missing := [kind for kind in _OWN_KINDS if not self._served(kind)]:
             message = f"{', '.join(kind.name for kind in missing)} missing."
             remedy = "Install or upgrade the chart, or apply crds/."
-            return self._establishing(missing) or Finding("failed", message, remedy)
-        return Finding("ok", "installed.")
+            return self._establishing(missing) or CheckResult("failed", message, remedy)
+        return CheckResult("ok", "installed.")
 
-    def spark_definition(self) -> Finding:
+    def spark_crd(self) -> CheckResult:
         if self._served(APPLICATION):
-            return Finding("ok", "installed.")
-        absent = Finding("failed", f"there is no {APPLICATION.api_version}.", "Install Kubeflow's Spark operator, 2.x.")
-        return self._establishing([APPLICATION]) or absent
+            return CheckResult("ok", "installed.")
+        message, remedy = f"there is no {APPLICATION.api_version}.", "Install Kubeflow's Spark operator, 2.x."
+        return self._establishing([APPLICATION]) or CheckResult("failed", message, remedy)
 
-    def own_operator(self) -> Finding:
+    def own_operator(self) -> CheckResult:
         if not self._releases:
             remedy = "Install the chart, or add the namespace to its value `namespaces`."
-            return Finding("failed", f"no release serves {self._namespace}.", remedy)
+            return CheckResult("failed", f"no release serves {self._namespace}.", remedy)
         names = [f"{each['metadata']['namespace']}/{each['metadata']['name']}" for each, _ in self._releases]
         if len(names) > 1:
-            return Finding("warning", f"{' and '.join(names)} both serve it.", "Uninstall one: their caps add up.")
-        return self._not_running(self._releases[0][0]) or Finding("ok", f"{names[0]} is running.")
+            return CheckResult("warning", f"{' and '.join(names)} both serve it.", "Uninstall one: their caps add up.")
+        return self._not_running(self._releases[0][0]) or CheckResult("ok", f"{names[0]} is running.")
 
-    def spark_operator(self) -> Finding:
-        selector = f"{_NAMED}=spark-operator,app.kubernetes.io/component=controller"
+    def spark_operator(self) -> CheckResult:
+        selector = f"{_NAME_LABEL}=spark-operator,app.kubernetes.io/component=controller"
         if not (controllers := self._cluster.search(_DEPLOYMENT, labelSelector=selector)):
             remedy = "If it was installed another way, check by hand that it watches this namespace."
-            return Finding("unknown", "no Deployment of Kubeflow's chart was found.", remedy)
+            return CheckResult("unknown", "no Deployment of Kubeflow's chart was found.", remedy)
         if not (watching := [each for each in controllers if self._watches(each)]):
             remedy = f"Add {self._namespace} to spark.jobNamespaces in the values of Kubeflow's chart."
-            return Finding("failed", f"it does not watch {self._namespace}.", remedy)
-        return self._not_running(watching[0]) or Finding("ok", f"it watches {self._namespace}.")
+            return CheckResult("failed", f"it does not watch {self._namespace}.", remedy)
+        return self._not_running(watching[0]) or CheckResult("ok", f"it watches {self._namespace}.")
 
-    def driver_account(self) -> Finding:
-        charted = (
-            (dig(config, "hibench", "serviceAccount") for _, config in self._releases) if not self._account else ()
-        )
-        name, namespace = self._account or next(iter(charted), SparkImage.service_account), self._namespace
+    def driver_account(self) -> CheckResult:
+        name, namespace = self._account, self._namespace
+        if not name and self._releases:
+            name = dig(self._releases[0][1], "hibench", "serviceAccount")
+        name = name or SparkImage.service_account
         remedy = f"List {namespace} by name in Kubeflow's spark.jobNamespaces, or name yours with --service-account."
         if not self._cluster.get(_ACCOUNT, namespace, name):
-            return Finding("failed", f"there is no ServiceAccount {name} in {namespace}.", remedy)
+            return CheckResult("failed", f"there is no ServiceAccount {name} in {namespace}.", remedy)
         if lacking := [f"{verb} {plural}" for verb, plural in _DRIVER_NEEDS if not self._may(name, verb, plural)]:
-            return Finding("failed", f"{name} may not {', '.join(lacking)}.", "Bind it to a Role that allows that.")
-        return Finding("ok", f"{name} may manage executors.")
+            return CheckResult("failed", f"{name} may not {', '.join(lacking)}.", "Bind it to a Role that allows that.")
+        return CheckResult("ok", f"{name} may manage executors.")
 
-    def prometheus(self) -> Finding:
+    def prometheus(self) -> CheckResult:
         if not self._releases:
-            return Finding("unknown", "there is no operator to ask.")
+            return CheckResult("unknown", "there is no operator to ask.")
         deployment, config = self._releases[0]
         if not dig(config, "prometheus", "url"):
             remedy = "Set the chart's prometheus.url, so that busy neighbours can be told from slow settings."
-            return Finding("warning", "none is set.", remedy)
+            return CheckResult("warning", "none is set.", remedy)
         running = [pod for pod in self._pods(deployment) if dig(pod, "status", "phase") == "Running"]
         if not running or not rollout.is_available(deployment):
-            return Finding("unknown", "there is no running operator to ask.")
-        # Only the operator has its address, its credentials and its route.
+            return CheckResult("unknown", "there is no running operator to ask.")
+        # Ask the operator, since only it has Prometheus's address and credentials, and a route to it.
         namespace, name = running[0]["metadata"]["namespace"], running[0]["metadata"]["name"]
-        silent = Finding(
-            "unknown",
-            "the operator's pod does not answer through the API server.",
-            "Check that no NetworkPolicy or firewall keeps the API server from the pod's health port.",
-        )
+        remedy = "Check that no NetworkPolicy or firewall keeps the API server from the pod's health port."
+        silent = CheckResult("unknown", "the operator's pod does not answer through the API server.", remedy)
         try:
             health = self._cluster.proxy(POD, namespace, f"{name}:{config.get('healthPort', 8081)}", "healthz")
         except urllib3.exceptions.HTTPError:
@@ -185,46 +175,45 @@ class _Doctor:
         except ApiError as error:
             if error.status in (401, 403):
                 raise
-            return replace(silent, patience=_SETTLING_SECONDS)
+            return replace(silent, retry_seconds=_WAIT.api_server)
         if (state := str(json.loads(health).get("prometheus"))) == "ok":
-            return Finding("ok", "it gives node load.")
+            return CheckResult("ok", "it gives node load.")
         if state.startswith("NotAskedYet"):
             remedy = f"See why: kubectl -n {namespace} logs {name}"
-            return Finding("unknown", "the operator has had no answer yet.", remedy, _FIRST_ANSWER_SECONDS)
-        return Finding(
-            "failed", f"{state}.", "Check the chart's prometheus values: url, credentialsSecret, caSecret, tenant."
-        )
+            return CheckResult("unknown", "the operator has had no answer yet.", remedy, _WAIT.prometheus)
+        remedy = "Check the chart's prometheus values: url, credentialsSecret, caSecret, tenant."
+        return CheckResult("failed", f"{state}.", remedy)
 
     def _pods(self, deployment: Json) -> list[Json]:
-        """Without those that are on their way out."""
+        """The Deployment's pods, except those that are terminating."""
         selector = ",".join(map("=".join, deployment["spec"]["selector"].get("matchLabels", {}).items()))
         pods = self._cluster.search(POD, deployment["metadata"]["namespace"], labelSelector=selector)
         return [pod for pod in pods if not dig(pod, "metadata", "deletionTimestamp")]
 
-    def _not_running(self, deployment: Json) -> Finding | None:
+    def _not_running(self, deployment: Json) -> CheckResult | None:
         if rollout.is_available(deployment):
             return None
         namespace, name = deployment["metadata"]["namespace"], deployment["metadata"]["name"]
         remedy = f"See why: kubectl -n {namespace} describe deployment,pods"
         if obstacle := rollout.obstacle(deployment, _if_allowed(lambda: self._pods(deployment)) or []):
-            return Finding("failed", f"{name} has no ready pod: {obstacle}.", remedy)
-        return Finding("failed", f"{name} has no ready pod yet.", remedy, _ROLLOUT_SECONDS)
+            return CheckResult("failed", f"{name} has no ready pod: {obstacle}.", remedy)
+        return CheckResult("failed", f"{name} has no ready pod yet.", remedy, _WAIT.rollout)
 
-    def _establishing(self, kinds: list[Kind]) -> Finding | None:
-        """The API server serves a CRD a moment after it has stored it. None if that is not the cause."""
+    def _establishing(self, kinds: list[Kind]) -> CheckResult | None:
+        """A result to retry if these CRDs exist, since the API server needs a moment to serve a new one."""
         for kind in kinds:
             group, version = kind.api_version.split("/")
-            stored = _if_allowed(partial(self._cluster.get, _DEFINITION, None, f"{kind.plural}.{group}"))
+            stored = _if_allowed(partial(self._cluster.get, _CRD, None, f"{kind.plural}.{group}"))
             if not any(each["name"] == version and each["served"] for each in dig(stored, "spec", "versions") or []):
                 return None
         message = f"{', '.join(kind.name for kind in kinds)} not established yet."
-        return Finding("failed", message, "See why: kubectl describe crd", _SETTLING_SECONDS)
+        return CheckResult("failed", message, "See why: kubectl describe crd", _WAIT.api_server)
 
     @cached_property
     def _releases(self) -> list[tuple[Json, Json]]:
         """Each operator that serves the namespace, with its config."""
         found = []
-        for deployment in self._cluster.search(_DEPLOYMENT, labelSelector=f"{_NAMED}=sparktune"):
+        for deployment in self._cluster.search(_DEPLOYMENT, labelSelector=f"{_NAME_LABEL}=sparktune"):
             stored = self._cluster.get(CONFIG_MAP, deployment["metadata"]["namespace"], deployment["metadata"]["name"])
             config = json.loads(dig(stored, "data", "config.json") or "{}")
             if self._namespace in (config.get("namespaces") or [self._namespace]):
@@ -241,11 +230,8 @@ class _Doctor:
         return True
 
     def _watches(self, controller: Json) -> bool:
-        arguments = [
-            each
-            for container in controller["spec"]["template"]["spec"]["containers"]
-            for each in container.get("args", [])
-        ]
+        containers = controller["spec"]["template"]["spec"]["containers"]
+        arguments = [each for container in containers for each in container.get("args", [])]
         flags = {match[1]: match[2].strip("\"'") for each in arguments if (match := re.fullmatch("--(.*?)=(.*)", each))}
         listed, selector = flags.get("namespaces"), flags.get("namespace-selector")
         if listed == "" or self._namespace in (listed or "").split(","):
@@ -266,7 +252,7 @@ class _Doctor:
 
 
 def _if_allowed(read: Callable[[], T]) -> T | None:
-    """For details that only refine a finding, which stands without them."""
+    """Returns None if the user may not read it. Use it for details that a check can do without."""
     try:
         return read()
     except ApiError as error:

@@ -24,7 +24,7 @@ def user_error_of(error: OSError) -> UserError:
 
 
 class Commands(TyperGroup):
-    """Standard output can fail outside a command too, as it does for --help."""
+    """Reports errors that happen outside any command, such as a failure to print --help."""
 
     def main(self, *args: Any, **options: Any) -> Any:
         try:
@@ -32,7 +32,7 @@ class Commands(TyperGroup):
         except OSError as error:
             with suppress(OSError):
                 typer.echo(f"error: {user_error_of(error)}", err=True)
-            # Python would try the unwritten output again as it exits, and print the exception.
+            # Discard the unwritten output. Otherwise Python would try it again at exit and print a traceback.
             with suppress(OSError):
                 os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             sys.exit(1)

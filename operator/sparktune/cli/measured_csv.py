@@ -21,17 +21,17 @@ from sparktune.spark.sensitive import SENSITIVE_NAME
 _REQUIRED = ("workload", "size", "cluster", "seconds", "failed")
 _SPELLINGS = {name.lower(): name for name in (*_REQUIRED, *CATALOGUE)}
 _BOOLEANS = {"true": True, "1": True, "yes": True, "false": False, "0": False, "no": False}
-# How R, pandas, spreadsheets and databases write a gap.
-_GAPS = {"", "na", "nan", "n/a", "#n/a", "<na>", "null"}
+# R, pandas, spreadsheets and databases write a missing value in these ways.
+_MISSING = {"", "na", "nan", "n/a", "#n/a", "<na>", "null"}
 _DELIMITERS = ",;\t"
-_WHOLE = {key for key, setting in CATALOGUE.items() if setting.kind in ("count", "size", "time")}
+_INTEGER_SETTINGS = {key for key, setting in CATALOGUE.items() if setting.kind in ("count", "size", "time")}
 
-Rows = list[tuple[int, dict[str, str]]]
-"""Each row's line, and its cells by column."""
+Row = tuple[int, dict[str, str]]
+"""A row's line number, and its cells by column name."""
 
 
 def read_measured(path: Path) -> tuple[list[Measured], set[str]]:
-    """The runs, and the columns that were left out of them."""
+    """Returns the runs, and the names of the columns that were ignored."""
     try:
         with path.open(encoding="utf-8-sig", newline="") as file:
             lines = [unicodedata.normalize("NFC", line) for line in file]
@@ -46,7 +46,7 @@ def read_measured(path: Path) -> tuple[list[Measured], set[str]]:
 
 
 def _header(path: Path, lines: list[str]) -> tuple[int, str, list[str]]:
-    """Its line, delimiter and names. The required names give it away, so a title may stand above it."""
+    """Returns the line number, delimiter and names of the first line that has all the required columns."""
     missing = list(_REQUIRED)
     for number, line in enumerate(lines, 1):
         for delimiter in _DELIMITERS:
@@ -55,21 +55,18 @@ def _header(path: Path, lines: list[str]) -> tuple[int, str, list[str]]:
                 missing = min(missing, [name for name in _REQUIRED if name not in names], key=len)
                 if missing:
                     continue
-                if repeated := [name for name, count in Counter(filter(None, names)).items() if count > 1]:
+                if repeated := [name for name in names if name and names.count(name) > 1]:
                     raise UserError("InvalidFile", f"{path} has two columns named {repeated[0]}")
                 return number, delimiter, names
-    raise UserError(
-        "InvalidFile", f"the header of {path} lacks {', '.join(missing)}, with commas, semicolons or tabs between names"
-    )
+    message = f"the header of {path} lacks {', '.join(missing)}, with commas, semicolons or tabs between names"
+    raise UserError("InvalidFile", message)
 
 
 def _names(row: list[str]) -> list[str]:
     return [_SPELLINGS.get(name.lower(), name) for name in map(str.strip, row)]
 
 
-def _rows(
-    path: Path, lines: list[str], start: int, delimiter: str, header: list[str]
-) -> Iterator[tuple[int, dict[str, str]]]:
+def _rows(path: Path, lines: list[str], start: int, delimiter: str, header: list[str]) -> Iterator[Row]:
     reader = csv.reader(lines[start:], delimiter=delimiter, skipinitialspace=True, strict=True)
     try:
         for cells in reader:
@@ -77,31 +74,30 @@ def _rows(
             if not any(row) or _names(row) == header:
                 continue
             if any(row[len(header) :]) or any(header[len(row) :]):
-                raise UserError(
-                    "InvalidFile", f"line {line} of {path}: it has {len(row)} values for {len(header)} columns"
-                )
+                problem = f"it has {len(row)} values for {len(header)} columns"
+                raise UserError("InvalidFile", f"line {line} of {path}: {problem}")
             yield line, {name: cell for name, cell in zip(header, row, strict=False) if name}
     except csv.Error as error:
         raise UserError("InvalidFile", f"line {start + reader.line_num} of {path} is not CSV: {error}") from None
 
 
-def _formats(header: list[str], rows: Rows, delimiter: str) -> dict[str, NumberFormat]:
-    """For each column that may hold numbers that are kept."""
+def _formats(header: list[str], rows: list[Row], delimiter: str) -> dict[str, NumberFormat]:
+    """Infers the number format of each column that may be kept."""
     names = [name for name in header if name in ("seconds", "size") or name in CATALOGUE or _may_be_setting(name)]
-    columns = {name: [row[name] for _, row in rows if row[name].lower() not in _GAPS] for name in names}
+    columns = {name: [row[name] for _, row in rows if row[name].lower() not in _MISSING] for name in names}
     marks = decimal_marks(text for column in columns.values() for text in column)
-    return {name: NumberFormat.of(column, delimiter, marks, name in _WHOLE) for name, column in columns.items()}
+    return {name: NumberFormat.of(columns[name], delimiter, marks, name in _INTEGER_SETTINGS) for name in names}
 
 
-def _runs(path: Path, rows: Rows, formats: dict[str, NumberFormat], left_out: set[str]) -> Iterator[Measured]:
+def _runs(path: Path, rows: list[Row], formats: dict[str, NumberFormat], left_out: set[str]) -> Iterator[Measured]:
     seen: Counter[str] = Counter()
     for line, cells in rows:
         try:
             workload, size, cluster, seconds, failed = (cells.pop(name) for name in _REQUIRED)
-            workload = workload.lower()  # as the name of any job in a cluster is
-            with suppress(ValueError):  # it only names a group of runs
+            workload = workload.lower()  # Job names in a cluster are lower case too.
+            with suppress(ValueError):  # The size is only a label, so an ambiguous number may stay as it is.
                 size = _canonical("size", size, formats["size"])
-            given = {key: value for key, value in cells.items() if value.lower() not in _GAPS}
+            given = {key: value for key, value in cells.items() if value.lower() not in _MISSING}
             values = {key: _canonical(key, given[key], formats[key]) for key in sorted(given) if key in formats}
             settings = {key: value for key, value in values.items() if _is_setting(key, value, given[key])}
             if not workload or not settings:
@@ -112,7 +108,7 @@ def _runs(path: Path, rows: Rows, formats: dict[str, NumberFormat], left_out: se
         except ValueError as error:
             raise UserError("InvalidFile", f"line {line} of {path}: {error}") from None
         left_out |= given.keys() - settings.keys()
-        # By content, so that importing a file twice, or a longer version of it, repeats no run.
+        # The UID comes from the content, so importing a file again, or a longer version of it, repeats no run.
         content = digest([workload, size, cluster, features(settings), outcome], 16)
         seen[content] += 1
         yield Measured((workload, size, cluster), settings, *outcome, uid=f"{content}-{seen[content]}")
@@ -123,12 +119,12 @@ def _boolean(text: str) -> bool | None:
 
 
 def _canonical(key: str, text: str, numbers: NumberFormat) -> str:
-    """A cell as Spark would be given it. Spreadsheets write TRUE, and pandas writes 8.0 once a column has a gap."""
+    """Rewrites a cell as Spark expects it: a spreadsheet's TRUE becomes true, and pandas' 8.0 becomes 8."""
     is_flag = key in CATALOGUE and CATALOGUE[key].kind == "flag"
     if (is_flag or text.lower() in ("true", "false")) and (flag := _boolean(text)) is not None:
         return str(flag).lower()
     if key.lower() not in _SPELLINGS and text.count(".") > 1:
-        return text  # an address or a version, which only looks like thousands
+        return text  # The dots of an IP address or a version are not thousands separators.
     digits = text.rstrip(string.ascii_letters)
     try:
         number = numbers.read(digits)
@@ -142,7 +138,7 @@ def _may_be_setting(key: str) -> bool:
 
 
 def _is_setting(key: str, value: str, written: str) -> bool:
-    """Free text may hold a secret, and a model must not."""
+    """Rejects free text, because it may hold a secret and models are shared."""
     if setting := CATALOGUE.get(key):
         if setting.kind == "choice":
             return value in setting.choices or value.isalnum()

@@ -16,34 +16,33 @@ _OWN_KINDS = {f"SparkTuning{name}" for name in ("Job", "Trial", "Model", "Policy
 
 
 def select(file: Path, name: str | None, kinds: Collection[str]) -> list[Json]:
-    """One application, or one job with the applications that it may refer to. A job goes before an application."""
+    """Returns one job followed by the applications that it may refer to or, if no job matches, one application."""
     documents = [airflow.submitted(document) for document in read_manifests(file)]
     if any(each.get("apiVersion") == API_VERSION and str(each.get("kind")) not in _OWN_KINDS for each in documents):
-        # Otherwise `plan` would pass over the job, and plan its application alone.
+        # Without this check, `plan` would skip a job whose kind is misspelt and plan only its application.
         raise UserError("InvalidFile", f"an object of {API_VERSION} in {file} has an unknown kind: is it a {JOB_KIND}?")
     candidates = [each for each in documents if str(each.get("kind")) in kinds]
-    matches = [each for each in candidates if name is None or name in _spellings(each)]
-    matches = matches or [each for each in candidates if not _name(each)]
-    matches = [each for each in matches if each["kind"] == JOB_KIND] or matches
     if not candidates:
         return []
+    matches = [each for each in candidates if name is None or name in _qualified_names(each)]
+    matches = matches or [each for each in candidates if not _name(each)]
+    matches = [each for each in matches if each["kind"] == JOB_KIND] or matches
     if not matches:
-        raise UserError("NotFound", f"nothing in {file} is named {name}: give --name one of {_listed(candidates)}")
+        raise UserError("NotFound", f"nothing in {file} is named {name}: give --name one of {_choices(candidates)}")
     if len(matches) > 1:
         what = f"{JOB_KIND}s" if matches[0]["kind"] == JOB_KIND else "applications"
-        raise UserError(
-            "InvalidFile", f"{file} holds {len(matches)} {what}: choose one with --name: {_listed(matches)}"
-        )
+        message = f"{file} holds {len(matches)} {what}: choose one with --name: {_choices(matches)}"
+        raise UserError("InvalidFile", message)
     if matches[0]["kind"] != JOB_KIND:
         return matches
     applications = [each for each in documents if str(each.get("kind")) in application.KINDS]
-    beside = [each for each in applications if _namespace(each) == _namespace(matches[0])]
-    taken = {(each["kind"], _name(each)) for each in beside}
-    return [*matches, *beside, *(each for each in applications if (each["kind"], _name(each)) not in taken)]
+    same_namespace = [each for each in applications if _namespace(each) == _namespace(matches[0])]
+    taken = {(each["kind"], _name(each)) for each in same_namespace}
+    return [*matches, *same_namespace, *(each for each in applications if (each["kind"], _name(each)) not in taken)]
 
 
 def default_name(file: Path) -> str:
-    """For an application without a name, which Airflow would take from its task."""
+    """Names an application after its file. An Airflow manifest may have no name, since its task supplies one."""
     return re.sub("[^a-z0-9]+", "-", file.stem.lower()).strip("-") or "application"
 
 
@@ -55,14 +54,14 @@ def _namespace(document: Json) -> str:
     return str(dig(document, "metadata", "namespace") or "")
 
 
-def _spellings(document: Json) -> list[str]:
-    """Shortest first. Names repeat across namespaces and kinds, as in the output of `kubectl get -A`."""
+def _qualified_names(document: Json) -> list[str]:
+    """The values of --name that match it, shortest first. A plain name may repeat across namespaces and kinds."""
     name, namespace, kind = _name(document) or "unnamed", _namespace(document), document["kind"]
     places = [f"{namespace}/", f"{kind}/", f"{namespace}/{kind}/"] if namespace else [f"{kind}/"]
     return [name, *(place + name for place in places)]
 
 
-def _listed(documents: list[Json]) -> str:
-    uses = Counter(spelling for each in documents for spelling in _spellings(each))
-    names = [min(_spellings(each), key=uses.__getitem__) for each in documents]
+def _choices(documents: list[Json]) -> str:
+    uses = Counter(name for each in documents for name in _qualified_names(each))
+    names = [min(_qualified_names(each), key=uses.__getitem__) for each in documents]
     return ", ".join(names) + (" (give each a metadata.name of its own first)" if len(set(names)) < len(names) else "")

@@ -15,7 +15,7 @@ _NUMBER = {
 
 
 def readings(text: str) -> dict[str, Decimal]:
-    """What the text means, by decimal mark. It is empty for what is not a number."""
+    """Maps each decimal mark that fits the text to the number that results. It is empty if none fits."""
     return {
         mark: Decimal(re.sub(rf"[^-+\deE{mark}]", "", text).replace(",", "."))
         for mark, pattern in _NUMBER.items()
@@ -24,7 +24,7 @@ def readings(text: str) -> dict[str, Decimal]:
 
 
 def decimal_marks(texts: Iterable[str]) -> set[str]:
-    """The marks that some value proves, as 93,5 does and 1,260 does not."""
+    """The decimal marks that the texts prove. For example, 93,5 proves a decimal comma, and 1,260 does not."""
     return {mark for found in map(readings, texts) if len(found) == 1 for mark in found}
 
 
@@ -47,14 +47,14 @@ class NumberFormat:
         used = {mark for text in column if readings(text) for mark in ".," if mark in text}
         if len(used) == 1:
             mark = used.pop()
-            # With three decimals on every value, it is a format such as 62.844, not a count that passed 999.
+            # If every value has the mark, as in 62.844, it is more likely a decimal mark than a thousands separator.
             throughout = not whole and all(mark in text for text in column) and (mark == "." or delimiter == ";")
             if file_marks == {mark} or (mark, delimiter) == (".", ",") or (throughout and not file_marks):
                 return cls(mark, whole)
         return cls(None, whole)
 
     def read(self, text: str) -> Decimal | None:
-        """None for what is not a number. Raises ValueError for one that could mean two things."""
+        """Returns None if the text is not a number, and raises ValueError if it is an ambiguous one."""
         found = readings(text)
         values = set(found.values())
         if len(values) > 1 and self.mark:

@@ -1,4 +1,4 @@
-"""Loads the kubeconfig or, where there is none, the pod's service account, and says what is wrong with either."""
+"""Loads the kubeconfig, or the pod's service account if there is none, and explains any failure."""
 
 import binascii
 import logging
@@ -6,7 +6,7 @@ import os
 import re
 import ssl
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import kubernetes
@@ -19,7 +19,7 @@ from sparktune.safety.redaction import mask_text
 
 
 class KubeconfigError(Exception):
-    """Not a Refusal, since a running operator must try again rather than stall a job."""
+    """This is not a UserError, because a running operator must retry and not mark a job as stalled."""
 
     def __init__(self, reason: str, message: str) -> None:
         super().__init__(message)
@@ -30,7 +30,7 @@ class KubeconfigError(Exception):
 
 
 def load(context: str | None, configuration: kubernetes.client.Configuration) -> str:
-    """Fills in `configuration`, and gives the context's namespace."""
+    """Fills in `configuration`, and returns the context's namespace."""
     paths = os.environ.get("KUBECONFIG") or "~/.kube/config"
     try:
         merged = kube_config.KubeConfigMerger(paths)
@@ -39,14 +39,14 @@ def load(context: str | None, configuration: kubernetes.client.Configuration) ->
         loader = kube_config.KubeConfigLoader(
             merged.config, active_context=context, config_base_path=None, config_persister=merged.save_changes
         )
-        configuration.host = ""  # the client's default is localhost
+        configuration.host = ""  # Otherwise a cluster with no server would mean localhost.
         with _plugin_errors_raised():
             loader.load_and_set(configuration)
         _check(configuration)
         return str(loader.current_context["context"].get("namespace") or "default")
     except KubeconfigError:
         raise
-    except Exception as error:  # the client does not check the file's shape, so it may fail in any way
+    except Exception as error:  # The client does not validate the file, so it may raise anything.
         raise KubeconfigError("InvalidKubeconfig", f"the kubeconfig {paths} cannot be used: {_cause(error)}") from None
 
 
@@ -82,7 +82,7 @@ def _plugin_errors_raised() -> Iterator[None]:
 
 
 def _check(configuration: kubernetes.client.Configuration) -> None:
-    """What the client would find only in the middle of a request."""
+    """Reports mistakes that the client would otherwise find only during a request."""
     if not configuration.host:
         raise ConfigException("its cluster has no server")
     for field, address in (("server", configuration.host), ("proxy-url", configuration.proxy)):
@@ -102,15 +102,14 @@ def _check(configuration: kubernetes.client.Configuration) -> None:
 
 
 def _is_url(address: str) -> bool:
-    try:
+    with suppress(urllib3.exceptions.LocationParseError):
         url = urllib3.util.parse_url(address)
-    except urllib3.exceptions.LocationParseError:
-        return False
-    return bool(url.host) and url.scheme in ("http", "https")
+        return bool(url.host) and url.scheme in ("http", "https")
+    return False
 
 
 def _cause(error: Exception) -> str:
-    """Quotes nothing of the file, which holds credentials."""
+    """Describes the error without quoting the file, which holds credentials."""
     match error:
         case yaml.MarkedYAMLError(problem_mark=yaml.Mark(line=line)):
             return f"it is not valid YAML at line {line + 1}"
@@ -121,7 +120,7 @@ def _cause(error: Exception) -> str:
         case OSError():
             return str(error)
         case ConfigException():
-            # The client names an entry by printing all of it.
+            # The client prints the whole entry, credentials included, so the entry is cut out.
             return mask_text(re.sub(r"/\{.*\}", "", str(error)).removeprefix("Invalid kube-config file. "))
         case urllib3.exceptions.HTTPError():
             return "its identity provider cannot be reached"

@@ -9,26 +9,23 @@ from urllib.parse import unquote
 Span = tuple[int, int]
 
 TRIAL_PLACEHOLDER = "${trial}"
-_SHORTEST_CUT = 6
-_CUT = re.compile(r"\.\.\.|…|\Z")
+_SHORTEST_PREFIX = 6  # A truncated value is recognised if at least this many characters are left.
+_TRUNCATION = re.compile(r"\.\.\.|…|\Z")
 _STARTS_TOKEN = re.compile(r"(?<![^\W_])|(?<=%[0-9A-Fa-f]{2})|(?<=\\[nrt])|(?<=(?<!\w)-[A-Za-z])")
 
 
-def _bytes(match: re.Match[str]) -> str:
-    return bytes.fromhex("".join(re.findall(r"x(..)", match[0]))).decode(errors="replace")
-
-
-def _utf16(match: re.Match[str]) -> str:
-    return bytes.fromhex("".join(re.findall(r"u(....)", match[0]))).decode("utf-16-be", errors="replace")
+def _unescape(encoding: str) -> Callable[[re.Match[str]], str]:
+    """Decodes a run of escapes such as \\xc3\\xa9 or \\u00e9."""
+    return lambda match: bytes.fromhex(re.sub(r"[\\xu]", "", match[0])).decode(encoding, errors="replace")
 
 
 _PERCENT = re.compile(r"%[0-7][0-9a-f]|%[c-f][0-9a-f](?:%[89ab][0-9a-f])+", re.I)
-# Applied in turn to the values and to the text, so that every spelling of a value comes out the same.
-_FOLDS: list[tuple[re.Pattern[str], Callable[[re.Match[str]], str]]] = [
+# Both the values and the text go through these in order, so that every spelling of a value comes out the same.
+_DECODERS: list[tuple[re.Pattern[str], Callable[[re.Match[str]], str]]] = [
     *[(_PERCENT, lambda match: unquote(match[0]))] * 3,
     (re.compile(r"&#?\w{2,8};"), lambda match: html.unescape(match[0])),
-    (re.compile(r"(?:\\{1,4}u[0-9a-fA-F]{4})+"), _utf16),
-    (re.compile(r"(?:\\{1,4}x[0-9a-fA-F]{2})+"), _bytes),
+    (re.compile(r"(?:\\{1,4}u[0-9a-fA-F]{4})+"), _unescape("utf-16-be")),
+    (re.compile(r"(?:\\{1,4}x[0-9a-fA-F]{2})+"), _unescape("utf-8")),
     (re.compile(r"\\{1,8}[nrt]", re.I), lambda _: " "),
     (re.compile(r"""[\\"']+"""), lambda _: ""),
     (re.compile(r"[\s+]+"), lambda _: " "),
@@ -38,7 +35,7 @@ _FOLDS: list[tuple[re.Pattern[str], Callable[[re.Match[str]], str]]] = [
 class Echoes:
     def __init__(self, values: Iterable[str]) -> None:
         given = {value.strip() for value in values} - {""}
-        self._values = {form for value in given for form in _forms(value) if form}
+        self._values = {spelling for value in given for spelling in _spellings(value) if spelling}
         self._templates = [
             re.compile(r"[a-z0-9-]{1,63}".join(map(re.escape, parts)))
             for value in self._values
@@ -47,43 +44,40 @@ class Echoes:
 
     def __call__(self, text: str) -> Iterator[Span]:
         yield from self._find(text)
-        folded, origins = _folded(text)
-        if folded != text:
-            yield from ((origins[start][0], origins[end - 1][1]) for start, end in self._find(folded))
+        normalised, origins = _normalised(text)
+        if normalised != text:
+            yield from ((origins[start][0], origins[end - 1][1]) for start, end in self._find(normalised))
 
     def _find(self, text: str) -> Iterator[Span]:
-        lower, cuts = _lower(text), [match.start() for match in _CUT.finditer(text)]
+        lower, cuts = _lower(text), [match.start() for match in _TRUNCATION.finditer(text)]
         for value in self._values:
-            # A short value turns up inside other words by chance, and masking it there would shred the text.
+            # A short value turns up inside other words by chance, and masking it there would ruin the text.
             if len(value) < (8 if value.isalpha() else 6):
-                places = ((at, at + len(value)) for at in _places(text, value))
-                yield from (span for span in places if _is_token(text, *span))
+                spans = ((at, at + len(value)) for at in _offsets(text, value))
+                yield from (span for span in spans if _is_token(text, *span))
                 continue
             value = _lower(value)
-            for at in _places(lower, value[:_SHORTEST_CUT]):
+            for at in _offsets(lower, value[:_SHORTEST_PREFIX]):
                 if lower.startswith(value, at):
                     yield at, at + len(value)
                 else:
-                    ends = (cut for cut in cuts if at + _SHORTEST_CUT <= cut < at + len(value))
+                    ends = (cut for cut in cuts if at + _SHORTEST_PREFIX <= cut < at + len(value))
                     yield from ((at, end) for end in ends if value.startswith(lower[at:end]))
         for template in self._templates:
             yield from (match.span() for match in template.finditer(text) if _is_token(text, *match.span()))
 
 
-def _forms(value: str) -> Iterator[str]:
+def _spellings(value: str) -> Iterator[str]:
     yield value
-    folded = value
-    for pattern, replacement in _FOLDS:
-        folded = pattern.sub(replacement, folded)
-    yield folded.strip()
+    yield _normalised(value)[0].strip()
     if len(value) >= 4:
         yield base64.b64encode(value.encode(errors="replace")).decode()
 
 
-def _folded(text: str) -> tuple[str, list[Span]]:
-    """With the span of `text` that each character came from."""
+def _normalised(text: str) -> tuple[str, list[Span]]:
+    """Returns the decoded text and, for each of its characters, the span of `text` that it came from."""
     origins = [(at, at + 1) for at in range(len(text))]
-    for pattern, replacement in _FOLDS:
+    for pattern, replacement in _DECODERS:
         pieces, moved, done = [], [], 0
         for match in pattern.finditer(text):
             (start, end), new = match.span(), replacement(match)
@@ -95,11 +89,11 @@ def _folded(text: str) -> tuple[str, list[Span]]:
 
 
 def _lower(text: str) -> str:
-    """Keeps the length: the dotted capital I is the one letter that lowers to two."""
+    """Lowers the case but keeps every offset. The dotted capital I would otherwise become two characters."""
     return text.replace("İ", "i").lower()
 
 
-def _places(text: str, value: str) -> Iterator[int]:
+def _offsets(text: str, value: str) -> Iterator[int]:
     at = -1
     while (at := text.find(value, at + 1)) >= 0:
         yield at

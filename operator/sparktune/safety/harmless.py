@@ -1,4 +1,4 @@
-"""What is plainly no secret, and so may be printed. Whatever is in doubt is not."""
+"""Recognises values that cannot be secrets, and so may be printed. A value that is in doubt counts as a secret."""
 
 import re
 from contextlib import suppress
@@ -9,8 +9,8 @@ from sparktune.spark.sensitive import SENSITIVE_NAME
 PACKAGE = re.compile(r"(?<![\w.-])[a-z][\w-]*(?:\.[\w-]+)+:[\w.-]+:\d+\.[\w.-]+")
 """A Maven coordinate."""
 
-# Wider than SENSITIVE_NAME, since a wrong guess here only hides a harmless value.
-_TELLING = re.compile(
+# This matches more than SENSITIVE_NAME does, since a wrong guess here only hides a harmless value.
+_SECRET_NAME = re.compile(
     rf"{SENSITIVE_NAME.pattern}|(?<!by)pass|pw|psw|cred|otp|cvv|salt|key$|(?<![a-z])pin|pin$|^-[pwka]$", re.I
 )
 _FLAG = re.compile(r"-[A-Za-z]|--|--[a-z]{1,20}\d{0,4}(?:[A-Z][a-z]{2,20}|[-_.][a-z]{1,20}\d{0,2}[a-z]?)*")
@@ -21,6 +21,7 @@ _UNIT = r"(?:[kmgt]i?b?|b|[mu]?s|min|h|d)"
 _SCALAR = re.compile(rf"|true|false|{_DATE}|{_TIME}|-?\d{{1,3}}(?:\.\d{{1,3}})?|\d{{1,4}}{_UNIT}", re.I)
 _NUMBER = re.compile(rf"-?\d+(?:\.\d+)?{_UNIT}?", re.I)
 _LOCATION = re.compile(r"(?:(?:jdbc:)?[a-z][a-z0-9]*://[\w.-]*(?::\d{1,5})?|file:|\.{1,2}(?=/))?(?:/[\w.=*/-]*)?")
+_PATH_KEY = re.compile(r"(?<![^/])([^/=]*)=")  # This matches "day" in /orders/day=3.
 _WORD = re.compile(r"[a-z]{1,20}\d{0,4}[a-z]?|\d{1,8}|[a-z]{0,20}(?:[A-Z][a-z]{2,20})+\d{0,2}|[A-Z]{1,8}\d?")
 _CLASS = re.compile(r"(?:[a-z][a-z0-9]*\.){2,}[A-Z][A-Za-z0-9]*")
 _SPARKS_OWN = re.compile(
@@ -30,9 +31,9 @@ _SPARKS_OWN = re.compile(
 _NAMES_A_THING = re.compile(r"\.(?:image|pullPolicy|namespace|serviceAccountName|codec|mode|timeZone)$")
 
 
-def is_telling(name: str) -> bool:
-    """Whether a flag, a variable or a key announces a secret."""
-    return bool(_TELLING.search(name))
+def suggests_secret(name: str) -> bool:
+    """Whether the name of a flag, a variable or a key suggests that its value is a secret."""
+    return bool(_SECRET_NAME.search(name))
 
 
 def is_flag(word: str) -> bool:
@@ -40,24 +41,26 @@ def is_flag(word: str) -> bool:
 
 
 def is_opaque(text: str) -> bool:
-    """Whether some part reads as a token does, rather than as a word or a number."""
+    """Whether some part looks like a random token, and not like a word or a number."""
     return not all(_WORD.fullmatch(part) for part in re.findall(r"[^\W_]+", text))
 
 
 def is_harmless(value: str, name: str = "") -> bool:
-    if is_telling(name):
+    if suggests_secret(name):
         return False
     return all(
         _SCALAR.fullmatch(item)
         or _CLASS.fullmatch(item)
         or PACKAGE.fullmatch(item)
-        or (_LOCATION.fullmatch(item) and not is_opaque(item) and not any(map(is_telling, _keys(item))))
+        or (
+            _LOCATION.fullmatch(item) and not is_opaque(item) and not any(map(suggests_secret, _PATH_KEY.findall(item)))
+        )
         for item in value.split(",")
     )
 
 
 def is_tunable(key: str, value: str) -> bool:
-    """Whether a result could hold this value anyway."""
+    """Whether this is a valid value of a tunable setting, which a tuning's result may print anyway."""
     with suppress(KeyError, ValueError):
         CATALOGUE[key].read(value)
         return True
@@ -68,10 +71,6 @@ def is_harmless_setting(key: str, value: str) -> bool:
     """Under Spark's own keys, a number of any length is a quantity, and some words are known to be names."""
     if is_tunable(key, value) or is_harmless(value, key):
         return True
-    if is_telling(key) or not _SPARKS_OWN.match(key):
+    if suggests_secret(key) or not _SPARKS_OWN.match(key):
         return False
     return bool(_NUMBER.fullmatch(value) or (_NAMES_A_THING.search(key) and re.fullmatch(r"[\w.:/-]+", value)))
-
-
-def _keys(path: str) -> list[str]:
-    return [part.partition("=")[0] for part in path.split("/") if "=" in part]

@@ -6,8 +6,7 @@ printed manifest keeps only those that are plainly harmless.
 
 import re
 from collections.abc import Callable, Iterable, Iterator
-from enum import Enum, auto
-from typing import Any
+from typing import Any, Literal
 
 from sparktune.safety import harmless
 from sparktune.safety.echoes import TRIAL_PLACEHOLDER, Echoes, Span
@@ -18,7 +17,7 @@ from sparktune.spark.units import conf_text
 MASK = "***"
 _NAME = rf"(?:(?:{SENSITIVE_NAME.pattern}|\bsig)[\w.-]{{0,40}}|pw|(?<!by)pass|(?<![a-z])pin)"
 _VALUE = r"""("[^"]*"|'[^']*'|[^\s;&,"']+)"""
-# Each pattern's group is the secret.
+# In each pattern, the first group is the secret.
 _IN_ANY_FIELD = [
     re.compile(pattern, re.I)
     for pattern in (
@@ -32,7 +31,7 @@ _IN_ANY_FIELD = [
         rf"--[\w-]{{0,40}}{_NAME} ([^\s-]\S*)",
     )
 ]
-# Not for a manifest's own fields, where a colon comes before a tag, a port or a version.
+# This one is for prose only. In a manifest's fields, a colon comes before a tag, a port or a version.
 _AFTER_COLON = re.compile(rf"""{_NAME}["']?\s?:\s?{_VALUE}""", re.I)
 
 _FREE_MAPS = ("sparkConf", "hadoopConf", "annotations", "serviceAnnotations", "ingressAnnotations", "options")
@@ -45,26 +44,18 @@ _FRAGMENT = re.compile(r"""[^\s=,;&|:@?"'(){}\[\]<>]+""")
 _FOLLOWS_A_NAME = re.compile(r"""=[^=]|["']\s?:|://""")
 _MOST_NESTED_ASSIGNMENTS = 3
 
-
-class _Kind(Enum):
-    ARGUMENT = auto()
-    ENVIRONMENT = auto()
-    JAVA_OPTIONS = auto()
-    SETTING = auto()
-    FIELD = auto()
-
-
+_Kind = Literal["argument", "environment", "java_options", "setting", "field"]
 _Visit = Callable[[_Kind, str, str], str]
-"""Given a value's kind, its name and its text. An argument's name is the argument before it."""
+"""Takes a value's kind, name and text, and returns its new text. An argument's name is the argument before it."""
 
 
 def mask_text(text: str) -> str:
-    """For text whose manifest is not known, so that secrets can only be told by their looks."""
-    return _masked(text, _suspects(text))
+    """Masks whatever looks like a secret. Use a Redactor instead if the manifest is known."""
+    return _masked(text, _likely_secrets(text))
 
 
 def mask_manifest(value: Any) -> Any:
-    """A copy to print, in which the job's free-form values are masked unless they are plainly harmless."""
+    """Returns a copy to print, in which the job's free-form values are masked unless they are harmless."""
     return _walk(value, _shown)
 
 
@@ -86,49 +77,49 @@ class Redactor:
 
     def __call__(self, text: str, limit: int = 500) -> str:
         text = text[: limit * 8]
-        text = " ".join(_masked(text, [*self._echoes(text), *_suspects(text)]).split())
+        text = " ".join(_masked(text, [*self._echoes(text), *_likely_secrets(text)]).split())
         return text if len(text) <= limit else text[: limit - 1] + "…"
 
 
-def _walk(value: Any, visit: _Visit, name: str = "", kind: _Kind = _Kind.FIELD) -> Any:
-    """A copy with each scalar as `visit` returns it."""
+def _walk(value: Any, visit: _Visit, name: str = "", kind: _Kind = "field") -> Any:
+    """Returns a copy in which `visit` has replaced each scalar."""
     if isinstance(value, list):
         if name in ("arguments", "args", "command"):
             flags = ["", *map(conf_text, value)]
-            return [_walk(item, visit, flag, _Kind.ARGUMENT) for flag, item in zip(flags, value, strict=False)]
+            return [_walk(item, visit, flag, "argument") for flag, item in zip(flags, value, strict=False)]
         return [_walk(item, visit, name, kind) for item in value]
     if isinstance(value, dict):
-        return {key: _walk(item, visit, *_role(value, str(key), name, kind)) for key, item in value.items()}
-    if value is None or (kind == _Kind.FIELD and not isinstance(value, str)):
+        return {key: _walk(item, visit, *_name_and_kind(value, str(key), name, kind)) for key, item in value.items()}
+    if value is None or (kind == "field" and not isinstance(value, str)):
         return value
     text = conf_text(value)
     return value if (visited := visit(kind, name, text)) == text else visited
 
 
-def _role(parent: Json, key: str, parent_name: str, parent_kind: _Kind) -> tuple[str, _Kind]:
-    if parent_kind != _Kind.FIELD:
+def _name_and_kind(parent: Json, key: str, parent_name: str, parent_kind: _Kind) -> tuple[str, _Kind]:
+    if parent_kind != "field":
         return key, parent_kind
     if parent_name in ("env", "httpHeaders") and "name" in parent and parent.keys() <= {"name", "value", "valueFrom"}:
-        return (str(parent["name"]), _Kind.ENVIRONMENT) if key == "value" else (key, _Kind.FIELD)
+        return (str(parent["name"]), "environment") if key == "value" else (key, "field")
     if parent_name in ("env", "envVars") or _ENVIRONMENT_KEY.match(key):
-        return key, _Kind.ENVIRONMENT
+        return key, "environment"
     if key.lower().endswith("javaoptions"):
-        return key, _Kind.JAVA_OPTIONS
-    return key, _Kind.SETTING if parent_name in (*_FREE_MAPS, "volumeAttributes") else _Kind.FIELD
+        return key, "java_options"
+    return key, "setting" if parent_name in (*_FREE_MAPS, "volumeAttributes") else "field"
 
 
 def _shown(kind: _Kind, name: str, text: str) -> str:
     match kind:
-        case _Kind.ARGUMENT:
+        case "argument":
             return _shown_argument(text, name)
-        case _Kind.ENVIRONMENT:
+        case "environment":
             return text if harmless.is_harmless(text, name) else MASK
-        case _Kind.JAVA_OPTIONS:
+        case "java_options":
             return _SHELL_WORD.sub(lambda word: _shown_java_option(word[0]), text)
-        case _Kind.SETTING:
+        case "setting":
             return text if harmless.is_harmless_setting(name, text) else MASK
-        case _Kind.FIELD:
-            return _masked(text, _suspects(text, prose=False))
+        case "field":
+            return _masked(text, _likely_secrets(text, prose=False))
 
 
 def _shown_java_option(option: str) -> str:
@@ -136,7 +127,7 @@ def _shown_java_option(option: str) -> str:
 
 
 def _shown_argument(argument: str, before: str) -> str:
-    if re.fullmatch(r"[\w.-]+", before) and harmless.is_telling(before):
+    if re.fullmatch(r"[\w.-]+", before) and harmless.suggests_secret(before):
         return MASK
     if harmless.is_flag(argument) or harmless.is_harmless(argument):
         return argument
@@ -149,26 +140,26 @@ def _shown_argument(argument: str, before: str) -> str:
 
 
 def _secrets(kind: _Kind, name: str, text: str) -> Iterator[str]:
-    yield from (text[start:end].strip("\"'") for start, end in _suspects(text, prose=kind != _Kind.FIELD))
-    if kind == _Kind.JAVA_OPTIONS:
+    yield from (text[start:end].strip("\"'") for start, end in _likely_secrets(text, prose=kind != "field"))
+    if kind == "java_options":
         for option in _SHELL_WORD.findall(text):
             if not _JVM_OPTION.fullmatch(option):
                 yield from _with_parts(option)
-    elif kind == _Kind.SETTING and harmless.is_harmless_setting(name, text):
-        # Short ones are mostly numbers and booleans, which a message about a setting needs.
+    elif kind == "setting" and harmless.is_harmless_setting(name, text):
+        # Short values are mostly numbers and booleans. They stay, so that an error about a setting makes sense.
         if len(text) >= 8 and not harmless.is_tunable(name, text):
             yield text
-    elif kind != _Kind.FIELD:
+    elif kind != "field":
         yield from _with_parts(text)
 
 
 def _with_parts(value: str) -> Iterator[str]:
-    """A job takes its values apart, and may then repeat any part alone."""
+    """Yields the value and its parts, because a job may parse a value and then log just one part."""
     yield value
     yield from _assigned(value)
     words = _SHELL_WORD.findall(value)
     for before, word in zip(["", *words], words, strict=False):
-        # The small words of a query or a script are also those of every message.
+        # Short words of a query or a script, such as "from", occur in every message and so are not masked.
         if len(words) > 2 and word.isalpha() and len(word) < 6 and not _names_a_value(before):
             continue
         if len(word) > 2:
@@ -178,11 +169,11 @@ def _with_parts(value: str) -> Iterator[str]:
 
 
 def _names_a_value(word: str) -> bool:
-    return word.startswith("-") or word.endswith(("=", ":")) or harmless.is_telling(word)
+    return word.startswith("-") or word.endswith(("=", ":")) or harmless.suggests_secret(word)
 
 
 def _assigned(word: str) -> Iterator[str]:
-    """The X of `-pX`, of `name=X` and of `--conf=name=X`."""
+    """Yields the X of `-pX`, of `name=X` and of `--conf=name=X`."""
     if re.match(r"-[A-Za-z].", word):
         yield word[2:]
     for _ in range(_MOST_NESTED_ASSIGNMENTS):
@@ -191,7 +182,7 @@ def _assigned(word: str) -> Iterator[str]:
 
 
 def _fragments(word: str) -> Iterator[str]:
-    """The items of a list, a URL or JSON, without their keys and schemes."""
+    """Yields the items of a list, a URL or JSON, without their keys and schemes."""
     for match in _FRAGMENT.finditer(word):
         fragment, assigned = match[0], word[match.start() - 1 : match.start()] in ("=", ":")
         if fragment == "jdbc" or _FOLLOWS_A_NAME.match(word, match.end()) or not re.search(r"\w", fragment):
@@ -202,7 +193,7 @@ def _fragments(word: str) -> Iterator[str]:
         yield from (part for part in fragment.split("/") if is_login or (len(part) > 5 and harmless.is_opaque(part)))
 
 
-def _suspects(text: str, prose: bool = True) -> Iterator[Span]:
+def _likely_secrets(text: str, prose: bool = True) -> Iterator[Span]:
     for pattern in _IN_ANY_FIELD:
         yield from (match.span(1) for match in pattern.finditer(text))
     if prose:
