@@ -1,7 +1,12 @@
 """Seeds Hypothesis, and marks the tests that `make test-fast` leaves out."""
 
+import os
+
 import pytest
 from hypothesis import settings
+
+# The tests' matrices are so small that more threads only burn CPU time. This must be set before numpy is imported.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")

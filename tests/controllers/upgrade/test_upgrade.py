@@ -7,6 +7,7 @@ There is one upgrade. Each scenario has a namespace of its own, and belongs to o
 import json
 
 import pytest
+import yaml
 
 from testbed import ROOT, eventually
 from testbed.namespace import Namespace
@@ -16,6 +17,8 @@ from testbed.simulation import APPLICATION
 
 PARTITIONS = "spark.sql.shuffle.partitions"
 INSTANCES = "spark.executor.instances"
+PARALLELISM = "spark.default.parallelism"
+POD_SIZES = [f"spark.{role}.{size}" for role in ("driver", "executor") for size in ("cores", "memory")]
 NEW_IMAGE = APPLICATION | {"image": "spark:next"}
 
 
@@ -27,6 +30,10 @@ def purpose(run):
     return json.loads(run["metadata"].get("annotations", {}).get("sparktune.dev/injected", "{}")).get("purpose", "Own")
 
 
+def pinned(*keys):
+    return {key: {"pinned": True} for key in keys}
+
+
 def totals(history):
     return {key: history[key] for key in ("seen", "finished", "cost", "saved")}
 
@@ -34,9 +41,9 @@ def totals(history):
 class RunningJob:
     """A SparkTuningJob whose second trial of the given role is still running."""
 
-    def __init__(self, team, role):
+    def __init__(self, team, role, parameters):
         self.team, self.role, self.running_script = team, role, None
-        self.launched = team.tune(self.script, budget={"steps": 4})
+        self.launched = team.tune(self.script, budget={"steps": 4}, parameters=parameters)
         eventually(lambda: self.running_script and team.trials()[-1].get("status", {}).get("driver"), "the trial")
         self.trials = team.trials()
         self.running = eventually(lambda: self.launched[len(self.trials) - 1 :], "its launch")[0]
@@ -55,8 +62,7 @@ class TunePolicy:
     """A policy that has promoted 3 executors in place of 4, and has launched its next step."""
 
     def __init__(self, team, step_ended):
-        pinned = ("spark.executor.cores", "spark.executor.memory", "spark.driver.cores")
-        team.apply(policy_manifest(mode="Tune", parameters={key: {"pinned": True} for key in pinned}))
+        team.apply(policy_manifest(mode="Tune", parameters=pinned(*POD_SIZES)))
         self.team, self.job = team, Scheduler(team.spark, team.name, APPLICATION)
         for _ in range(3):
             self.run()
@@ -117,7 +123,14 @@ def upgraded(plane, spark, released_tree, start_operator):
         "deadline": DeadlinePolicy(Namespace(plane, spark)),
         "deadline, new image": DeadlinePolicy(Namespace(plane, spark)),
     }
-    jobs = {role: RunningJob(Namespace(plane, spark), role) for role in ("Step", "Confirmation")}
+    # The first release also tries settings that are now refused as unsafe, so two of the jobs search only a safe one.
+    catalogue = yaml.safe_load((released_tree / "operator/sparktune/spark/catalogue.yaml").read_text())
+    safe = pinned(*catalogue.keys() - {PARTITIONS})
+    jobs = {
+        "step": RunningJob(Namespace(plane, spark), "Step", safe),
+        "confirmation": RunningJob(Namespace(plane, spark), "Confirmation", safe),
+        "unsafe winner": RunningJob(Namespace(plane, spark), "Confirmation", {}),
+    }
     released.kill()
     plane.helm_upgrade()
     operator = start_operator(ROOT)
@@ -127,20 +140,36 @@ def upgraded(plane, spark, released_tree, start_operator):
     assert not spark.errors
 
 
-@pytest.mark.parametrize("role", ["Step", "Confirmation"])
-def test_a_job_keeps_its_trials_launches_none_twice_and_reaches_its_verdict(upgraded, role):
-    job = upgraded[role]
+def finish(job):
+    """Ends the running trial, and checks that the job finishes with no trial lost, changed or launched twice."""
     job.team.spark.play(job.running, job.running_script)
     status, trials = job.team.finished(), job.team.trials()
-    assert (status["phase"], status["verdict"]) == ("Succeeded", "Improved")
-    assert len(trials) > len(job.trials)
-    for before, after in zip(job.trials, trials, strict=False):
-        assert (after["metadata"]["uid"], after["spec"]) == (before["metadata"]["uid"], before["spec"])
-    assert [trial["status"] for trial in trials[: len(job.trials) - 1]] == [each["status"] for each in job.trials[:-1]]
-    assert trials[len(job.trials) - 1]["status"]["outcome"] == "Succeeded"
+    *ended, running = job.trials
+    assert [(each["spec"], each["status"]) for each in trials[: len(ended)]] == [
+        (each["spec"], each["status"]) for each in ended
+    ]
+    resumed = trials[len(ended)]
+    assert (resumed["metadata"]["uid"], resumed["status"]["outcome"]) == (running["metadata"]["uid"], "Succeeded")
     assert [trial["spec"]["number"] for trial in trials] == list(range(status["trials"]))
     assert [run["metadata"]["name"] for run in job.launched] == [trial["metadata"]["name"] for trial in trials]
-    assert int(json.loads(job.team.config_map()["data"]["conf.json"])[PARTITIONS]) < 200
+    assert status["phase"] == "Succeeded"
+    return status, json.loads(job.team.config_map()["data"]["conf.json"])
+
+
+@pytest.mark.parametrize("running", ["step", "confirmation"])
+def test_a_job_goes_on_from_its_running_trial_to_a_confirmed_result(upgraded, running):
+    job = upgraded[running]
+    status, conf = finish(job)
+    assert status["verdict"] == "Improved", status["Ready"]["message"]
+    assert status["trials"] > len(job.trials) and int(conf[PARTITIONS]) < 200
+
+
+def test_a_job_reaches_a_verdict_without_publishing_a_setting_that_is_now_known_to_be_unsafe(upgraded):
+    """The first release fixed the parallelism of a job that had left it to grow with its input."""
+    job = upgraded["unsafe winner"]
+    assert any(PARALLELISM in trial["spec"]["settings"] for trial in job.trials[-2:])
+    status, conf = finish(job)
+    assert status["verdict"] and PARALLELISM not in conf
 
 
 def test_a_candidate_is_confirmed_and_promoted_and_outlives_a_new_image(upgraded):
