@@ -22,6 +22,7 @@ from sparktune.search.experience import ExperienceStore, runs_of
 from sparktune.tuning.study import Study
 from sparktune_rl.deepcat import DeepCAT
 from sparktune_rl.replay import Transition
+from testbed.simulation import strategy_of
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 from testbed.simulation import Run, plan_for, simulate
@@ -81,9 +82,9 @@ def pick_figures(study, template, runs):
         )
 
     store, again = store_of("timed"), store_of("traced")
-    first, *later = (timed(lambda: propose(study, store, None)) for _ in range(21))
+    first, *later = (timed(lambda: strategy_of(store)(study.request())) for _ in range(21))
     tracemalloc.start()
-    propose(study, again, None)
+    strategy_of(again)(study.request())
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     return 1000 * first, 1000 * statistics.median(later), peak / 2**20

@@ -27,9 +27,9 @@ NEAR = 1.03
 def tune(bench, query, seed, tuner):
     """The baseline and the steps. `auto` has only its starting model, and pays for its event logs."""
     ours = tuner == "auto"
-    proposer = strategy_of() if ours else partial(optuna_search.propose, tuner)
+    suggest = strategy_of() if ours else partial(optuna_search.suggest, tuner)
     study = Study(bench.plan(query, seed), [])
-    while isinstance(action := next_action(study, proposer), TrialSpec) and action.role != Role.CONFIRMATION:
+    while isinstance(action := next_action(study, suggest), TrialSpec) and action.role != Role.CONFIRMATION:
         study = Study(study.plan, [*study.trials, bench.run(study, action, seed, look_inside=ours)])
     return study
 

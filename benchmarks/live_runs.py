@@ -8,12 +8,11 @@ from importlib import metadata
 from pathlib import Path
 
 import psutil
-from sparktune.backends.source import Source
 
 from sparktune.api.job import JobSpec
 from sparktune.api.trial import Trial, TrialSpec, TrialStatus
 from sparktune.backends import local
-from sparktune.search.plan import Plan, make_plan
+from sparktune.search.plan import Plan
 from sparktune.spark.capacity import Capacity
 from sparktune.spark.documents import digest
 from sparktune.spark.prices import Prices
@@ -23,6 +22,10 @@ from sparktune.tuning.study import Study
 SCRIPT = Path(__file__).parent / "live_jobs" / "tpch.py"
 _QUIET_SHARE = 0.08
 _QUIET_LOOK_SECONDS = 0.25
+
+
+def _job(application: dict) -> local.Local:
+    return local.Local(application, threads=local.machine_threads())
 
 
 class Bench:
@@ -46,24 +49,24 @@ class Bench:
         }
         spec = {"workload": {"template": application, "safeToRerun": True}, "seed": seed}
         spec |= {"limits": {"memory": "12Gi"}, "budget": {"steps": self._steps}}
-        return make_plan(JobSpec.parse(spec), Source(application), Prices(), Capacity(), local.machine_threads())
+        return _job(application).plan(JobSpec.parse(spec), Prices(), Capacity())
 
     def run(self, study: Study, spec: TrialSpec, purpose: object, look_inside: bool = False) -> Trial:
         """Tuners that ask for the same settings for the same `purpose` share one measurement."""
-        key = digest([study.plan.source.spec["arguments"][0], purpose, look_inside, spec.settings], 24)
+        key = digest([study.plan.original.arguments[0], purpose, look_inside, spec.settings], 24)
         trial = Trial(name=f"run-{spec.number}", uid=key, spec=spec)
         if key not in self._kept:
-            self._kept[key] = self._feature(study, trial, look_inside).document()
+            self._kept[key] = self._measure(study, trial, look_inside).document()
             with self._journal.open("a") as journal:
                 print(json.dumps([key, self._kept[key]]), file=journal)
         return trial.with_status(supervision.review(study, trial.with_status(TrialStatus(**self._kept[key]))))
 
-    def _feature(self, study: Study, trial: Trial, look_inside: bool) -> TrialStatus:
+    def _measure(self, study: Study, trial: Trial, look_inside: bool) -> TrialStatus:
         def supervise(status: TrialStatus):
             running = trial.with_status(status)
             return supervision.stop_cause(Study(study.plan, [*study.trials, running]), running, 0)
 
-        app = study.plan.application(trial.spec.settings, trial.name)
+        app = _job(study.plan.spec.workload.template).for_trial(study.plan, trial.settings, trial.name)
         while True:
             if psutil.cpu_percent(_QUIET_LOOK_SECONDS) > 200 * _QUIET_SHARE:
                 continue
@@ -78,5 +81,11 @@ class Bench:
         archive, options = self._folder / "classes.jsa", "-XX:TieredStopAtLevel=1 -XX:{}={}"
         if not archive.exists():
             os.environ["SPARK_SUBMIT_OPTS"] = options.format("ArchiveClassesAtExit", archive)
-            local.run(self.plan("q18", 0).baseline, self._folder, self._folder / "last.log", False, lambda _: None)
+            local.run(
+                _job(self.plan("q18", 0).spec.workload.template),
+                self._folder,
+                self._folder / "last.log",
+                False,
+                lambda _: None,
+            )
         os.environ["SPARK_SUBMIT_OPTS"] = options.format("SharedArchiveFile", archive)

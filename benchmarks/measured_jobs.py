@@ -8,10 +8,11 @@ from pathlib import Path
 import numpy as np
 from sklearn.ensemble import GradientBoostingClassifier, GradientBoostingRegressor
 
+from sparktune.backends.kubeflow import Kubeflow
 from sparktune.cli.measured_csv import read_measured
 from sparktune.search.samples import table
 from sparktune.spark.catalogue import CATALOGUE, EXECUTOR_CORES, SIZING
-from sparktune.spark.edits import conf_patch
+from sparktune.spark.documents import merge
 from sparktune.spark.effects import TASK_CPUS, features
 from sparktune.spark.footprint import footprint
 from sparktune.spark.prices import Prices
@@ -55,7 +56,7 @@ class MeasuredJob:
     @staticmethod
     def application(settings: dict[str, str]) -> dict:
         conf = {key: value for key, value in settings.items() if key in CATALOGUE or key == TASK_CPUS}
-        return application_of(APPLICATION).patched(conf_patch(application_of(APPLICATION), conf)).spec
+        return merge(APPLICATION, Kubeflow(APPLICATION).conf_patch(conf))
 
     def parameters(self, own: dict[str, str]) -> dict:
         """Sizes stay within what was measured. Beyond it the models are flat, and a smaller pod would be free."""

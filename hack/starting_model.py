@@ -13,29 +13,26 @@ import tempfile
 import time
 import uuid
 from collections.abc import Iterator
-from importlib import metadata, resources
+from importlib import resources
 from pathlib import Path
-
-from sparktune.backends.source import Source
 
 from sparktune.api.base import API_VERSION
 from sparktune.api.job import JobSpec
 from sparktune.api.model import Run
 from sparktune.api.trial import Role, Trial, TrialSpec, TrialStatus
 from sparktune.backends import local
+from sparktune.backends.builtin import local_source
 from sparktune.search.experience import ExperienceStore, runs_of, starting_runs
-from sparktune.search.plan import make_plan
 from sparktune.search.sampling import explore
 from sparktune.spark.capacity import Capacity
 from sparktune.spark.prices import Prices
 from sparktune.tuning import supervision
 from sparktune.tuning.decide import next_action
 from sparktune.tuning.study import Study
-from sparktune.workloads import builtin
 
 WORKLOADS = ("pagerank", "terasort", "wordcount", "kmeans")
 ON_A_CLUSTER = WORKLOADS[:3]
-FILE = Path(str(resources.files("sparktune.learning").joinpath("starting_model.jsonl")))
+FILE = Path(str(resources.files("sparktune.search").joinpath("starting_model.jsonl")))
 
 
 def job_spec(workload: str, trials: int) -> dict:
@@ -45,19 +42,19 @@ def job_spec(workload: str, trials: int) -> dict:
 
 def local_runs(workload: str, trials: int) -> list[Run]:
     spec = JobSpec.parse(job_spec(workload, trials))
-    source = Source(builtin.local_source(spec.workload.hibench).spec | {"sparkVersion": metadata.version("pyspark")})
-    study = Study(make_plan(spec, source, Prices(), Capacity(), local.machine_threads()), [])
+    source = local.Local.running(local_source(spec.workload.hibench), local.machine_threads())
+    study = Study(source.plan(spec, Prices(), Capacity()), [])
     while isinstance(action := next_action(study, explore), TrialSpec) and action.role != Role.CONFIRMATION:
-        study = Study(study.plan, [*study.trials, _run(study, Trial(name="run", uid=uuid.uuid4().hex, spec=action))])
+        study = study.with_trial(_run(source, study, Trial(name=str(action.number), uid=uuid.uuid4().hex, spec=action)))
     return runs_of(study.request())
 
 
-def _run(study: Study, trial: Trial) -> Trial:
+def _run(source: local.Local, study: Study, trial: Trial) -> Trial:
     def supervise(status: TrialStatus):
         return supervision.stop_cause(study, trial.with_status(status), 0)
 
     with tempfile.TemporaryDirectory() as folder:
-        app = study.plan.application(trial.spec.settings, trial.name)
+        app = source.for_trial(study.plan, trial.settings, trial.name)
         status = local.run_with_metrics(app, Path(folder), Path(folder, "log"), True, supervise)
     return trial.with_status(supervision.review(study, trial.with_status(status)))
 

@@ -57,7 +57,8 @@ def plan_for(application: dict[str, Any] = APPLICATION, capacity: Capacity | Non
 
 def strategy_of(experience: ExperienceStore | None = None) -> Suggest:
     """Suggests as the plan's own strategy does."""
-    return lambda request: load_strategy(request.plan.spec.strategy, experience or ExperienceStore()).suggest(request)
+    known = experience or ExperienceStore()
+    return lambda request: load_strategy(request.plan.spec.strategy, known.prior_for(request)).suggest(request)
 
 
 def simulate(study: Study, job: Callable[[TrialSpec], Run], suggest: Suggest = explore) -> tuple[Study, Result]:

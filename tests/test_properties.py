@@ -9,11 +9,11 @@ from hypothesis import strategies as st
 from sparktune.api.history import Choice, Purpose
 from sparktune.api.trial import Cause, Role
 from sparktune.backends import injection
+from sparktune.backends.kubeflow import Kubeflow
 from sparktune.policy import identity
 from sparktune.spark import units
 from sparktune.spark.catalogue import CATALOGUE, SIZING
-from sparktune.spark.documents import merge
-from sparktune.spark.edits import settings_patch, with_settings
+from sparktune.spark.edits import with_settings
 from sparktune.spark.footprint import footprint, heap_mib
 from sparktune.tuning import budget
 from sparktune.tuning.study import Study
@@ -82,24 +82,27 @@ def test_a_footprint_covers_the_heaps_and_grows_with_any_size(spec, key):
 @given(tunings())
 def test_an_edit_sets_what_wins_leaves_no_rival_and_touches_nothing_else(tuning):
     plan, chosen = tuning
-    edited = with_settings(plan.original, chosen)
+    own = Kubeflow(plan.spec.workload.template)
+    written = own.patched(own.settings_patch(chosen))
+    edited = written.application
+    assert edited == with_settings(plan.original, chosen)
     assert edited.conf.items() >= chosen.items()
-    assert not chosen.keys() & edited.typed_fields.keys() & edited.spec["sparkConf"].keys()
+    assert not chosen.keys() & written._typed_fields.keys() & written.spec["sparkConf"].keys()
     moved = {key for key in edited.conf if edited.conf[key] != plan.original.conf.get(key)}
     assert all(key in chosen or key.endswith(("request.cores", "limit.cores", "memoryOverhead")) for key in moved)
-    assert merge(edited.spec, settings_patch(edited, chosen)) == edited.spec
+    assert written.patched(written.settings_patch(chosen)) == written
 
 
 @given(tunings())
 def test_an_injected_run_gives_back_the_users_own(tuning):
     plan, chosen = tuning
-    run = {"metadata": {}, "spec": plan.original.spec}
+    run = {"apiVersion": Kubeflow.RUN.api_version, "metadata": {}, "spec": plan.spec.workload.template}
     injected = json.loads(json.dumps(run))
-    for step in injection.admission_patch(run, plan.original, Choice(purpose=Purpose.STEP, settings=chosen), "p"):
+    for step in injection.admission_patch(run, Kubeflow.of(run), Choice(purpose=Purpose.STEP, settings=chosen), "p"):
         _, part, name = step["path"].split("/")
         injected[part][name] = step["value"]
     own, choice = injection.as_submitted(injected)
-    assert (own.spec, choice.settings) == (plan.original.spec, chosen)
+    assert (own.spec, choice.settings) == (Kubeflow.of(run).spec, chosen)
     resized = chosen.keys() & SIZING
     assert not resized or identity.fingerprint(application_of(injected["spec"])) != identity.fingerprint(plan.original)
 

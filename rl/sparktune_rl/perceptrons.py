@@ -6,6 +6,9 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
+# Networks this small gain nothing from threads, and trials may be running on the other cores.
+torch.set_num_threads(1)
+
 
 class Perceptrons(nn.Module):
     def __init__(self, count: int, *sizes: int) -> None:

@@ -1,24 +1,22 @@
 import pytest
-from sparktune.backends.source import Source
-from sparktune.backends.trial_manifest import trial_manifest
 
+from sparktune.backends.kubeflow import Kubeflow
 from sparktune.errors import UserError
 from sparktune.spark.catalogue import SIZING
 from sparktune.spark.documents import merge
-from sparktune.spark.edits import settings_patch, with_settings
 from sparktune.spark.footprint import footprint
 from sparktune.spark.properties import properties_text
-from testbed.simulation import APPLICATION, application_of, plan_for
+from testbed.simulation import APPLICATION, plan_for
 
 
 def app(changes):
-    return application_of(merge(APPLICATION, changes))
+    return Kubeflow(merge(APPLICATION, changes))
 
 
 def test_the_winning_field_changes_and_no_copy_is_left():
     conf = {"spark.executor.memory": "1g", "spark.yarn.executor.memoryOverhead": "1g", "spark.keep": "1"}
-    patch = settings_patch(
-        app({"sparkConf": conf}), {"spark.executor.memory": "2048m", "spark.executor.memoryOverhead": "512m"}
+    patch = app({"sparkConf": conf}).settings_patch(
+        {"spark.executor.memory": "2048m", "spark.executor.memoryOverhead": "512m"}
     )
     assert patch == {
         "executor": {"memory": "2048m", "memoryOverhead": "512m"},
@@ -28,14 +26,14 @@ def test_the_winning_field_changes_and_no_copy_is_left():
 
 def test_requests_and_limits_move_with_the_size():
     before = app({"executor": {"coreRequest": "500m", "coreLimit": "2500m", "memoryLimit": "9010m"}})
-    after = with_settings(before, {"spark.executor.cores": "4", "spark.executor.memory": "8192m"}).spec["executor"]
+    after = before.settings_patch({"spark.executor.cores": "4", "spark.executor.memory": "8192m"})["executor"]
     assert (after["coreRequest"], after["coreLimit"], after["memoryLimit"]) == ("1", "5", "18022m")
 
 
 def test_a_templates_cpu_limit_moves_without_the_patch_repeating_the_template():
     container = {"name": "main", "env": [{"name": "TOKEN", "value": "x"}], "resources": {"limits": {"cpu": 2}}}
     before = app({"executor": {"template": {"spec": {"containers": [container]}}}})
-    assert settings_patch(before, {"spark.executor.cores": "4"}) == {"executor": {"cores": 4, "coreLimit": "4"}}
+    assert before.settings_patch({"spark.executor.cores": "4"}) == {"executor": {"cores": 4, "coreLimit": "4"}}
 
 
 @pytest.mark.parametrize(
@@ -53,7 +51,11 @@ def test_a_templates_cpu_limit_moves_without_the_patch_repeating_the_template():
 def test_dynamic_allocation_tunes_the_maximum_and_keeps_the_start_below_it(allocation):
     plan = plan_for(merge(APPLICATION, allocation))
     assert "spark.dynamicAllocation.maxExecutors" in plan.space and "spark.executor.instances" not in plan.space
-    after = plan.application({"spark.dynamicAllocation.maxExecutors": "3"})
+    after = (
+        Kubeflow(merge(APPLICATION, allocation))
+        .for_trial(plan, {"spark.dynamicAllocation.maxExecutors": "3"}, "t")
+        .application
+    )
     assert (after.initial_executors, footprint(after).executors) == (3, 3)
 
 
@@ -62,7 +64,10 @@ def test_unbounded_dynamic_allocation_needs_limits_and_then_keeps_to_them():
     with pytest.raises(UserError, match=r"set spec\.limits"):
         plan_for(unbounded)
     assert (
-        plan_for(unbounded, limits={"cores": 21}).application({}, "t").spec["dynamicAllocation"]["maxExecutors"] == 10
+        Kubeflow(unbounded)
+        .for_trial(plan_for(unbounded, limits={"cores": 21}), {}, "t")
+        .spec["dynamicAllocation"]["maxExecutors"]
+        == 10
     )
 
 
@@ -87,8 +92,8 @@ def test_a_trial_collides_with_nothing_runs_once_and_is_nobodys():
         "sparkConf": {"spark.kubernetes.driver.pod.name": "fixed", "spark.kubernetes.executor.podNamePrefix": "fixed"},
     }
     metadata = {"labels": kept | dict.fromkeys(dropped, "x"), "annotations": dict.fromkeys(annotations, "x")}
-    source = Source.of({"kind": "SparkApplication", "metadata": metadata, "spec": merge(APPLICATION, changes)})
-    trial = trial_manifest(source, application_of(source.spec), "t-1", {})
+    source = Kubeflow.of({"kind": "SparkApplication", "metadata": metadata, "spec": merge(APPLICATION, changes)})
+    trial = source.trial_manifest("t-1", {})
     assert trial["metadata"] == {"name": "t-1", "labels": kept, "annotations": {}}
     assert trial["spec"]["restartPolicy"] == {"type": "Never"}
     assert not [word for word in ("fixed", "timeToLive", "suspend", "helm") if word in str(trial)]
@@ -102,12 +107,12 @@ def test_overrides_redirect_a_trial_and_are_not_tuned():
         "env": {"OUT": "/${trial}"},
     }
     plan = plan_for(own, workload={"trialOverrides": overrides})
-    trial = plan.application({}, "t-1")
+    trial = Kubeflow(own).for_trial(plan, {}, "t-1")
     assert "prod" not in str(trial.spec) and "spark.rdd.compress" not in plan.space
     assert trial.spec["arguments"] == ["/t-1", "3"]
-    assert {trial.conf[key] for key in ("spark.out", "spark.executorEnv.OUT", "spark.kubernetes.driverEnv.OUT")} == {
-        "/t-1"
-    }
+    assert {
+        trial.application.conf[key] for key in ("spark.out", "spark.executorEnv.OUT", "spark.kubernetes.driverEnv.OUT")
+    } == {"/t-1"}
 
 
 @pytest.mark.parametrize(
@@ -145,5 +150,5 @@ def test_a_value_cannot_add_a_line_to_a_conf_file():
 def test_an_override_is_not_lost_to_a_field_that_beats_spark_conf():
     own = merge(APPLICATION, {"hadoopConf": {"fs.defaultFS": "prod"}, "driver": {"javaOptions": "-Dout=prod"}})
     conf = {"spark.hadoop.fs.defaultFS": "scratch", "spark.driver.extraJavaOptions": "-Dout=scratch"}
-    trial = plan_for(own, workload={"trialOverrides": {"sparkConf": conf}}).application({}, "t")
+    trial = Kubeflow(own).for_trial(plan_for(own, workload={"trialOverrides": {"sparkConf": conf}}), {}, "t")
     assert "prod" not in str(trial.spec) and trial.spec["sparkConf"] == conf

@@ -4,6 +4,7 @@ import pytest
 
 from sparktune.api.trial import Cause, PodRecord, TrialStatus
 from sparktune.backends import pods
+from sparktune.backends.kubeflow import Kubeflow
 from sparktune.backends.run_status import Snapshot, observe, observe_production, stop_ending
 from sparktune.spark.documents import merge
 from testbed.simulation import APPLICATION, application_of
@@ -28,7 +29,11 @@ EXECUTORS = [pod("exec-1", 310, 330, 500), pod("exec-2", 310, 370, 500)]
 def look(state, driver=DRIVER, executors=EXECUTORS, log="", error=EXIT_1, spec=TWO_EXECUTORS, now=1000, earlier=None):
     application = {"status": {"applicationState": {"state": state, "errorMessage": error}}}
     seen = Snapshot(
-        application, driver, executors, lambda: log, lambda: ['MountVolume.SetUp failed: "x-conf-map" not found']
+        Kubeflow.state_of(application),
+        driver,
+        executors,
+        lambda: log,
+        lambda: ['MountVolume.SetUp failed: "x-conf-map" not found'],
     )
     return observe(TrialStatus(launched_at=at(0), executors=earlier), seen, application_of(spec), False, at(now), 600)
 
@@ -180,7 +185,7 @@ def production(*looks, spec=TWO_EXECUTORS):
             },
         }
         driver = facts.get("driver", DRIVER if state == "COMPLETED" else pod("driver", 0, 300, None))
-        seen = Snapshot(application, driver, facts.get("executors", EXECUTORS), lambda: "", list)
+        seen = Snapshot(Kubeflow.state_of(application), driver, facts.get("executors", EXECUTORS), lambda: "", list)
         status = observe_production(status, seen, application_of(spec), at(5000))
     return status
 

@@ -1,11 +1,11 @@
 """A trial is nobody's run, and cannot outlast its budget."""
 
 import json
+from types import SimpleNamespace
 
 import pytest
-from sparktune.backends.source import Source
-from sparktune.backends.trial_manifest import trial_manifest
 
+from sparktune.backends.kubeflow import Kubeflow
 from sparktune.errors import UserError
 from sparktune.spark.capacity import Capacity
 from sparktune.spark.documents import merge
@@ -28,10 +28,9 @@ MARKS = dict.fromkeys(OWNERS, "theirs") | {"team": "ours"}
 
 
 def trial_of(changes, metadata=None, workload=None, most_seconds=None):
-    source = Source.of(
-        {"kind": "SparkApplication", "metadata": metadata, "spec": merge(APPLICATION, changes)}, workload
-    )
-    return trial_manifest(source, application_of(source.spec), "t-1", {}, most_seconds)
+    manifest = {"metadata": {"uid": "u", "namespace": "n"} | (metadata or {}), "spec": merge(APPLICATION, changes)}
+    cluster = SimpleNamespace(search=lambda *_, **__: [workload] if workload else [])
+    return Kubeflow.of(manifest, cluster).trial_manifest("t-1", {}, most_seconds)
 
 
 @pytest.mark.parametrize(

@@ -70,7 +70,9 @@ def test_the_first_releases_fingerprints_are_recognised(changes, stored):
     ],
 )
 def test_what_an_edit_counts_as(changes, differs):
-    assert {name for name, _ in set(fingerprint(OWN)) - set(fingerprint(OWN.patched(changes)))} == differs
+    assert {
+        name for name, _ in set(fingerprint(OWN)) - set(fingerprint(application_of(merge(APPLICATION, changes))))
+    } == differs
 
 
 def test_a_history_of_the_first_release_keeps_its_size_before_and_after_it_is_migrated():
@@ -81,7 +83,7 @@ def test_a_history_of_the_first_release_keeps_its_size_before_and_after_it_is_mi
     for holder in (history.progress, history.decision, *history.runs):
         holder.fingerprint, holder.sizes, holder.code = first_fingerprint(OWN), None, None
     assert held and machine.choice_for(history.decision, history.progress.policy_key, OWN).settings == held
-    migrate(history, OWN.patched({"executor": {"instances": 5}}))
+    migrate(history, application_of(merge(APPLICATION, {"executor": {"instances": 5}})))
     assert history.progress.sizes is None
     migrate(history, OWN)
     assert history == current

@@ -9,14 +9,14 @@ from sparktune.analysis.memory import need_after
 from sparktune.api.history import MemoryNeed
 from sparktune.api.metrics import StageFigures
 from sparktune.api.trial import Cause, TrialStatus
+from sparktune.backends.kubeflow import Kubeflow
 from sparktune.errors import UserError
 from sparktune.safety.protections import PROTECTIONS
-from sparktune.search.experience import ExperienceStore
 from sparktune.spark.documents import merge
 from sparktune.spark.edits import with_settings
 from sparktune.spark.footprint import heap_mib, off_heap_mib, overhead_mib, pyspark_mib
 from sparktune.tuning.study import Study
-from testbed.simulation import APPLICATION, Run, application_of, plan_for, simulate
+from testbed.simulation import APPLICATION, Run, application_of, plan_for, simulate, strategy_of
 from tests.search.test_auto import CALM
 
 HEAP, CORES, OFF_HEAP = "spark.executor.memory", "spark.executor.cores", "spark.memory.offHeap.size"
@@ -30,8 +30,12 @@ NATIVE = {"spark.plugins": "org.apache.gluten.GlutenPlugin", "spark.memory.offHe
 IDLE = CALM.model_copy(update={"idle_share": 0.97, "peak_task_mib": 0, "largest_shuffle_mib": 0.2})
 
 
+def spec_of(conf=None, **spec):
+    return merge(APPLICATION, spec | {"sparkConf": conf or {}})
+
+
 def app(conf=None, **spec):
-    return application_of(merge(APPLICATION, spec | {"sparkConf": conf or {}}))
+    return application_of(spec_of(conf, **spec))
 
 
 def seen(application=None, **figures):
@@ -47,11 +51,11 @@ def nearest(application, change, evidence=None):
 
 def tried(application, metrics, **spec):
     """Every trial's application, when any change looks like a gain."""
-    plan = plan_for(application.spec, limits={"cores": 64, "memory": "900Gi"}, **spec)
+    plan = plan_for(application, limits={"cores": 64, "memory": "900Gi"}, **spec)
     study, _ = simulate(
         Study(plan, []),
         lambda trial: Run(600 - trial.number, metrics=metrics),
-        lambda s: propose(s, ExperienceStore(), None),
+        strategy_of(),
     )
     assert len(study.searched) > 3
     return [plan.application(trial.spec.settings) for trial in study.searched]
@@ -97,7 +101,7 @@ def test_no_trial_cuts_unmeasured_memory_drops_a_protection_or_starves_a_shuffle
 
 def test_no_strategy_searches_what_the_runs_show_to_be_idle():
     rdd = CALM.model_copy(update={"sql": False})
-    for trial in tried(app(), rdd, strategy="deepcat", training={"trials": 8}, budget={"steps": 2}):
+    for trial in tried(spec_of(), rdd, strategy="deepcat", training={"trials": 8}, budget={"steps": 2}):
         assert not [key for key in trial.conf if ".sql." in key]
 
 
@@ -107,43 +111,43 @@ def test_no_strategy_searches_what_the_runs_show_to_be_idle():
 def test_a_protection_is_searched_only_if_it_is_named_or_off(key):
     assert key not in plan_for().space and any(key in note for note in plan_for().notes)
     assert not plan_for(parameters={key: {}}).constraint_violation({key: "false"})
-    assert key in plan_for(app({key: "false"}).spec).space
+    assert key in plan_for(spec_of({key: "false"})).space
 
 
 @pytest.mark.parametrize(
     "application",
     [
-        app({"spark.serializer": KRYO}),
-        app({"spark.serializer": JAVA}),
-        app({"spark.kryo.registrationRequired": "true"}),
-        app(deps={"packages": ["org.apache.hudi:hudi-spark3.5-bundle_2.12:1.0.0"]}),
+        spec_of({"spark.serializer": KRYO}),
+        spec_of({"spark.serializer": JAVA}),
+        spec_of({"spark.kryo.registrationRequired": "true"}),
+        spec_of(deps={"packages": ["org.apache.hudi:hudi-spark3.5-bundle_2.12:1.0.0"]}),
     ],
 )
 def test_a_serializer_that_the_job_may_depend_on_is_left_alone(application):
-    assert "spark.serializer" not in plan_for(application.spec).space
+    assert "spark.serializer" not in plan_for(application).space
 
 
 def test_naming_a_setting_does_not_take_kryo_from_hudi_or_give_snappy_to_a_native_engine():
-    hudi = app(
+    hudi = spec_of(
         {"spark.serializer": KRYO, "spark.sql.extensions": "org.apache.spark.sql.hudi.HoodieSparkSessionExtension"}
     )
-    assert "spark.serializer" not in plan_for(hudi.spec, parameters={"spark.serializer": {}}).space
-    assert CODEC not in plan_for(app(NATIVE).spec).space
-    assert plan_for(app(NATIVE).spec, parameters={CODEC: {}}).space.parameters[CODEC].setting.choices == ["lz4", "zstd"]
+    assert "spark.serializer" not in plan_for(hudi, parameters={"spark.serializer": {}}).space
+    assert CODEC not in plan_for(spec_of(NATIVE)).space
+    assert plan_for(spec_of(NATIVE), parameters={CODEC: {}}).space.parameters[CODEC].setting.choices == ["lz4", "zstd"]
 
 
 @pytest.mark.parametrize(
     "application",
     [
-        app(executor={"javaOptions": "-Xss4m -Xms3g"}),
-        app({"spark.executor.defaultJavaOptions": "-XX:InitialHeapSize=3072m"}),
-        app(executor={"env": [{"name": "JAVA_TOOL_OPTIONS", "value": "-Xms3G"}]}),
+        spec_of(executor={"javaOptions": "-Xss4m -Xms3g"}),
+        spec_of({"spark.executor.defaultJavaOptions": "-XX:InitialHeapSize=3072m"}),
+        spec_of(executor={"env": [{"name": "JAVA_TOOL_OPTIONS", "value": "-Xms3G"}]}),
     ],
 )
 def test_no_heap_is_under_the_size_that_its_java_options_start_it_at(application):
-    assert plan_for(application.spec).space.parameters[HEAP].low == 3072
+    assert plan_for(application).space.parameters[HEAP].low == 3072
     with pytest.raises(UserError, match="3072 MiB"):
-        plan_for(application.spec, parameters={HEAP: {"max": "2g"}})
+        plan_for(application, parameters={HEAP: {"max": "2g"}})
 
 
 def test_the_drivers_memory_is_cut_only_as_far_as_the_user_says():
@@ -166,8 +170,8 @@ def test_a_loss_of_off_heap_memory_is_rescued_with_more_of_it():
     def job(trial):
         return Run(600) if OFF_HEAP in trial.settings else Run(60, Cause.EXECUTOR_OFF_HEAP)
 
-    study = Study(plan_for(app(NATIVE).spec, limits={"memory": "900Gi"}, budget={"steps": 1}), [])
-    assert simulate(study, job, lambda s: propose(s, ExperienceStore(), None))[1].settings == {OFF_HEAP: "32768m"}
+    study = Study(plan_for(spec_of(NATIVE), limits={"memory": "900Gi"}, budget={"steps": 1}), [])
+    assert simulate(study, job, strategy_of())[1].settings == {OFF_HEAP: "32768m"}
 
 
 @given(st.integers(1, 16))
@@ -179,8 +183,8 @@ def test_a_task_keeps_its_share_of_memory_outside_the_heap(cores):
 
 
 def test_an_overhead_factor_is_written_out_for_a_gang_scheduler():
-    gang = with_settings(app(batchScheduler="yunikorn"), {"spark.executor.memoryOverheadFactor": "0.5"})
-    assert gang.spec["executor"]["memoryOverhead"] == "2048m"
+    gang = Kubeflow(spec_of(batchScheduler="yunikorn")).settings_patch({"spark.executor.memoryOverheadFactor": "0.5"})
+    assert gang["executor"]["memoryOverhead"] == "2048m"
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,7 @@ from urllib.parse import quote, quote_plus
 
 import pytest
 
+from sparktune.backends.kubeflow import Kubeflow
 from sparktune.safety.redaction import Redactor, mask_manifest, mask_text
 from sparktune.spark.documents import merge
 from testbed.simulation import APPLICATION, plan_for
@@ -137,7 +138,7 @@ def test_tunable_settings_stay_in_a_message():
 
 def test_an_override_is_masked_once_the_trial_has_its_name():
     overrides = {"arguments": ["--login=q${trial}z"], "env": {"COLOUR": "k9${trial}", "NAME": "${trial}"}}
-    redact = Redactor(plan_for(workload={"trialOverrides": overrides}).application({}, "${trial}").spec)
+    redact = Kubeflow(APPLICATION).redactor(plan_for(workload={"trialOverrides": overrides}))
     assert redact("The trial used qjob-0a1b2c-3z and k9job-0a1b2c-3.") == "The trial used *** and ***."
 
 

@@ -9,11 +9,11 @@ from sparktune.analysis.relevance import relevance
 from sparktune.api.metrics import RunMetrics, StageFigures
 from sparktune.api.status import Verdict
 from sparktune.api.trial import Cause
-from sparktune.search.experience import ExperienceStore, starting_runs
+from sparktune.search.experience import starting_runs
 from sparktune.spark.documents import merge
 from sparktune.tuning.result import summarise
 from sparktune.tuning.study import Study
-from testbed.simulation import APPLICATION, Run, plan_for, simulate
+from testbed.simulation import APPLICATION, Run, plan_for, simulate, strategy_of
 
 PARTITIONS, HEAP, INSTANCES = "spark.sql.shuffle.partitions", "spark.executor.memory", "spark.executor.instances"
 SPLIT = "spark.sql.files.maxPartitionBytes"
@@ -40,9 +40,7 @@ CALM = RunMetrics(
 
 
 def tune(job, application=APPLICATION, **spec):
-    return simulate(
-        Study(plan_for(application, **spec), []), job, lambda study: propose(study, ExperienceStore(), None)
-    )
+    return simulate(Study(plan_for(application, **spec), []), job, strategy_of())
 
 
 def first_step(application=APPLICATION, objective="duration", **seen):

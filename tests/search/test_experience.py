@@ -8,7 +8,7 @@ from sparktune.errors import UserError
 from sparktune.search import auto, deepcat
 from sparktune.search.experience import MOST_RUNS, ExperienceStore, runs_of
 from sparktune.tuning.study import Study
-from testbed.simulation import Run, plan_for, simulate
+from testbed.simulation import Run, plan_for, simulate, strategy_of
 
 PARTITIONS = "spark.sql.shuffle.partitions"
 SEARCHED = (PARTITIONS, "spark.memory.fraction", "spark.shuffle.compress")
@@ -21,17 +21,14 @@ def job(trial):
 
 
 def tune(memory=None, **spec):
-    def proposer(study):
-        return propose(study, (memory or ExperienceStore()).prior_for(study.request()), None)
-
-    return simulate(Study(plan_for(parameters=NARROW, **spec), []), job, proposer)[0]
+    return simulate(Study(plan_for(parameters=NARROW, **spec), []), job, strategy_of(memory))[0]
 
 
 @pytest.fixture(scope="module")
 def memory():
     study = tune(training={"trials": 60}, budget={"steps": 0}, seed=100, strategy="deepcat")
     learned = ExperienceStore().adding(
-        runs_of(study.request()), deepcat.final_weights(study, ExperienceStore(), "first")
+        runs_of(study.request()), deepcat.DeepCat(ExperienceStore()).weights(study.request(), "first")
     )
     return ExperienceStore.read(learned.stored().document())
 
@@ -53,10 +50,10 @@ def test_auto_starts_from_the_best_that_the_model_knows_of_the_job(memory):
 
 @pytest.mark.parametrize("strategy", ["auto", "deepcat"])
 def test_a_restart_between_steps_changes_nothing(strategy):
-    def forgetful(study):
-        deepcat._cache.clear()
-        auto._cache.clear()
-        return propose(study, ExperienceStore(), None)
+    def forgetful(request):
+        deepcat._agents.clear()
+        auto._transfer_model.cache_clear()
+        return strategy_of()(request)
 
     steady = tune(strategy=strategy, budget={"steps": 4})
     assert simulate(Study(steady.plan, []), job, forgetful)[0].trials == steady.trials
@@ -66,7 +63,7 @@ def test_experience_carries_to_another_space_but_weights_do_not(memory):
     study = simulate(Study(plan_for(budget={"steps": 0}), []), job)[0]
     prior = memory.prior_for(study.request())
     assert (len(prior.runs), prior.weights) == (len(memory.runs), None)
-    assert int(propose(study, prior, None).settings[PARTITIONS]) > 500
+    assert int(strategy_of(prior)(study.request()).settings[PARTITIONS]) > 500
 
 
 def test_adding_a_study_twice_repeats_nothing():
@@ -86,7 +83,7 @@ def test_a_full_model_stays_under_a_mebibyte_and_keeps_the_rare_job():
         for _ in range(3000)
     ]
     rare = runs[0].model_copy(update={"workload": "rare"})
-    weights = deepcat.final_weights(Study(study.plan, study.trials[:2]), ExperienceStore(), "job")
+    weights = deepcat.DeepCat(ExperienceStore()).weights(Study(study.plan, study.trials[:2]).request(), "job")
     stored = ExperienceStore([rare, *flood], weights).stored().document()
     kept = ExperienceStore.read(stored).runs
     assert len(json.dumps(stored)) < 900_000 and 1000 < len(kept) <= MOST_RUNS

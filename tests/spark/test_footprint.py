@@ -100,7 +100,7 @@ GPU = {"key": "gpu", "effect": "NoSchedule"}
 
 
 @pytest.mark.parametrize(
-    ("capacity", "changes", "objection"),
+    ("capacity", "changes", "constraint_violation"),
     [
         (Capacity(), {}, None),
         (Capacity([node("1900m")]), {}, "no node can hold the executor"),

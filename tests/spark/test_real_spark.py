@@ -8,6 +8,7 @@ import pyspark
 import pytest
 from pyspark.sql import SparkSession
 
+from sparktune.backends import local
 from sparktune.backends.local import run
 from sparktune.spark.catalogue import CATALOGUE, PARALLELISM
 from sparktune.spark.parameters import build_space
@@ -79,7 +80,7 @@ def test_spark_accepts_both_ends_of_every_range_and_gives_one_checksum(tmp_path)
     space, _ = build_space(application_of(spec, local_threads=2), {})
     checksums = set()
     for end in (0, 1):
-        app = application_of(spec | {"sparkConf": space.decode(np.full(len(space), end))}, local_threads=2)
+        app = local.Local(spec | {"sparkConf": space.decode(np.full(len(space), end))}, threads=2)
         status = run(app, tmp_path, tmp_path / "log", True, lambda status: None)
         assert status.outcome == "Succeeded", status.message
         assert 0 < status.seconds < status.run_seconds and 0 <= status.neighbour_cpu < status.node_cpu

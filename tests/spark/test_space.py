@@ -64,7 +64,7 @@ def test_parameters_narrow_pin_fix_and_add():
 
 
 @pytest.mark.parametrize(
-    ("key", "wish", "message"),
+    ("key", "override", "message"),
     [
         ("spark.executor.memroy", {}, "did you mean spark.executor.memory"),
         ("spark.executor.memroy", {"pinned": True}, "did you mean spark.executor.memory"),

@@ -19,7 +19,6 @@ from sparktune.telemetry.event_log_locations import EventLogsConfig
 from sparktune.telemetry.limits import LIMITS
 from testbed import free_port
 from testbed.servers import serve
-from testbed.simulation import application_of
 
 SCRIPT = """
 import pathlib, time
@@ -56,7 +55,7 @@ TASKS = 3 + 2 + 8
 
 
 def application(conf):
-    return application_of({"mainApplicationFile": "job.py", "sparkConf": conf}, local_threads=2)
+    return local.Local({"mainApplicationFile": "job.py", "sparkConf": conf}, threads=2)
 
 
 @pytest.fixture(scope="module")

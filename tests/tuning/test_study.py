@@ -7,7 +7,7 @@ import pytest
 
 from sparktune.api.status import Verdict
 from sparktune.api.trial import Cause, Outcome, Role, TrialSpec
-from sparktune.search.experience import ExperienceStore, runs_of
+from sparktune.search.experience import runs_of
 from sparktune.search.sampling import explore
 from sparktune.search.strategy import Suggestion
 from sparktune.spark.capacity import Capacity
@@ -17,18 +17,17 @@ from sparktune.tuning.result import summarise
 from sparktune.tuning.sequential_test import weigh
 from sparktune.tuning.study import Study
 from sparktune.tuning.supervision import most_seconds
-from testbed.simulation import APPLICATION, Run, plan_for, simulate
+from testbed.simulation import APPLICATION, Run, plan_for, simulate, strategy_of
 from tests.search.test_auto import CALM
 
 INSTANCES = "spark.executor.instances"
 
 
-def tune(job, propose=explore, **spec):
-    return simulate(Study(plan_for(**spec), []), job, propose)
+def tune(job, suggest=explore, **spec):
+    return simulate(Study(plan_for(**spec), []), job, suggest)
 
 
-def advised(study):
-    return propose(study, ExperienceStore(), None)
+advised = strategy_of()
 
 
 def confirming(trial):

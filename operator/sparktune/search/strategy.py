@@ -98,9 +98,5 @@ class Strategy(ABC):
 
 
 def load_strategy(name: str, experience: "ExperienceStore") -> Strategy:
-    import torch
-
-    # Networks this small gain nothing from threads, and trials may be running on the other cores.
-    torch.set_num_threads(1)
     strategy: Strategy = pkgutil.resolve_name(STRATEGIES[name])(experience)
     return strategy

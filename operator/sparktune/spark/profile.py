@@ -29,7 +29,7 @@ class TaskMetrics(NamedTuple):
     """The size on disk of what was spilled."""
 
     def plus(self, other: "TaskMetrics") -> "TaskMetrics":
-        return self._make(map(operator.add, self, other))
+        return TaskMetrics(*map(operator.add, self, other))
 
 
 class Quantiles(NamedTuple):

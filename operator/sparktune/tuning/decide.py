@@ -141,7 +141,7 @@ def _confirm(study: Study, candidate: Trial) -> Action:
     if stopped or not budget.expected(study, settings).within(budget.left(study)):
         return conclude(study, unproven="the budget ran out")
     if constraint_violation := study.constraint_violation(candidate.settings):
-        return conclude(study, unproven=constraint_violation)
+        return conclude(study, constraint_violation, "Raise spec.budget.steps to search for others.")
     origin = "candidate" if settings else "baseline"
     repeats = runs[-1].spec.number if is_retry else None
     return _trial(study, Role.CONFIRMATION, settings, origin, candidate=candidate.spec.number, repeats=repeats)

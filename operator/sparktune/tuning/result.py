@@ -12,6 +12,7 @@ from sparktune.spark.edits import complete
 from sparktune.tuning import budget
 from sparktune.tuning.confirmation import Confirmation, confirmations
 from sparktune.tuning.reasons import changes
+from sparktune.tuning.sequential_test import LEAST_GAIN
 from sparktune.tuning.study import Study
 
 PHASES = {
@@ -40,7 +41,7 @@ def failure(reason: str, message: str) -> Result:
     return Result(None, reason, message)
 
 
-def conclude(study: Study, unproven: str | None = None) -> Result:
+def conclude(study: Study, unproven: str | None = None, remedy: str = "Raise spec.budget to go on.") -> Result:
     """`unproven` says why a candidate's confirmation cannot go on."""
     states = confirmations(study)
     if winners := [
@@ -51,11 +52,7 @@ def conclude(study: Study, unproven: str | None = None) -> Result:
             max(winners, key=lambda s: s.evidence.gain if s.evidence else -study.objective(s.candidate)),
         )
     if unproven:
-        return Result(
-            Verdict.UNCONFIRMED,
-            "Unconfirmed",
-            f"The best settings are not proven: {unproven}. Raise spec.budget to go on.",
-        )
+        return Result(Verdict.UNCONFIRMED, "Unconfirmed", f"The best settings are not proven: {unproven}. {remedy}")
     latest = max(states, key=lambda state: state.candidate.spec.number, default=None)
     if not study.baseline:
         return failure(latest.reason, latest.message) if latest and latest.verdict else _not_rescued(study)
@@ -72,7 +69,13 @@ def conclude(study: Study, unproven: str | None = None) -> Result:
     ):
         message = "The budget cannot hold a step and its confirmation. Raise spec.budget to go on."
         return Result(Verdict.UNCONFIRMED, "BudgetSpent", message)
-    return Result(Verdict.NO_IMPROVEMENT, "NoBetterSettings", "No trial beat the baseline.")
+    bar = study.objective(study.baseline) * (1 - LEAST_GAIN)
+    better = (trial for trial in study.searched if trial.status.measured and study.score(trial) < bar)
+    refusal = next(filter(None, (study.constraint_violation(trial.settings) for trial in better)), None)
+    message = (
+        f"No trial that beat the baseline may be published ({refusal})." if refusal else "No trial beat the baseline."
+    )
+    return Result(Verdict.NO_IMPROVEMENT, "NoBetterSettings", message)
 
 
 def _won(study: Study, state: Confirmation) -> Result:
