@@ -10,6 +10,7 @@ from sparktune.api.metrics import RunMetrics
 from sparktune.api.trial import Cause
 from sparktune.policy import machine
 from sparktune.policy.states import describe
+from sparktune.search import strategy
 from sparktune.search.strategy import Suggestion
 from sparktune.spark.documents import merge
 from sparktune.spark.edits import with_settings
@@ -25,7 +26,7 @@ DEADLINE = {"objective": {"minimize": "cost", "deadline": "1000s"}, "limits": {"
 
 def proposing(*steps):
     remaining = iter(steps)
-    return lambda request: (settings := next(remaining, None)) and Suggestion(settings, "test")
+    return lambda request: (settings := next(remaining, None)) and Suggestion(settings, strategy.Origin.RANDOM)
 
 
 def steady(app):

@@ -162,7 +162,7 @@ def test_a_native_engines_off_heap_memory_is_what_is_tuned():
     assert nearest(native, {OFF_HEAP: "2048m"}, seen(native, peak_heap_mib=900, peak_off_heap_mib=4000)) == {
         OFF_HEAP: 5248
     }
-    first = tried(native, CALM.model_copy(update={"spill_mib": 9000, "idle_share": 0.9}))[0]
+    first = tried(spec_of(NATIVE), CALM.model_copy(update={"spill_mib": 9000, "idle_share": 0.9}))[0]
     assert (off_heap_mib(first), heap_mib(first, "executor")) == (32768, 4096)
 
 

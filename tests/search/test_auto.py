@@ -108,7 +108,7 @@ def test_settings_that_the_job_gives_nothing_to_act_on_are_never_tried():
 def test_what_a_driver_did_not_live_to_report_is_not_taken_as_absent(asked_at, trusted):
     metrics = CALM.model_copy(update={"source": "Rest", "asked_at": asked_at})
     study, _ = tune(lambda _: Run(600, metrics=metrics), budget={"steps": 0})
-    assert bool(relevance(study.baseline)) == trusted
+    assert bool(relevance(study.baseline.status)) == trusted
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -32,7 +32,7 @@ def test_decoded_settings_round_trip(vector):
 
 @given(vectors)
 def test_whatever_is_fitted_is_valid_and_within_the_limits_and_a_node(vector):
-    app = PLAN.application(PLAN.fit(PLAN.space.numbers(PLAN.space.decode(vector)), {}), "t")
+    app = PLAN.application(PLAN.fit(PLAN.space.numbers(PLAN.space.decode(vector)), {}))
     size = footprint(app)
     assert size.total.cores <= 20 and size.total.memory_mib <= 40 * 1024
     assert 2 <= size.executor.requests.cores <= 4 and size.executor.requests.memory_mib <= 16 * 1024

@@ -9,7 +9,7 @@ from sparktune.api.status import Verdict
 from sparktune.api.trial import Cause, Outcome, Role, TrialSpec
 from sparktune.search.experience import runs_of
 from sparktune.search.sampling import explore
-from sparktune.search.strategy import Suggestion
+from sparktune.search.strategy import Origin, Suggestion
 from sparktune.spark.capacity import Capacity
 from sparktune.spark.documents import merge
 from sparktune.tuning import budget
@@ -285,7 +285,7 @@ def test_a_lucky_second_does_not_buy_more_memory():
         return Run(296 if trial.settings == fat else any_change_halves(trial).seconds)
 
     def in_turn(study):
-        return Suggestion([lean, fat][study.made(Role.STEP)], "test")
+        return Suggestion([lean, fat][len(study.searched)], Origin.RANDOM)
 
     assert tune(job, in_turn, budget={"steps": 2}, limits={"memory": "64Gi"})[1].settings == lean
 

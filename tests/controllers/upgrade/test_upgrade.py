@@ -221,4 +221,4 @@ def test_an_image_that_comes_with_the_upgrade_costs_one_run_at_the_manifests_siz
     """The first release's fingerprint includes the image, and no run is left from which to work out another."""
     policy = upgraded["deadline, new image"]
     policy.job.spec = NEW_IMAGE
-    assert [executors(policy.run()) for _ in range(2)] == [policy.held] * 2
+    assert [executors(policy.run()) for _ in range(2)] == [NEW_IMAGE["executor"]["instances"], policy.held]
