@@ -178,6 +178,7 @@ def production(*looks, spec=TWO_EXECUTORS):
         attempts = facts.get("attempts", 1)
         application = {
             "metadata": {"generation": facts.get("generation", 1)},
+            "spec": spec,
             "status": {
                 "applicationState": {"state": state},
                 "executionAttempts": attempts,

@@ -88,7 +88,7 @@ def test_a_job_that_has_run_out_of_memory_keeps_it_whatever_later_runs_show():
 @pytest.mark.parametrize("strategy", ["auto", "deepcat"])
 @pytest.mark.parametrize("metrics", [None, IDLE, IDLE.model_copy(update={"peak_heap_mib": 4027})])
 def test_no_trial_cuts_unmeasured_memory_drops_a_protection_or_starves_a_shuffle(strategy, metrics):
-    own = app(mainApplicationFile="job.py")
+    own = spec_of(mainApplicationFile="job.py")
     spec = {"strategy": strategy, "training": {"trials": 12}, "budget": {"steps": 5}, "objective": {"minimize": "cost"}}
     for trial in tried(own, metrics, **spec):
         growth = max(1, trial.count(CORES) / 2)

@@ -200,7 +200,7 @@ def test_a_log_that_cannot_be_read_says_why(ran, tmp_path):
     ],
 )
 def test_only_locations_that_the_chart_lists_are_read(folder, read):
-    app = application({"spark.eventLog.enabled": "true", "spark.eventLog.dir": folder})
+    app = application({"spark.eventLog.enabled": "true", "spark.eventLog.dir": folder}).application
     found = EventLogsConfig(locations=["s3a://logs/spark", "file:///events/"]).folder_of(app, "team")
     assert (found and found.url) == read
 
@@ -217,7 +217,7 @@ def test_only_locations_that_the_chart_lists_are_read(folder, read):
 )
 def test_only_the_drivers_own_address_is_asked(spec, conf, url):
     pod = {"spec": spec, "status": {"phase": "Running", "podIP": "127.0.0.1"}}
-    assert driver_api.address(pod, application(conf)) == url
+    assert driver_api.address(pod, application(conf).application) == url
 
 
 @pytest.mark.parametrize(

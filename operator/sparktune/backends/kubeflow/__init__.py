@@ -32,6 +32,7 @@ _ALLOCATION = {
     for name in ("enabled", "minExecutors", "initialExecutors", "maxExecutors")
 }
 _JAVA_OPTIONS = {f"spark.{role}.extraJavaOptions": (role, "javaOptions") for role in ROLES}
+_PLACEMENT = ("nodeSelector", "affinity", "tolerations", "priorityClassName")
 _GANG_SIZE = re.compile("task-groups|min-?available|min-?member|min-?resources", re.I)
 _PHASES: dict[str, Phase] = {
     "": "New",
@@ -187,7 +188,7 @@ class Kubeflow(Backend):
             container=main,
             sidecars=[*others, *(own.get("sidecars") or []), *native],
             memory_limit_mib=_memory_limit_mib(own.get("memoryLimit") or 0, role),
-            placements=[self.spec, *places],
+            placements=[{name: place.get(name) for name in _PLACEMENT} for place in (self.spec, *places)],
             image=own.get("image"),
             environment=str([own.get("env"), own.get("envVars"), main.get("env")]),
         )
