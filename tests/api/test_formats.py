@@ -69,7 +69,11 @@ def test_renamed_fields_of_a_history_keep_their_stored_names(folder):
     assert (progress.steps_without_gain, progress.regressions, progress.converged) == (3, 1, True)
     assert (progress.rollback_to, progress.last_bad_run, progress.revalidating_since) == ("Own", 7, 6)
     assert holds(progress.document(), stored)
-    [crd] = [each["spec"] for each in definitions([]) if each["spec"]["names"]["kind"] == "SparkTuningHistory"]
+    [crd] = [
+        each["spec"]
+        for each in definitions([("example.org", "Run")])
+        if each["spec"]["names"]["kind"] == "SparkTuningHistory"
+    ]
     schema = crd["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"]["properties"]["progress"]
     assert stored.keys() <= schema["properties"].keys()
 

@@ -93,8 +93,8 @@ def test_no_trial_cuts_unmeasured_memory_drops_a_protection_or_starves_a_shuffle
     for trial in tried(own, metrics, **spec):
         growth = max(1, trial.count(CORES) / 2)
         assert heap_mib(trial, "executor") >= 4096 * growth and heap_mib(trial, "driver") >= 2048
-        assert overhead_mib(trial, "executor") >= overhead_mib(own, "executor") * growth
-        assert overhead_mib(trial, "driver") >= overhead_mib(own, "driver")
+        assert overhead_mib(trial, "executor") >= overhead_mib(application_of(own), "executor") * growth
+        assert overhead_mib(trial, "driver") >= overhead_mib(application_of(own), "driver")
         assert {trial.value(key) for key in PROTECTIONS} == {"true"} and PARALLELISM not in trial.conf
         assert trial.count(PARTITIONS, 200) >= 16 and float(trial.value("spark.memory.fraction")) == 0.6
 
