@@ -1,0 +1,95 @@
+"""The examples of docs/extending.md work with nothing changed but their registration."""
+
+import json
+from dataclasses import replace
+
+import yaml
+from typer.testing import CliRunner
+
+from sparktune.analysis import rules
+from sparktune.api.history import Choice, Purpose
+from sparktune.backends import injection, registry
+from sparktune.backends.base import Backend, RunState
+from sparktune.backends.results import result_files
+from sparktune.cli.main import app
+from sparktune.kube.client import Kind
+from sparktune.search import strategy
+from sparktune.search.experience import ExperienceStore
+from sparktune.search.sampling import explore
+from sparktune.spark.application import Application
+from sparktune.spark.capacity import Capacity
+from sparktune.spark.prices import Prices
+from sparktune.tuning.study import Study
+from testbed.simulation import Run, plan_for, simulate, strategy_of
+from tests.search.test_auto import CALM
+
+INSTANCES, BUFFER = "spark.executor.instances", "spark.shuffle.file.buffer"
+MANIFEST = {
+    "apiVersion": "example.org/v1",
+    "kind": "SparkRun",
+    "metadata": {"name": "nightly"},
+    "spec": {"jar": "nightly.jar", "conf": {INSTANCES: "8", "spark.executor.memory": "4g"}},
+}
+
+
+class SparkRun(Backend):
+    RUN = Kind("example.org/v1", "SparkRun")
+    RUN_LABEL = "example.org/run"
+    OPERATOR = "the example operator"
+
+    def read(self):
+        return Application(conf=dict(self.spec["conf"]), main_file=self.spec["jar"])
+
+    def conf_patch(self, conf):
+        return {"conf": conf} if conf else {}
+
+    def redirected(self, arguments, environment):
+        return replace(self, spec=self.spec | {"args": arguments or [], "env": environment})
+
+    def run_once(self, most_seconds):
+        return self.spec | {"timeout": most_seconds}
+
+    @classmethod
+    def state_of(cls, run):
+        return RunState(run["status"]["phase"])
+
+
+def test_a_new_launchers_job_is_planned_tuned_published_and_injected(monkeypatch, tmp_path):
+    monkeypatch.setattr(registry, "BACKENDS", [*registry.BACKENDS, SparkRun])
+    (file := tmp_path / "run.yaml").write_text(yaml.safe_dump(MANIFEST))
+    planned = CliRunner().invoke(app, ["plan", str(file), "--set", f"{INSTANCES}=2", "--json"])
+    trial = json.loads(planned.stdout)["trial"]
+    assert (trial["kind"], trial["spec"]["conf"][INSTANCES]) == ("SparkRun", "2")
+
+    source = registry.source_of(MANIFEST)
+    plan = source.plan(plan_for(objective={"minimize": "cost"}).spec, Prices(), Capacity())
+    _, result = simulate(Study(plan, []), lambda _: Run(600), strategy_of())
+    patch = yaml.safe_load(result_files(source, plan, result.settings)["patch.yaml"])
+    assert int(patch["spec"]["conf"][INSTANCES]) < 8
+
+    steps = injection.admission_patch(MANIFEST, source, Choice(purpose=Purpose.STEP, settings={INSTANCES: "4"}), "p")
+    assert (steps[0]["path"], steps[0]["value"][INSTANCES]) == ("/spec/conf", "4")
+
+
+def slow_shuffle_writes(run):
+    if run.metrics.shuffle_mib > 10_000:
+        yield rules.Move("larger-buffer", run.space.given({BUFFER: "1m"}), "A larger buffer means fewer writes.")
+
+
+def test_a_new_rule_reaches_the_first_step_with_its_reason(monkeypatch):
+    monkeypatch.setattr(rules, "CERTAIN_RULES", (*rules.CERTAIN_RULES, slow_shuffle_writes))
+    metrics = CALM.model_copy(update={"shuffle_mib": 20_000})
+    study, _ = simulate(Study(plan_for(budget={"steps": 1}), []), lambda _: Run(600, metrics=metrics), strategy_of())
+    assert study.searched[0].spec.reasons[BUFFER] == "A larger buffer means fewer writes."
+
+
+class RandomSearch(strategy.Strategy):
+    def suggest(self, request):
+        return explore(request)
+
+
+def test_a_new_strategy_chooses_the_steps(monkeypatch):
+    monkeypatch.setitem(strategy.STRATEGIES, "random", f"{__name__}:RandomSearch")
+    suggest = strategy.load_strategy("random", ExperienceStore()).suggest
+    study, _ = simulate(Study(plan_for(budget={"steps": 2}), []), lambda _: Run(600), suggest)
+    assert [trial.spec.origin for trial in study.searched] == ["random", "random"]
