@@ -25,7 +25,7 @@ class HiBenchConfig(UserModel):
 
 class WebhookConfig(UserModel):
     name: str
-    """Of the MutatingWebhookConfiguration, and of the Secret that keeps the certificate."""
+    """It names the MutatingWebhookConfiguration, and the Secret that keeps the certificate."""
     namespace: str
     host: str
     port: int = 9443
@@ -34,7 +34,7 @@ class WebhookConfig(UserModel):
 
 class Config(UserModel):
     namespaces: list[str] = Field(default_factory=list)
-    """Empty means all."""
+    """An empty list means all of them."""
     prometheus: PrometheusConfig = Field(default_factory=PrometheusConfig)
     prices: PricesConfig = Field(default_factory=PricesConfig)
     hibench: HiBenchConfig = Field(default_factory=HiBenchConfig)

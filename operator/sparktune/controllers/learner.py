@@ -53,7 +53,7 @@ class Learner:
 
 
 class LearnerRequest:
-    """One asker's latest question to the learner."""
+    """Holds one reconciler's latest request to the learner."""
 
     def __init__(self, learner: Learner, wake: Callable[[], object]) -> None:
         self._learner, self._wake = learner, wake

@@ -25,9 +25,9 @@ def add(cluster: Cluster, namespace: str, name: str, runs: list[Run], weights: W
     """Creates the model if need be. Someone else may be adding to it too, hence the loop."""
     while True:
         body = cluster.get(MODEL, namespace, name)
-        memory = ExperienceStore.read(body["spec"] if body else {})
-        written_before = weights and memory.weights and memory.weights.job == weights.job
-        spec = memory.adding(runs, None if written_before else weights).stored()
+        store = ExperienceStore.read(body["spec"] if body else {})
+        written_before = weights and store.weights and store.weights.job == weights.job
+        spec = store.adding(runs, None if written_before else weights).stored()
         if body and cluster.replace(MODEL, body | {"spec": spec.document()}):
             return spec
         if not body and cluster.create(MODEL, namespace, {"metadata": {"name": name}, "spec": spec.document()}):
@@ -42,7 +42,7 @@ class _Snapshot:
 
 
 class ModelCache:
-    """The models that the learner goes by. Jobs share a snapshot, since each new one means training the critics."""
+    """Jobs share a snapshot, since each new one means training the critics."""
 
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
@@ -50,7 +50,7 @@ class ModelCache:
         self._writers: dict[tuple[str, str], threading.Lock] = {}
 
     def of(self, owner: Resource, name: str, fresh: bool = False) -> str:
-        """The model's spec in JSON. One that cannot be read costs its user a head start, and nothing more."""
+        """Returns the model's spec in JSON. One that cannot be read costs its user a head start, and nothing more."""
         key, oldest = (owner.namespace, name), time.monotonic() - _KEPT_SECONDS
         snapshot = self._snapshots.get(key)
         if fresh or not snapshot or snapshot.read_at < oldest:

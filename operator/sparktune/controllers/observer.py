@@ -96,7 +96,7 @@ class Observer:
         try:
             return self._cluster.log(self._cache.namespace, driver.name, **query) if driver else ""
         except ApiError as error:
-            # The kubelet's own failures come as 500, and those do not pass.
+            # The kubelet's own failures come as 500, and a retry would not help.
             if error.status in (429, 502, 503, 504):
                 raise
             return ""

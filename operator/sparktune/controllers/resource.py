@@ -1,4 +1,4 @@
-"""A job or a policy as the operator holds it for one pass: its conditions, its events and what it owns."""
+"""A job or a policy as the operator holds it while reconciling: its conditions, its events and what it owns."""
 
 import logging
 from datetime import UTC, datetime

@@ -14,7 +14,7 @@ class Slots:
         self._waiting: dict[str, None] = {}
 
     def take(self, job: str, count: int) -> int:
-        """0 once the job holds `count` slots, and until then its place in the line."""
+        """Returns 0 once the job holds `count` slots, and until then its place in the line."""
         if not self._most:
             return 0
         with self._lock:

@@ -153,7 +153,7 @@ class Search:
         return usable[int(np.argmin(self._log_objectives(settings) + self._change_penalties(settings)))]
 
     def _change_penalties(self, tried: list[Settings]) -> Vector:
-        """A change that an engineer would make needs no excuse."""
+        """A change that a rule advised carries no penalty."""
         return np.array([AUTO.change_penalty * len(settings.items() - self._advised) for settings in tried])
 
     def prediction(self, tried: list[Settings]) -> Prediction:

@@ -16,25 +16,22 @@ _PERTURBATIONS = 64
 
 
 @dataclass(frozen=True)
-class Stride:
-    """How far one setting moves."""
-
-    factors: tuple[float, ...]
+class StepSizes:
+        factors: tuple[float, ...]
     size_factors: tuple[float, ...]
-    linear_shares: tuple[float, ...]
-    """Of its range."""
+    linear_shares: tuple[float, ...]  # of the setting's range
 
 
 # No one step takes more than half of a pod's size, or of their number.
-_SEARCHING = Stride((0.25, 0.5, 2, 4), (0.5, 0.75, 2), (0, 0.25, 0.75, 1))
+_SEARCHING = StepSizes((0.25, 0.5, 2, 4), (0.5, 0.75, 2), (0, 0.25, 0.75, 1))
 
 
 def single_changes(
-    request: SuggestionRequest, start: Settings, relevance: Mapping[str, float], stride: Stride = _SEARCHING
+    request: SuggestionRequest, start: Settings, relevance: Mapping[str, float], steps: StepSizes = _SEARCHING
 ) -> list[Settings]:
-    """Each setting that can matter moved alone, or put back to the baseline's value."""
+    """Moves each setting that can matter alone, or puts it back to the baseline's value."""
     now = request.plan.space.numbers(start)
-    moved = [now | {p.key: number} for p in _mattering(request, relevance) for number in _nearby(p, now[p.key], stride)]
+    moved = [now | {p.key: number} for p in _relevant(request, relevance) for number in _nearby(p, now[p.key], steps)]
     restored = [now | {key: request.plan.space.parameters[key].baseline} for key in start if key in now]
     return _distinct(request, moved + restored)
 
@@ -46,12 +43,12 @@ def perturbations(
     relevance: Mapping[str, float],
     rng: np.random.Generator,
 ) -> list[Settings]:
-    """One or two more changes to each start, drawn by how much each setting is likely to matter.
+    """Adds one or two more changes to each start, drawn by how much each setting is likely to matter.
 
     Each is a step from `best`, so that no two add up to a leap.
     """
     space = request.plan.space
-    if not (parameters := _mattering(request, relevance)):
+    if not (parameters := _relevant(request, relevance)):
         return []
     odds = np.array([effect_of(p.key).prior_std * relevance.get(p.key, 1) for p in parameters])
     anchor, drawn = space.numbers(best), []
@@ -63,20 +60,20 @@ def perturbations(
     return _distinct(request, drawn)
 
 
-def _mattering(request: SuggestionRequest, relevance: Mapping[str, float]) -> list[Parameter]:
+def _relevant(request: SuggestionRequest, relevance: Mapping[str, float]) -> list[Parameter]:
     """What the user names in `parameters` is searched whatever the metrics say."""
     named = request.plan.spec.parameters
     return [p for key, p in request.plan.space.parameters.items() if relevance.get(key, 1) > IDLE or key in named]
 
 
-def _nearby(parameter: Parameter, number: float, stride: Stride) -> Iterator[float]:
+def _nearby(parameter: Parameter, number: float, steps: StepSizes) -> Iterator[float]:
     setting = parameter.setting
     if not setting.numeric:
         yield from range(len(setting.choices))
     elif setting.scale == "linear" or number <= 0:
-        yield from map(parameter.decode, stride.linear_shares)
+        yield from map(parameter.decode, steps.linear_shares)
     else:
-        yield from (number * factor for factor in (stride.size_factors if parameter.key in SIZING else stride.factors))
+        yield from (number * factor for factor in (steps.size_factors if parameter.key in SIZING else steps.factors))
 
 
 def _distinct(request: SuggestionRequest, drawn: Iterable[Numbers]) -> list[Settings]:

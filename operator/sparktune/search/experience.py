@@ -1,4 +1,4 @@
-"""What a model remembers, and how a tuning adds to it. Needs no torch."""
+"""What a model remembers, and how a tuning adds to it. It needs no torch."""
 
 import base64
 import gzip
@@ -64,7 +64,7 @@ class ExperienceStore:
         return ModelSpec(runs=len(runs), experience=base64.b64encode(packed).decode(), weights=self.weights)
 
     def adding(self, runs: list[Run], weights: Weights | None = None) -> "ExperienceStore":
-        """Keyed by trial, so that adding twice, or beside another job, loses and repeats nothing."""
+        """Runs are keyed by trial, so nothing is lost or repeated when they are added twice or beside another job's."""
         return ExperienceStore(list({run.uid: run for run in [*self.runs, *runs]}.values()), weights or self.weights)
 
     def prior_for(self, request: SuggestionRequest) -> "ExperienceStore":

@@ -12,7 +12,7 @@ from sparktune.search.samples import softened
 from sparktune.search.strategy import Observation, Origin, Strategy, Suggestion, SuggestionRequest
 from sparktune.spark.catalogue import Settings
 
-_STRIDE = candidates.Stride((0.5, 1.5), (0.5, 0.6, 0.75, 0.87, 1.25, 1.5), (0.25, 0.75))
+_STEP_SIZES = candidates.StepSizes((0.5, 1.5), (0.5, 0.6, 0.75, 0.87, 1.25, 1.5), (0.25, 0.75))
 
 
 class SafeSearch(Strategy):
@@ -24,7 +24,7 @@ class SafeSearch(Strategy):
             return opening
         search = Search(request, self.experience, base)
         advised = [each for each in advice(request, base) if _stays_in_time(request, base, each.settings)]
-        near = candidates.single_changes(request, base.settings, search.relevance, _STRIDE)
+        near = candidates.single_changes(request, base.settings, search.relevance, _STEP_SIZES)
         tried = [each.settings for each in advised] + [each for each in near if _stays_in_time(request, base, each)]
         if not tried:
             return None

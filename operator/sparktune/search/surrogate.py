@@ -18,10 +18,9 @@ from sparktune_rl.replay import Mask, Vector
 
 @dataclass(frozen=True)
 class Prediction:
-    """Of the job's finished runs, and then of the candidates."""
+    """It covers the job's finished runs, and then the candidates."""
 
-    posterior: Posterior
-    """In log time over the first run's."""
+    posterior: Posterior  # of log time, relative to the first run
     risks: Vector
     runs: int
 
@@ -32,7 +31,7 @@ class Prediction:
     def acquisition(
         self, penalties: Vector | None = None, most_log_time: float = math.inf, late: Mask | None = None
     ) -> Vector:
-        """What trying each candidate is worth.
+        """Returns what trying each candidate is worth.
 
         `penalties` are known parts of the log objective, such as a price. `late` marks the runs that were.
         """
@@ -61,17 +60,19 @@ class Surrogate:
         """The first of `runs` that finished is the baseline."""
         finished, failed = [run for run in runs if not run.failed], [run for run in runs if run.failed]
         points = [run.features for run in finished + failed] + candidates
-        known = priors.knowledge(points, len(runs), self.relevance)
-        hypotheses, risks = priors.unaided(known), _usual_risks(points, len(finished))
+        known = priors.spark_prior(points, len(runs), self.relevance)
+        hypotheses, risks = priors.without_transfer(known), _usual_risks(points, len(finished))
         if self.sources:
-            verdicts, trusted = self.sources.judge(points), priors.trust(self.job, self.sources)
-            hypotheses = priors.borrowed(known, verdicts, trusted)
-            say = math.sqrt(trusted.max())
-            risks = say * (trusted**2 / (trusted**2).sum()) @ verdicts.risks + (1 - say) * risks
+            predictions, trusted = self.sources.predict(points), priors.trust(self.job, self.sources)
+            hypotheses = priors.with_transfer(known, predictions, trusted)
+            transfer_weight = math.sqrt(trusted.max())
+            risks = (
+                transfer_weight * (trusted**2 / (trusted**2).sum()) @ predictions.risks + (1 - transfer_weight) * risks
+            )
         losses = softened(np.array([run.log_seconds - finished[0].log_seconds for run in finished]))
         errors = SURROGATE.run_noise + SURROGATE.slow_run_noise * (losses - losses.min())
         timed = Kernel(known.kernel.covariances[:, : len(finished)], known.kernel.variances)
-        posterior = fit_posterior(hypotheses + priors.surprises(known, losses), timed, losses, errors)
+        posterior = fit_posterior(hypotheses + priors.dominant_settings(known, losses), timed, losses, errors)
         risks = _risks(risks, known.kernel, np.array([run.failed for run in finished + failed]))
         kept = np.r_[: len(finished), len(runs) : len(points)]
         return Prediction(

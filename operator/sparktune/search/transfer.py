@@ -19,7 +19,7 @@ _FEWEST_UNSEEN = 5
 
 
 @dataclass(frozen=True)
-class Verdicts:
+class SourcePredictions:
     losses: Vector
     """[twin, source, point], in log time and about zero for a source's usual run."""
     risks: Vector
@@ -46,16 +46,18 @@ class TransferModel:
         self._centre = np.nanmean(known, axis=0)
         self._low, self._high = np.nanmin(known, axis=0), np.nanmax(known, axis=0)
         spread = np.nanstd(known, axis=0)
-        # Settings that are known to matter little start with a quieter voice.
-        voice = np.clip(np.array([effect_of(name).prior_std for name in self._names]) * spread / 0.05, 0.1, 1) ** 0.5
-        self._scale = np.divide(voice, spread, out=np.zeros_like(spread), where=spread > 1e-9)
+        # Settings that are known to matter little are scaled down.
+        importance = (
+            np.clip(np.array([effect_of(name).prior_std for name in self._names]) * spread / 0.05, 0.1, 1) ** 0.5
+        )
+        self._scale = np.divide(importance, spread, out=np.zeros_like(spread), where=spread > 1e-9)
         families = np.unique([task.family for task in self.tasks], return_inverse=True)[1]
         experience = Experience(self._actions(known), -losses / self.spreads[sources], failed, sources, families)
         self._critics = SourceCritics(experience, seed, config)
 
-    def judge(self, points: list[Features]) -> Verdicts:
+    def predict(self, points: list[Features]) -> SourcePredictions:
         values, risks = self._critics.predict(self._actions(table(points, self._names)))
-        return Verdicts(-values * self.spreads[:, None], risks)
+        return SourcePredictions(-values * self.spreads[:, None], risks)
 
     def _actions(self, known: Vector) -> Vector:
         """Beyond the values that were run, the critics know no more than at their edge."""
@@ -66,8 +68,8 @@ def fit_transfer_model(runs: list[Run], seed: int, config: CriticsConfig | None 
     groups = defaultdict(list)
     for run in runs:
         groups[run.workload, run.cluster, run.baseline_seconds].append(run)
-    telling = [group for group in groups.values() if sum(not run.failed for run in group) >= FEWEST_RUNS]
-    return TransferModel(telling[-MOST_SOURCES:], seed, config) if telling else None
+    usable = [group for group in groups.values() if sum(not run.failed for run in group) >= FEWEST_RUNS]
+    return TransferModel(usable[-MOST_SOURCES:], seed, config) if usable else None
 
 
 def held_out_agreement(runs: list[Run]) -> float | None:
@@ -78,6 +80,6 @@ def held_out_agreement(runs: list[Run]) -> float | None:
     for source, task in enumerate(sources.tasks):
         unseen = [sample_of(run) for run in runs[::5] if not run.failed and task_of(run) == task]
         if len({run.log_seconds for run in unseen}) >= _FEWEST_UNSEEN:
-            expected = sources.judge([run.features for run in unseen]).losses[:, source].mean(axis=0)
+            expected = sources.predict([run.features for run in unseen]).losses[:, source].mean(axis=0)
             correlations.append(spearmanr(expected, [run.log_seconds for run in unseen])[0] if np.ptp(expected) else 0)
     return round(float(np.mean(correlations)), 3) if correlations else None

@@ -19,7 +19,7 @@ from sparktune.tuning.study import Study
 class Confirmation:
     candidate: Trial
     pairs: list[tuple[Trial, Trial]] = field(default_factory=list)
-    """The baseline's run, then the candidate's, whichever came first."""
+    """Each holds the baseline's run and then the candidate's, whichever came first."""
     candidate_runs: list[Trial] = field(default_factory=list)
     evidence: GainEstimate | None = None
     verdict: Verdict | None = None
@@ -76,12 +76,12 @@ def confirm(study: Study, candidate: Trial) -> Confirmation:
 
 
 def _pair(runs: list[Trial]) -> tuple[list[tuple[Trial, Trial]], Trial | None]:
-    """Pairs neighbouring runs of the two kinds. Also gives the run that awaits its partner."""
+    """Pairs neighbouring runs of the two kinds. It also returns the run that awaits its partner."""
     pairs = []
     waiting: Trial | None = None
     for run in (run for run in runs if run.status.measured):
-        same_sitting = waiting and waiting.spec.budget_key == run.spec.budget_key
-        if waiting and same_sitting and bool(waiting.settings) != bool(run.settings):
+        same_budget = waiting and waiting.spec.budget_key == run.spec.budget_key
+        if waiting and same_budget and bool(waiting.settings) != bool(run.settings):
             if neighbours.comparable(waiting.status, run.status):
                 pairs.append((run, waiting) if waiting.settings else (waiting, run))
             waiting = None
@@ -91,7 +91,7 @@ def _pair(runs: list[Trial]) -> tuple[list[tuple[Trial, Trial]], Trial | None]:
 
 
 def _fault(study: Study, run: Trial) -> tuple[str, str] | None:
-    """What rules a candidate out, however its other runs went."""
+    """Returns what rules a candidate out, however its other runs went."""
     if cause := run.status.memory_cause:
         return "WinnerFailed", f"The best settings ran out of memory in {run.name} ({cause})."
     if run.status.inconclusive or run.status.outcome in (None, Outcome.UNSCHEDULABLE):

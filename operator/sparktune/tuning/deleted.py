@@ -1,4 +1,4 @@
-"""Stand-ins for trials that someone deleted, so that no name is launched twice and what they spent stays spent."""
+"""Placeholders for trials that someone deleted, so that no name is launched twice and what they spent stays spent."""
 
 from datetime import datetime
 
@@ -9,8 +9,8 @@ from sparktune.tuning.study import Study
 ORIGIN = "deleted"
 
 
-def stand_ins(study: Study, status: JobStatus) -> list[TrialSpec]:
-    """What it was for is not known, so each takes one of the steps."""
+def placeholders(study: Study, status: JobStatus) -> list[TrialSpec]:
+    """A deleted trial's role is not known, so each takes one of the steps."""
     if not study.trials and not status.spent.core_hours:
         return []  # the first trial is counted before it exists
     present = {trial.spec.number for trial in study.trials}
@@ -28,12 +28,12 @@ def stand_ins(study: Study, status: JobStatus) -> list[TrialSpec]:
     ]
 
 
-def ending(study: Study, stand_in: Trial, status: JobStatus, now: datetime) -> TrialStatus:
+def ending(study: Study, placeholder: Trial, status: JobStatus, now: datetime) -> TrialStatus:
     """It is charged what the status counts and no trial does or, if it was running, the most that it can have cost."""
     ended = [trial.status for trial in study.trials if trial.status.outcome]
     limits = study.plan.limits
     core_hours = max(0.0, round(status.spent.core_hours - sum(run.core_hours for run in ended), 4))
-    if not core_hours and stand_in == study.trials[-1]:
+    if not core_hours and placeholder == study.trials[-1]:
         since = max(filter(None, [status.spent.since, *(run.finished_at for run in ended)]), default=now)
         core_hours = limits.cores * (now - since).total_seconds() / 3600
     size = study.plan.size({}).total

@@ -14,7 +14,7 @@ def changes(study: Study, settings: Settings) -> list[Change]:
 
 
 def _reason(study: Study, settings: Settings, key: str) -> str:
-    """That of the last trial to introduce this value, up to the one that found these settings."""
+    """Returns the reason that was last given for this value, up to the trial that found these settings."""
     found = next(trial for trial in study.searched if trial.settings == settings)
     for trial in reversed([*study.before(found).searched, found]):
         if trial.settings.get(key) == settings[key] and key in trial.spec.reasons:

@@ -25,15 +25,13 @@ PHASES = {
 
 @dataclass(frozen=True)
 class Result:
-    verdict: Verdict | None
-    """None when the tuning failed."""
+    verdict: Verdict | None  # a tuning that failed has none
     reason: str
     message: str
     confirmation: Confirmation | None = None
 
     @property
     def settings(self) -> Settings:
-        """What is published."""
         return self.confirmation.candidate.settings if self.confirmation and self.confirmation.won else {}
 
 
@@ -115,7 +113,7 @@ def result_conf(plan: Plan, settings: Settings) -> Settings:
 
 
 def summarise(study: Study, result: Result | None) -> JobStatus:
-    """The part of a job's status that follows from its trials."""
+    """Returns the part of a job's status that follows from its trials."""
     status = JobStatus(
         phase=PHASES[study.trials[-1].role] if study.trials else Phase.PENDING,
         steps=f"{study.made(Role.STEP)}/{study.plan.spec.budget.steps}",

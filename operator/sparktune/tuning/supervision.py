@@ -80,7 +80,7 @@ def review(study: Study, trial: Trial) -> TrialStatus:
 
 
 def _untimed_seconds(study: Study) -> float:
-    """Start-up and shutdown, which a workload's own timer leaves out."""
+    """Returns the time of start-up and shutdown, which a workload's own timer leaves out."""
     gaps = [t.status.run_seconds - (t.status.seconds or 0) for t in study.trials if t.status.measured]
     return min(gaps, default=0) if study.plan.own_timer else 0
 

@@ -1,4 +1,4 @@
-"""A SparkTuningJob as the operator holds it for one pass, and the one place that writes its status."""
+"""A SparkTuningJob as the operator holds it while reconciling, and the one place that writes its status."""
 
 from functools import cached_property
 

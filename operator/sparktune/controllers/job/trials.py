@@ -71,9 +71,9 @@ class Trials(Runner):
         return self.source.redactor(self._plan)(message)
 
     def up_to_date(self) -> Study:
-        """Gives each deleted trial a stand-in, looks at each running one, and ends those that must end."""
+        """Gives each deleted trial a placeholder, looks at each running one, and ends those that must end."""
         study = Study(self._plan, recorded(self._job, self._cache))
-        for spec in deleted.stand_ins(study, self._job.status):
+        for spec in deleted.placeholders(study, self._job.status):
             self.record(study, spec)
         study = Study(self._plan, recorded(self._job, self._cache), self._job.status.spent.seconds_at(now()))
         for trial in study.running:
