@@ -2,7 +2,7 @@
 
 from datetime import datetime
 from enum import StrEnum
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 from pydantic import ConfigDict, Field
 from pydantic.json_schema import SkipJsonSchema
@@ -10,7 +10,7 @@ from pydantic.json_schema import SkipJsonSchema
 from sparktune.api.base import Model, rules
 from sparktune.api.metrics import RunMetrics
 
-_ENOUGH_SEEN = 0.6
+_MIN_METRICS_COVERAGE = 0.6
 
 
 class Role(StrEnum):
@@ -34,78 +34,41 @@ class Outcome(StrEnum):
 
 
 class Cause(StrEnum):
-    CUT_OFF = "CutOff"
-    DRIVER_HEAP = "DriverHeapFull"
-    DRIVER_OOM_KILLED = "DriverOOMKilled"
-    EXECUTOR_HEAP = "ExecutorHeapFull"
-    EXECUTOR_OOM_KILLED = "ExecutorOOMKilled"
-    EXECUTOR_OFF_HEAP = "ExecutorOffHeapFull"
-    DISK_FULL = "DiskFull"
-    NO_PROGRESS = "NoProgress"
-    JOB_ERROR = "JobError"
-    INVALID_SETTING = "InvalidSetting"
-    WRONG_RESULT = "WrongResult"
-    IMPLAUSIBLY_FAST = "ImplausiblyFast"
-    DRIVER_UNSCHEDULABLE = "DriverUnschedulable"
-    EXECUTORS_UNSCHEDULABLE = "ExecutorsUnschedulable"
-    FEWER_EXECUTORS = "FewerExecutors"
-    OVER_QUOTA = "OverQuota"
-    NOT_PICKED_UP = "NotPickedUp"
-    IMAGE_MISSING = "ImageMissing"
-    VOLUME_MISSING = "VolumeMissing"
-    SERVICE_ACCOUNT = "ServiceAccountUnusable"
-    SUBMISSION_FAILED = "SubmissionFailed"
-    DRIVER_PREEMPTED = "DriverPreempted"
-    EXECUTOR_PREEMPTED = "ExecutorPreempted"
-    DELETED = "Deleted"
-    SUSPENDED = "Suspended"
-    BUDGET_SPENT = "BudgetSpent"
-    UNKNOWN = "Unknown"
+    # Each member gives the name that is stored, and then the outcome of a run that ends for this cause.
+    CUT_OFF = "CutOff", Outcome.TOO_SLOW
+    DRIVER_HEAP = "DriverHeapFull", Outcome.OUT_OF_MEMORY
+    DRIVER_OOM_KILLED = "DriverOOMKilled", Outcome.OUT_OF_MEMORY
+    EXECUTOR_HEAP = "ExecutorHeapFull", Outcome.OUT_OF_MEMORY
+    EXECUTOR_OOM_KILLED = "ExecutorOOMKilled", Outcome.OUT_OF_MEMORY
+    EXECUTOR_OFF_HEAP = "ExecutorOffHeapFull", Outcome.OUT_OF_MEMORY
+    DISK_FULL = "DiskFull", Outcome.FAILED
+    NO_PROGRESS = "NoProgress", Outcome.FAILED
+    JOB_ERROR = "JobError", Outcome.FAILED
+    INVALID_SETTING = "InvalidSetting", Outcome.FAILED
+    WRONG_RESULT = "WrongResult", Outcome.FAILED
+    IMPLAUSIBLY_FAST = "ImplausiblyFast", Outcome.FAILED
+    DRIVER_UNSCHEDULABLE = "DriverUnschedulable", Outcome.UNSCHEDULABLE
+    EXECUTORS_UNSCHEDULABLE = "ExecutorsUnschedulable", Outcome.UNSCHEDULABLE
+    FEWER_EXECUTORS = "FewerExecutors", Outcome.UNSCHEDULABLE
+    OVER_QUOTA = "OverQuota", Outcome.UNSCHEDULABLE
+    NOT_PICKED_UP = "NotPickedUp", Outcome.NOT_STARTED
+    IMAGE_MISSING = "ImageMissing", Outcome.NOT_STARTED
+    VOLUME_MISSING = "VolumeMissing", Outcome.NOT_STARTED
+    SERVICE_ACCOUNT = "ServiceAccountUnusable", Outcome.NOT_STARTED
+    SUBMISSION_FAILED = "SubmissionFailed", Outcome.NOT_STARTED
+    DRIVER_PREEMPTED = "DriverPreempted", Outcome.INTERRUPTED
+    EXECUTOR_PREEMPTED = "ExecutorPreempted", Outcome.INTERRUPTED
+    DELETED = "Deleted", Outcome.INTERRUPTED
+    SUSPENDED = "Suspended", Outcome.INTERRUPTED
+    BUDGET_SPENT = "BudgetSpent", Outcome.INTERRUPTED
+    UNKNOWN = "Unknown", Outcome.INTERRUPTED
 
-    @property
-    def outcome(self) -> Outcome:
-        return next(outcome for outcome, causes in _CAUSES.items() if self in causes)
+    outcome: Outcome
 
-
-_CAUSES = {
-    Outcome.TOO_SLOW: {Cause.CUT_OFF},
-    Outcome.OUT_OF_MEMORY: {
-        Cause.DRIVER_HEAP,
-        Cause.DRIVER_OOM_KILLED,
-        Cause.EXECUTOR_HEAP,
-        Cause.EXECUTOR_OOM_KILLED,
-        Cause.EXECUTOR_OFF_HEAP,
-    },
-    Outcome.FAILED: {
-        Cause.JOB_ERROR,
-        Cause.INVALID_SETTING,
-        Cause.WRONG_RESULT,
-        Cause.IMPLAUSIBLY_FAST,
-        Cause.DISK_FULL,
-        Cause.NO_PROGRESS,
-    },
-    Outcome.UNSCHEDULABLE: {
-        Cause.DRIVER_UNSCHEDULABLE,
-        Cause.EXECUTORS_UNSCHEDULABLE,
-        Cause.FEWER_EXECUTORS,
-        Cause.OVER_QUOTA,
-    },
-    Outcome.NOT_STARTED: {
-        Cause.NOT_PICKED_UP,
-        Cause.IMAGE_MISSING,
-        Cause.VOLUME_MISSING,
-        Cause.SERVICE_ACCOUNT,
-        Cause.SUBMISSION_FAILED,
-    },
-    Outcome.INTERRUPTED: {
-        Cause.DRIVER_PREEMPTED,
-        Cause.EXECUTOR_PREEMPTED,
-        Cause.DELETED,
-        Cause.SUSPENDED,
-        Cause.BUDGET_SPENT,
-        Cause.UNKNOWN,
-    },
-}
+    def __new__(cls, value: str, outcome: Outcome) -> Self:
+        cause = str.__new__(cls, value)
+        cause._value_, cause.outcome = value, outcome
+        return cause
 
 
 class NodeLoad(Model):
@@ -138,6 +101,9 @@ class TrialSpec(Model):
     """Node load just before the run. Absent means unknown."""
 
 
+PodEnding = Literal["HeapFull", "OOMKilled", "DiskFull", "PastDeadline", "Preempted", "Error", "Completed", "Unseen"]
+
+
 class PodRecord(Model):
     """What was last seen of a pod, which may be gone a second after it ends."""
 
@@ -148,9 +114,7 @@ class PodRecord(Model):
     scheduled_at: datetime | None = None
     started_at: datetime | None = None
     ended_at: datetime | None = None
-    ending: (
-        Literal["HeapFull", "OOMKilled", "DiskFull", "PastDeadline", "Preempted", "Error", "Completed", "Unseen"] | None
-    ) = None
+    ending: PodEnding | None = None
     waiting: Literal["Unschedulable", "Image", "Volume"] | None = None
     message: str | None = None
 
@@ -202,7 +166,11 @@ class TrialStatus(Model):
     @property
     def complete_metrics(self) -> RunMetrics | None:
         """Its metrics, unless they miss so much of the run that what they lack may yet have happened."""
-        if self.metrics and self.metrics.source == "Rest" and self.metrics.asked_at < _ENOUGH_SEEN * self.run_seconds:
+        if (
+            self.metrics
+            and self.metrics.source == "Rest"
+            and self.metrics.asked_at < _MIN_METRICS_COVERAGE * self.run_seconds
+        ):
             return None
         return self.metrics
 
