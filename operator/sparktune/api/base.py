@@ -63,7 +63,11 @@ class UserModel(Model):
         try:
             return cls.model_validate(given)
         except ValidationError as error:
-            raise user_error_of(error, *root) from None
+            problems = []
+            for item in error.errors():
+                path = ".".join(map(str, (*root, *item["loc"]))) if root or item["loc"] else "the file"
+                problems.append(f"{path}: {item['msg'].removeprefix('Value error, ')}")
+            raise UserError("InvalidSpec", "; ".join(problems)) from None
 
 
 def rules(*pairs: tuple[str, str]) -> dict[str, Any]:
@@ -71,24 +75,10 @@ def rules(*pairs: tuple[str, str]) -> dict[str, Any]:
     return {"x-kubernetes-validations": [{"rule": rule, "message": message} for rule, message in pairs]}
 
 
-def user_error_of(error: ValidationError, *root: str) -> UserError:
-    problems = [
-        f"{'.'.join(map(str, (*root, *item['loc']) or ['the file']))}: {item['msg'].removeprefix('Value error, ')}"
-        for item in error.errors()
-    ]
-    return UserError("InvalidSpec", "; ".join(problems))
-
-
 NAME_PATTERN = r"^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$"
 Name = Annotated[str, Field(pattern=NAME_PATTERN, max_length=253)]
-Duration = Annotated[
-    str,
-    Field(
-        pattern=r"^([0-9]{1,6}(\.[0-9]+)?[hms])+$",
-        max_length=32,
-        json_schema_extra=rules(("duration(self) > duration('0s')", "must be longer than zero")),
-    ),
-]
+_POSITIVE = rules(("duration(self) > duration('0s')", "must be longer than zero"))
+Duration = Annotated[str, Field(pattern=r"^([0-9]{1,6}(\.[0-9]+)?[hms])+$", max_length=32, json_schema_extra=_POSITIVE)]
 Scalar = Annotated[str, BeforeValidator(lambda v: str(v).lower() if isinstance(v, int | float) else v)]
 """Text that YAML may have read as a number or a boolean."""
 

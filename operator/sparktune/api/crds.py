@@ -1,7 +1,5 @@
 """Builds the CustomResourceDefinitions from the models and the settings catalogue."""
 
-from typing import Any
-
 from sparktune.api.base import GROUP, VERSION, Model, plural, rules
 from sparktune.api.history import HistorySpec
 from sparktune.api.job import FROZEN_ONCE_STARTED, JobSpec
@@ -10,8 +8,7 @@ from sparktune.api.policy import PolicySpec, PolicyStatus
 from sparktune.api.status import JobStatus
 from sparktune.api.trial import TrialSpec, TrialStatus
 from sparktune.spark.catalogue import CATALOGUE, Setting
-
-Json = dict[str, Any]
+from sparktune.spark.documents import Json
 
 _MESSAGE = {"Message": '.status.conditions[?(@.type=="Ready")].message'}
 
@@ -23,11 +20,12 @@ def definitions(application_kinds: list[tuple[str, str]]) -> list[Json]:
 
 def _with_parameters(model: type[Model]) -> Json:
     spec = _schema(model, defaults=True)
+    generated = spec["properties"]["parameters"]
     spec["properties"]["parameters"] = {
-        "description": spec["properties"]["parameters"]["description"],
+        "description": generated["description"],
         "type": "object",
         "default": {},
-        "maxProperties": spec["properties"]["parameters"]["maxProperties"],
+        "maxProperties": generated["maxProperties"],
         "properties": {key: _parameter(setting) for key, setting in CATALOGUE.items()},
         # Other keys reach the operator, which accepts them or names the nearest right one.
         "x-kubernetes-preserve-unknown-fields": True,
@@ -37,11 +35,9 @@ def _with_parameters(model: type[Model]) -> Json:
 
 def _job(application_kinds: list[tuple[str, str]]) -> Json:
     started = "has(oldSelf.status) && has(oldSelf.status.trials) && oldSelf.status.trials > 0"
+    message = "cannot change once trials have run, as it would invalidate them; create a new job"
     frozen = [
-        (
-            f"!({started}) || self.spec.{name} == oldSelf.spec.{name}",
-            f"spec.{name} cannot change once trials have run, as it would invalidate them; create a new job",
-        )
+        (f"!({started}) || self.spec.{name} == oldSelf.spec.{name}", f"spec.{name} {message}")
         for name in FROZEN_ONCE_STARTED
     ]
     columns = {
@@ -57,9 +53,8 @@ def _job(application_kinds: list[tuple[str, str]]) -> Json:
     reference = parts["spec"]["properties"]["workload"]["properties"]["applicationRef"]["properties"]
     for name, values in zip(("apiGroup", "kind"), zip(*application_kinds, strict=True), strict=True):
         reference[name]["enum"] = list(dict.fromkeys(values))
-    return _definition(
-        "SparkTuningJob", "stj", "One tuning of one Spark job.", parts, columns, _MESSAGE, rules(*frozen)
-    )
+    about = "A SparkTuningJob tunes one Spark job by running it with different settings."
+    return _definition("SparkTuningJob", "stj", about, parts, columns, _MESSAGE, rules(*frozen))
 
 
 def _trial() -> Json:
@@ -174,37 +169,22 @@ def _structural(schema: Json, named: Json, defaults: bool) -> Json:
     return schema
 
 
-def _as_quantity(size: str) -> str:
-    """CEL for a Spark size, whose units are all binary, as a Kubernetes quantity."""
-    return f"quantity({size}.upperAscii().find('[0-9]+[KMGT]') + 'i')"
-
-
 def _parameter(setting: Setting) -> Json:
-    schema: Json = {"type": "object", "properties": {"pinned": {"type": "boolean"}}}
+    """Returns the schema of one entry of `parameters`."""
+    properties: Json = {"pinned": {"type": "boolean"}}
     if not setting.numeric:
-        return schema
+        return {"type": "object", "properties": properties}
+    bound: Json
     if setting.unit:
         suffixes = "[kKmMgGtT]([bB]|i)?" if setting.kind == "size" else "(ms|s)"
-        end: Json = {"type": "string", "pattern": f"^[0-9]{{1,9}}{suffixes}$", "maxLength": 12}
+        bound = {"type": "string", "pattern": f"^[0-9]{{1,9}}{suffixes}$", "maxLength": 12}
     else:
         floor, ceiling = setting.valid_range()
-        end = {
-            "type": "integer" if setting.kind == "count" else "number",
-            "minimum": floor,
-            "maximum": ceiling,
-        }
-    in_order = {
-        "size": f"{_as_quantity('{low}')}.compareTo({_as_quantity('{high}')}) <= 0",
-        "time": "duration({low}) <= duration({high})",
-    }.get(setting.kind, "{low} <= {high}")
-    schema["properties"] |= {"min": end, "max": dict(end)}
-    return schema | rules(
-        (
-            f"!has(self.min) || !has(self.max) || {in_order.format(low='self.min', high='self.max')}",
-            "min is above max",
-        ),
-        (
-            "!has(self.pinned) || !self.pinned || !(has(self.min) || has(self.max))",
-            "a pinned setting takes no min or max",
-        ),
-    )
+        bound = {"type": "integer" if setting.kind == "count" else "number", "minimum": floor, "maximum": ceiling}
+    # Spark's sizes are all binary, so this CEL adds an `i` to read one as a Kubernetes quantity.
+    low, high = (f"quantity(self.{end}.upperAscii().find('[0-9]+[KMGT]') + 'i')" for end in ("min", "max"))
+    comparisons = {"size": f"{low}.compareTo({high}) <= 0", "time": "duration(self.min) <= duration(self.max)"}
+    in_order = f"!has(self.min) || !has(self.max) || {comparisons.get(setting.kind, 'self.min <= self.max')}"
+    pinned_or_ranged = "!has(self.pinned) || !self.pinned || !(has(self.min) || has(self.max))"
+    checks = rules((in_order, "min is above max"), (pinned_or_ranged, "a pinned setting takes no min or max"))
+    return {"type": "object", "properties": properties | {"min": bound, "max": dict(bound)}} | checks

@@ -13,9 +13,9 @@ from sparktune.errors import UserError
 from sparktune.spark.documents import Json
 
 JOB_KIND = "SparkTuningJob"
-LARGEST_FILE_BYTES = 2 * 2**20
-_MOST_VALUES = 200_000
-_DEEPEST = 64
+_MAX_FILE_BYTES = 2 * 2**20
+_MAX_VALUES = 200_000
+_MAX_DEPTH = 64
 # Helm, Jinja and Airflow, or a placeholder where a value should start.
 _PLACEHOLDER = re.compile(rb"^[^#\n]*?(\{\{|\{%|: *\{[A-Z_]+\})", re.MULTILINE)
 _MANIFEST = re.compile(rb"""^[^#\n]*?(?<![\w.])(kind|apiVersion)["']?[ \t]*:""", re.MULTILINE)
@@ -23,6 +23,8 @@ _MANIFEST = re.compile(rb"""^[^#\n]*?(?<![\w.])(kind|apiVersion)["']?[ \t]*:""",
 _SPARK_SETTINGS = re.compile(
     rb"^[^#\n]*?\b(spark\.\w+[\s.=:]|SPARK_[A-Z_]+=|spark\d?-(submit|sql|shell)\b|pyspark\s)", re.MULTILINE
 )
+# Nothing expands a shell variable in these fields.
+_NEVER_EXPANDED = (".image", ".mainApplicationFile", ".memory", ".cores", ".instances")
 
 
 class _Loader(yaml.SafeLoader):
@@ -55,11 +57,11 @@ def read_manifests(path: Path) -> list[Json]:
 def _content(path: Path) -> bytes:
     try:
         with nullcontext(sys.stdin.buffer) if str(path) == "-" else path.open("rb") as file:
-            content: bytes = file.read(LARGEST_FILE_BYTES + 1)
+            content: bytes = file.read(_MAX_FILE_BYTES + 1)
     except OSError as error:
         raise UserError("Unreadable", f"cannot read {path}: {error.strerror}") from None
-    if len(content) > LARGEST_FILE_BYTES:
-        raise UserError("TooLarge", f"{path} is over the limit of {LARGEST_FILE_BYTES // 2**20} MiB")
+    if len(content) > _MAX_FILE_BYTES:
+        raise UserError("TooLarge", f"{path} is over the limit of {_MAX_FILE_BYTES // 2**20} MiB")
     return content
 
 
@@ -70,10 +72,7 @@ def _parse(path: Path, content: bytes) -> list[Json]:
         raise _syntax_error(path, content, error) from None
     except RecursionError:
         raise UserError("TooLarge", f"{path} is nested too deeply") from None
-    if not _within_limits(loaded):
-        raise UserError(
-            "TooLarge", f"{path} holds over {_MOST_VALUES} values, or is nested too deeply, with its aliases"
-        )
+    _check_size(path, loaded)
     return list(_objects(loaded))
 
 
@@ -85,17 +84,17 @@ def _objects(value: object) -> Iterator[Json]:
         yield from _objects(value["items"]) if "items" in value else [value]
 
 
-def _within_limits(loaded: object) -> bool:
-    """A few lines of aliases can stand for billions of values, or for themselves."""
+def _check_size(path: Path, loaded: object) -> None:
+    """Counts values level by level, because a few aliases can stand for billions of values, or for themselves."""
     level, count = [loaded], 0
-    for _ in range(_DEEPEST):
-        containers = [
-            each.values() if isinstance(each, dict) else each for each in level if isinstance(each, dict | list)
-        ]
-        if (count := count + sum(map(len, containers))) > _MOST_VALUES:
-            return False
-        level = [item for container in containers for item in container]
-    return not level
+    for _ in range(_MAX_DEPTH):
+        containers = [each for each in level if isinstance(each, dict | list)]
+        if (count := count + sum(map(len, containers))) > _MAX_VALUES:
+            break
+        level = [item for each in containers for item in (each.values() if isinstance(each, dict) else each)]
+    if level:
+        message = f"{path} holds over {_MAX_VALUES} values, or is nested too deeply, with its aliases"
+        raise UserError("TooLarge", message)
 
 
 def _syntax_error(path: Path, content: bytes, error: yaml.YAMLError) -> UserError:
@@ -104,17 +103,15 @@ def _syntax_error(path: Path, content: bytes, error: yaml.YAMLError) -> UserErro
         line = len(content[: placeholder.end()].splitlines())
         return _unrendered(f"line {line} of {path}")
     if isinstance(error, yaml.MarkedYAMLError) and error.problem_mark:
-        problem = re.sub(
-            r""" ?(['"]).{3,}\1""", "", error.problem or ""
-        )  # it quotes an alias or a tag that it does not know
+        # PyYAML's message quotes an alias or a tag that it does not know.
+        problem = re.sub(r""" ?(['"]).{3,}\1""", "", error.problem or "")
         return UserError("InvalidFile", f"{path} is not valid YAML: line {error.problem_mark.line + 1}: {problem}")
     return UserError("InvalidFile", f"{path} is not text in UTF-8 or UTF-16")
 
 
 def _unrendered(where: str) -> UserError:
-    return UserError(
-        "UnrenderedTemplate", f"this is an unrendered template: {where} has a placeholder. Render it first"
-    )
+    message = f"this is an unrendered template: {where} has a placeholder. Render it first"
+    return UserError("UnrenderedTemplate", message)
 
 
 def check_rendered(value: object, where: str = "spec") -> None:
@@ -130,8 +127,6 @@ def check_rendered(value: object, where: str = "spec") -> None:
         for index, item in enumerate(value):
             check_rendered(item, f"{where}[{index}]")
     elif isinstance(value, str):
-        shell_variable = (
-            where.endswith((".image", ".mainApplicationFile", ".memory", ".cores", ".instances")) and "${" in value
-        )
+        shell_variable = "${" in value and where.endswith(_NEVER_EXPANDED)
         if shell_variable or re.search(r"\{\{(?!APP_ID|EXECUTOR_ID)[^{}]*\}\}", value):
             raise _unrendered(where)

@@ -63,7 +63,7 @@ class ProductionRun(Model):
     @property
     def timed(self) -> bool:
         """Whether its time can be compared with that of other runs."""
-        return self.completed and not self.status.disturbed
+        return self.status.measured
 
     @property
     def failed(self) -> bool:

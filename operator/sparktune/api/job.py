@@ -12,7 +12,10 @@ NOT_SAFE_MESSAGE = (
     "using trialOverrides to redirect them if need be"
 )
 _ONE_SOURCE_MESSAGE = "set exactly one of hibench, applicationRef and template"
-_INT_OR_STRING: dict[str, Any] = {"x-kubernetes-int-or-string": True}
+_ONE_SOURCE = "[has(self.hibench), has(self.applicationRef), has(self.template)].filter(x, x).size() == 1"
+_WORKLOAD_RULES = rules((_ONE_SOURCE, _ONE_SOURCE_MESSAGE), ("has(self.hibench) || self.safeToRerun", NOT_SAFE_MESSAGE))
+_ABOVE_ZERO = rules(("string(self).matches('^[0-9.]*[1-9]')", "must be above zero"))
+_CORES_SCHEMA: dict[str, Any] = {"x-kubernetes-int-or-string": True} | _ABOVE_ZERO
 
 
 class HiBench(UserModel):
@@ -45,15 +48,7 @@ class TrialOverrides(UserModel):
 
 
 class Workload(UserModel):
-    model_config = ConfigDict(
-        json_schema_extra=rules(
-            (
-                "[has(self.hibench), has(self.applicationRef), has(self.template)].filter(x, x).size() == 1",
-                _ONE_SOURCE_MESSAGE,
-            ),
-            ("has(self.hibench) || self.safeToRerun", NOT_SAFE_MESSAGE),
-        )
-    )
+    model_config = ConfigDict(json_schema_extra=_WORKLOAD_RULES)
 
     hibench: HiBench | None = None
     """A built-in workload."""
@@ -91,12 +86,7 @@ class Objective(UserModel):
 
 
 class Limits(UserModel):
-    cores: Scalar | None = Field(
-        None,
-        pattern=r"^[0-9]+(\.[0-9]+)?m?$",
-        max_length=16,
-        json_schema_extra=_INT_OR_STRING | rules(("string(self).matches('^[0-9.]*[1-9]')", "must be above zero")),
-    )
+    cores: Scalar | None = Field(None, pattern=r"^[0-9]+(\.[0-9]+)?m?$", max_length=16, json_schema_extra=_CORES_SCHEMA)
     """CPU requests of all pods together, such as 64 or 1500m."""
     memory: str | None = Field(None, pattern=r"^[0-9]+(\.[0-9]+)?[MGT]i?$", max_length=16)
     """Memory requests of all pods together, such as 256Gi."""

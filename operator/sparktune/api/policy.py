@@ -9,9 +9,10 @@ from sparktune.api.base import Model, Name, UserModel, rules
 from sparktune.api.job import Limits, Objective, Parameters
 from sparktune.api.status import Conditions
 
-LabelKey = Annotated[
-    str, Field(pattern=r"^([a-z0-9][-.a-z0-9]*/)?[A-Za-z0-9]([-_.A-Za-z0-9]*[A-Za-z0-9])?$", max_length=317)
-]
+_LABEL_PATTERN = r"^([a-z0-9][-.a-z0-9]*/)?[A-Za-z0-9]([-_.A-Za-z0-9]*[A-Za-z0-9])?$"
+LabelKey = Annotated[str, Field(pattern=_LABEL_PATTERN, max_length=317)]
+_VALUES_RULE = "(self.operator in ['In', 'NotIn']) == (has(self.values) && self.values.size() > 0)"
+_VALUES_MESSAGE = "In and NotIn need values, and the other operators take none"
 
 
 class Mode(StrEnum):
@@ -21,14 +22,7 @@ class Mode(StrEnum):
 
 
 class Requirement(UserModel):
-    model_config = ConfigDict(
-        json_schema_extra=rules(
-            (
-                "(self.operator in ['In', 'NotIn']) == (has(self.values) && self.values.size() > 0)",
-                "In and NotIn need values, and the other operators take none",
-            )
-        )
-    )
+    model_config = ConfigDict(json_schema_extra=rules((_VALUES_RULE, _VALUES_MESSAGE)))
 
     key: LabelKey
     """A label."""
