@@ -9,7 +9,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import IO
 
 import fsspec
 from fsspec.implementations.local import LocalFileSystem
@@ -83,7 +82,7 @@ class _LogFiles:
 
     def namespace(self) -> str | None:
         """The namespace that the log names before its first stage."""
-        for line in self._read(self._paths[0]):
+        for line in self._lines(self._paths[0]):
             if event_type(line) == b"EnvironmentUpdate":
                 return _namespace(json.loads(line))
             if event_type(line) in (b"StageSubmitted", b"TaskEnd"):
@@ -100,7 +99,7 @@ class _LogFiles:
             raise MetricsUnknown(_LACKS_PARTS)
         for path in self._paths:
             empty = True
-            for line in self._read(path):
+            for line in self._lines(path):
                 parser.feed(line)
                 empty = False
             if empty and path != self._paths[-1] and not parser.application_ended:
@@ -110,11 +109,18 @@ class _LogFiles:
             raise MetricsUnknown(_LACKS_PARTS)
         return parser.finish()
 
-    def _read(self, path: str) -> Iterator[bytes]:
+    def _lines(self, path: str) -> Iterator[bytes]:
+        """Yields each line, or only its start if it is too long."""
         if codec := re.search(r"\.(lz4|lzf|snappy)$", path):
             raise MetricsUnknown(f"the event log is in {codec[1]}: set spark.eventLog.compression.codec to zstd")
         with self._store.open(path, compression="zstd" if ".zstd" in path.rpartition("/")[2] else None) as file:
-            yield from _lines(io.BufferedReader(file), self._deadline)
+            reader, starts_a_line = io.BufferedReader(file), True
+            while piece := reader.readline(LIMITS.log_line_bytes):
+                if time.monotonic() > self._deadline:
+                    raise MetricsUnknown(f"the event log takes over {LIMITS.log_seconds} s to read")
+                if starts_a_line:
+                    yield piece
+                starts_a_line = piece.endswith(b"\n")
 
 
 def _number(path: str) -> int | None:
@@ -130,14 +136,3 @@ def _namespace(environment: Json) -> str | None:
     """Returns None if Spark has redacted the name, as it does when the name contains `secret` or `token`."""
     name = str(dig(environment, "Spark Properties", "spark.kubernetes.namespace") or "")
     return name if re.fullmatch(r"[a-z0-9-]+", name) else None
-
-
-def _lines(file: IO[bytes], deadline: float) -> Iterator[bytes]:
-    """Yields each line, or only its start if it is too long."""
-    starts_a_line = True
-    while piece := file.readline(LIMITS.log_line_bytes):
-        if time.monotonic() > deadline:
-            raise MetricsUnknown(f"the event log takes over {LIMITS.log_seconds} s to read")
-        if starts_a_line:
-            yield piece
-        starts_a_line = piece.endswith(b"\n")

@@ -3,9 +3,9 @@
 import posixpath
 import re
 from dataclasses import dataclass
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
-from pydantic import AfterValidator, Field, field_validator
+from pydantic import AfterValidator, BeforeValidator, Field
 
 from sparktune.api.base import Name, UserModel
 from sparktune.spark.application import Application
@@ -35,9 +35,7 @@ class Location(UserModel):
         pattern = first + ("(?P<namespace>[^/]+)" + "(?P=namespace)".join(rest) if rest else "")
         if not (match := re.match(f"{pattern}/", f"{_path(folder)}/")):
             return False
-        if rest:
-            return match["namespace"] != namespace
-        return set(self.namespaces) != {namespace}
+        return match["namespace"] != namespace if rest else set(self.namespaces) != {namespace}
 
 
 @dataclass(frozen=True)
@@ -46,15 +44,12 @@ class Folder:
     tenant: Tenant
 
 
-class EventLogsConfig(UserModel):
-    locations: list[Location] = Field(default_factory=list)
+def _from_text(given: object) -> object:
+    return {"location": given, "namespaces": ["*"]} if isinstance(given, str) else given
 
-    @field_validator("locations", mode="before")
-    @classmethod
-    def _from_text(cls, given: Any) -> Any:
-        if not isinstance(given, list):
-            return given
-        return [{"location": each, "namespaces": ["*"]} if isinstance(each, str) else each for each in given]
+
+class EventLogsConfig(UserModel):
+    locations: list[Annotated[Location, BeforeValidator(_from_text)]] = Field(default_factory=list)
 
     def folder_of(self, app: Application, namespace: str) -> Folder | None:
         """The folder of the job's event log, or None if the namespace may not read from it."""

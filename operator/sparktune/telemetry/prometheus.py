@@ -45,14 +45,9 @@ class Prometheus:
         """How busy these pods' nodes were. With cAdvisor's metrics, also how much of that came from other pods."""
         seconds = max(1, round((end - start).total_seconds()))
         hosts = {host for pod in pods for host in (pod.node, pod.host_ip) if host}
-        by = f"by (instance, {self._node_label})"
-        idle, cores = (
-            sum(value for labels, value in self._query(query, end) if self._hosts_of(labels) & hosts)
-            for query in (
-                f"sum {by} (rate({self._idle}[{seconds}s]))",
-                f"count {by} (rate({self._idle}[{seconds}s]))",
-            )
-        )
+        idle_rate = f"by (instance, {self._node_label}) (rate({self._idle}[{seconds}s]))"
+        idle = self._sum_over_hosts(f"sum {idle_rate}", hosts, end)
+        cores = self._sum_over_hosts(f"count {idle_rate}", hosts, end)
         if not cores:
             raise NoAnswer("NoNodeMetrics", "Prometheus has no CPU figures for the trial's nodes")
         busy = min(1.0, max(0.0, 1 - idle / cores))
@@ -66,11 +61,13 @@ class Prometheus:
         samples = self._query(f"sum(max by (pod, container) (max_over_time({series}[{seconds}s])))", end)
         return samples[0][1] if samples else None
 
-    def _hosts_of(self, labels: dict[str, str]) -> set[str]:
-        return {
-            labels.get(self._node_label, ""),
-            re.sub(r":\d+$", "", labels.get("instance", "")).strip("[]"),
-        }
+    def _sum_over_hosts(self, query: str, hosts: set[str], at: datetime) -> float:
+        total = 0.0
+        for labels, value in self._query(query, at):
+            address = re.sub(r":\d+$", "", labels.get("instance", "")).strip("[]")
+            if address in hosts or labels.get(self._node_label) in hosts:
+                total += value
+        return total
 
     def _series(self, name: str, *matchers: str) -> str:
         return f"{name}{{{','.join(filter(None, [*matchers, self._selector]))}}}"

@@ -3,8 +3,8 @@
 import math
 import ssl
 import time
-from collections.abc import Generator
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -32,21 +32,16 @@ class NoAnswer(Exception):
         self.reason = reason
 
 
-class _Credentials(httpx.Auth):
+def _authenticate(folder: Path, request: httpx.Request) -> httpx.Request:
     """Reads the files for each request, because a mounted Secret can change while the process runs."""
 
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
+    def read(name: str) -> str:
+        return (folder / name).read_text(encoding="utf-8-sig").strip("\r\n")
 
-    def auth_flow(self, request: httpx.Request) -> Generator[httpx.Request, httpx.Response, None]:
-        if (self._folder / "token").exists():
-            request.headers["Authorization"] = f"Bearer {self._read('token')}"
-            yield request
-        else:
-            yield from httpx.BasicAuth(self._read("username"), self._read("password")).auth_flow(request)
-
-    def _read(self, name: str) -> str:
-        return (self._folder / name).read_text(encoding="utf-8-sig").strip("\r\n")
+    if (folder / "token").exists():
+        request.headers["Authorization"] = f"Bearer {read('token')}"
+        return request
+    return next(httpx.BasicAuth(read("username"), read("password")).auth_flow(request))
 
 
 class PromQL:
@@ -84,7 +79,7 @@ class PromQL:
             base_url=endpoint.url,
             timeout=LIMITS.prometheus_request_seconds,
             verify=ssl.create_default_context(cafile=endpoint.ca_file),
-            auth=_Credentials(endpoint.credentials_folder) if endpoint.credentials_folder else None,
+            auth=partial(_authenticate, endpoint.credentials_folder) if endpoint.credentials_folder else None,
             headers={"X-Scope-OrgID": endpoint.tenant} if endpoint.tenant else None,
         )
         return client
