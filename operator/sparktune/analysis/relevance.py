@@ -10,7 +10,8 @@ from sparktune.spark.effects import EFFECTS, HEAP_A_SLOT, SLOTS, TOTAL_HEAP
 
 IDLE = 0.1
 """The relevance of a setting that the job gave nothing to act on."""
-_LEAST_SHUFFLE_MIB = 1
+_MIN_SHUFFLE_MIB = 1
+_MEMORY_KEYS = (HEAP_A_SLOT, TOTAL_HEAP, EXECUTOR_MEMORY, DRIVER_MEMORY, OFF_HEAP)
 
 
 def working_share(metrics: RunMetrics, seconds: float) -> float:
@@ -22,20 +23,20 @@ def relevance(status: TrialStatus) -> dict[str, float]:
     """Returns how much each setting or derived feature can matter, where 1 is as much as usual."""
     if not (metrics := status.complete_metrics):
         return {}
-    pressed = metrics.spill_mib > 0 or metrics.gc_share > MUCH_GC
-    done = {
+    pressure = metrics.spill_mib > 0 or metrics.gc_share > MUCH_GC
+    by_activity = {
         "sql": 1 if metrics.sql else IDLE,
         # Libraries such as MLlib use RDDs beneath their DataFrames.
         "rdd": 0.3 if metrics.sql else 1,
-        "shuffle": 1 if metrics.shuffle_mib >= _LEAST_SHUFFLE_MIB else 0.5 if metrics.reduces else IDLE,
+        "shuffle": 1 if metrics.shuffle_mib >= _MIN_SHUFFLE_MIB else 0.5 if metrics.reduces else IDLE,
         "shuffleJoin": 1 if metrics.shuffle_joins else IDLE,
         "cache": 1 if metrics.caches else IDLE,
         "spill": 1 if metrics.spill_mib else IDLE,
-        "memoryPressure": 1 if pressed else 0.5 if metrics.caches else IDLE,
+        "memoryPressure": 1 if pressure else 0.5 if metrics.caches else IDLE,
     }
-    found = {name: min(done[need] for need in effect.needs) for name, effect in EFFECTS.items() if effect.needs}
-    found |= dict.fromkeys((HEAP_A_SLOT, TOTAL_HEAP, EXECUTOR_MEMORY, DRIVER_MEMORY, OFF_HEAP), 1.5 if pressed else 0.3)
-    return found | {SLOTS: max(0.3, 3 * working_share(metrics, status.seconds or 0))}
+    weights = {key: min(by_activity[need] for need in effect.needs) for key, effect in EFFECTS.items() if effect.needs}
+    weights |= dict.fromkeys(_MEMORY_KEYS, 1.5 if pressure else 0.3)
+    return weights | {SLOTS: max(0.3, 3 * working_share(metrics, status.seconds or 0))}
 
 
 def profile(status: TrialStatus) -> list[float] | None:
@@ -43,7 +44,7 @@ def profile(status: TrialStatus) -> list[float] | None:
     if not (metrics := status.complete_metrics):
         return None
     seconds = max(metrics.task_seconds, 0.1)
-    figures = [
+    features = [
         2 * metrics.sql,
         0.7 * metrics.caches,
         0.5 * metrics.shuffle_joins,
@@ -55,4 +56,4 @@ def profile(status: TrialStatus) -> list[float] | None:
         math.log(seconds / metrics.tasks) / 4,
         math.log(max(1, metrics.skew)) / 2,
     ]
-    return [round(figure, 2) for figure in figures]
+    return [round(feature, 2) for feature in features]
