@@ -1,1 +1,1 @@
-"""What a job's runs say about it. No I/O."""
+"""Draws conclusions about a job from its runs. This package does no I/O."""

@@ -1,4 +1,4 @@
-"""How much memory a job's executors need, going by the runs that measured it."""
+"""Estimates how much memory a job's executors need, from the runs that measured it."""
 
 from sparktune.api.history import MemoryNeed
 from sparktune.api.metrics import RunMetrics
@@ -14,12 +14,12 @@ _RESERVED_HEAP_MIB = 300
 
 
 def heap_key(app: Application) -> str:
-    """The setting for the heap in which tasks run."""
+    """Returns the setting for the heap in which tasks run."""
     return DRIVER_MEMORY if app.local_threads else EXECUTOR_MEMORY
 
 
 def execution_memory_key(app: Application) -> str:
-    """The setting that stops a spill. With off-heap memory on, as for a native engine, tasks work only there."""
+    """Returns the setting that stops a spill. With off-heap memory on, as in a native engine, tasks work only there."""
     return OFF_HEAP if off_heap_mib(app) and not app.local_threads else heap_key(app)
 
 
@@ -28,7 +28,7 @@ def cores_sharing_heap(app: Application) -> int:
 
 
 def need_after(need: MemoryNeed, app: Application, status: TrialStatus) -> MemoryNeed:
-    """`need` with one more finished run, which had the settings of `app`. It never falls."""
+    """Updates `need` with one more finished run, which had the settings of `app`. The need never falls."""
     if status.memory_loss or status.outcome == Outcome.OUT_OF_MEMORY:
         return need.model_copy(update={"ran_out": True})
     metrics = status.complete_metrics

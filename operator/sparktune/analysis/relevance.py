@@ -1,4 +1,4 @@
-"""What a run's metrics say of its job: which settings can matter, and which other jobs are like it."""
+"""Uses a run's metrics to tell which settings can matter to its job, and which other jobs are like it."""
 
 import math
 
@@ -9,7 +9,7 @@ from sparktune.spark.catalogue import DRIVER_MEMORY, EXECUTOR_MEMORY, OFF_HEAP
 from sparktune.spark.effects import EFFECTS, HEAP_A_SLOT, SLOTS, TOTAL_HEAP
 
 IDLE = 0.1
-"""The relevance of a setting that the job gave nothing to act on."""
+"""A setting has this relevance if the job does nothing that the setting affects."""
 _MIN_SHUFFLE_MIB = 1
 _MEMORY_KEYS = (HEAP_A_SLOT, TOTAL_HEAP, EXECUTOR_MEMORY, DRIVER_MEMORY, OFF_HEAP)
 
@@ -40,7 +40,7 @@ def relevance(status: TrialStatus) -> dict[str, float]:
 
 
 def profile(status: TrialStatus) -> list[float] | None:
-    """Jobs whose profiles are 1 apart are about as alike as any two."""
+    """Returns a feature vector for comparing jobs. Two unrelated jobs are about 1 apart."""
     if not (metrics := status.complete_metrics):
         return None
     seconds = max(metrics.task_seconds, 0.1)

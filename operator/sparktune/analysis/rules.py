@@ -1,4 +1,4 @@
-"""Rules that read a run's metrics as an expert would, and name what to change and why.
+"""These rules read a run's metrics as an expert would, and name what to change and why.
 
 A rule is one function from a `Context` to moves. It is registered in one of the tuples at the end.
 """
@@ -22,14 +22,14 @@ KRYO = {"spark.serializer": "org.apache.spark.serializer.KryoSerializer"}
 
 @dataclass(frozen=True)
 class Thresholds:
-    task_mib: float = 64  # how much of a shuffle one task should read
+    task_mib: float = 64  # One task should read this much of a shuffle.
     longest_task_seconds: float = 60
-    short_stage_seconds: float = 3  # a shorter stage does not repay adaptive planning
-    skew: float = 3  # a stage's longest task over its mean
-    warm_up_seconds: float = 5  # among very short tasks, the one that warms up the JVM looks like skew and is not
-    busy_share: float = 0.35  # of the run that more slots must be able to shorten
-    idle_share: float = 0.25  # of the cores with no task while stages run
-    spill_share: float = 0.05  # of the shuffled bytes
+    short_stage_seconds: float = 3  # A shorter stage does not repay adaptive planning.
+    skew: float = 3  # A stage is skewed if its longest task takes this many times its mean.
+    warm_up_seconds: float = 5  # Among very short tasks, the one that warms up the JVM only looks like skew.
+    busy_share: float = 0.35  # More slots must be able to shorten this share of the run.
+    idle_share: float = 0.25  # This share of the cores may have no task while stages run.
+    spill_share: float = 0.05  # This share of the shuffled bytes may spill.
 
 
 THRESHOLDS = Thresholds()
@@ -46,10 +46,10 @@ class Move:
 class Context:
     app: Application
     space: Space
-    now: Numbers  # the values of the searched settings, which `app` has too
+    now: Numbers  # These are the values of the searched settings, which `app` has too.
     metrics: RunMetrics
     seconds: float
-    saving_within: float | None  # the time allowed, if the aim is to cut cost and the run was in time
+    saving_within: float | None  # This is the time allowed, if the aim is to cut cost and the run was in time.
     need: MemoryNeed
     heap_holds_more_cores: bool
 

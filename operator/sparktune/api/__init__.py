@@ -1,1 +1,1 @@
-"""The resources, as pydantic models. crds/ is generated from them."""
+"""Defines the resources as pydantic models. crds/ is generated from them."""

@@ -1,4 +1,4 @@
-"""What all resources share."""
+"""Defines the base models, labels and field types that all resources share."""
 
 import difflib
 import re
@@ -14,7 +14,7 @@ GROUP = "sparktune.dev"
 VERSION = "v1alpha1"
 API_VERSION = f"{GROUP}/{VERSION}"
 FORMAT_VERSION = 1
-"""Of everything stored that is not a resource's own field: baselines, experience, local state."""
+"""This versions whatever is stored outside a resource's own fields: baselines, experience and local state."""
 
 JOB_LABEL = f"{GROUP}/job"
 JOB_UID_LABEL = f"{GROUP}/job-uid"
@@ -43,7 +43,7 @@ class Model(BaseModel):
 
 
 class UserModel(Model):
-    """What users write: an empty field counts as absent, and an unknown one is refused."""
+    """Validates what users write. An empty field counts as absent, and an unknown one is refused."""
 
     @model_validator(mode="before")
     @classmethod
@@ -71,7 +71,7 @@ class UserModel(Model):
 
 
 def rules(*pairs: tuple[str, str]) -> dict[str, Any]:
-    """CEL rules for the CRD, each with its message."""
+    """Turns pairs of a CEL rule and its message into a CRD's validations."""
     return {"x-kubernetes-validations": [{"rule": rule, "message": message} for rule, message in pairs]}
 
 
@@ -80,7 +80,7 @@ Name = Annotated[str, Field(pattern=NAME_PATTERN, max_length=253)]
 _POSITIVE = rules(("duration(self) > duration('0s')", "must be longer than zero"))
 Duration = Annotated[str, Field(pattern=r"^([0-9]{1,6}(\.[0-9]+)?[hms])+$", max_length=32, json_schema_extra=_POSITIVE)]
 Scalar = Annotated[str, BeforeValidator(lambda v: str(v).lower() if isinstance(v, int | float) else v)]
-"""Text that YAML may have read as a number or a boolean."""
+"""A scalar is text that YAML may have read as a number or a boolean."""
 
 
 def name_stem(job_name: str, job_uid: str) -> str:

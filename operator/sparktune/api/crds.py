@@ -68,12 +68,12 @@ def _trial() -> Json:
     }
     wide = {"Origin": ".spec.origin", "Disturbed": ".status.disturbed", "Settings": ".spec.settings"}
     parts = {"spec": _schema(TrialSpec), "status": _schema(TrialStatus)}
-    return _definition("SparkTuningTrial", "stt", "One run of a SparkTuningJob.", parts, columns, wide)
+    return _definition("SparkTuningTrial", "stt", "A trial is one run of a SparkTuningJob.", parts, columns, wide)
 
 
 def _model() -> Json:
     parts: Json = {"spec": _schema(ModelSpec) | {"default": {}}}
-    about = "Experience and weights that outlive jobs."
+    about = "A model keeps past runs and trained weights, so that later tunings can learn from them."
     return _definition("SparkTuningModel", "stm", about, parts, {"Runs": ".spec.runs"}, {})
 
 
@@ -87,13 +87,13 @@ def _policy() -> Json:
         "Ready": '.status.conditions[?(@.type=="Ready")].status',
     }
     parts = {"spec": _with_parameters(PolicySpec), "status": _schema(PolicyStatus)}
-    about = "Tuning of recurring production runs, in place."
+    about = "A policy tunes recurring jobs from their production runs."
     return _definition("SparkTuningPolicy", "stp", about, parts, columns, _MESSAGE)
 
 
 def _history() -> Json:
     columns = {"Job": ".spec.job", "State": ".spec.state", "Runs": ".spec.finished", "Saving": ".spec.saving"}
-    about = "What a SparkTuningPolicy knows of one recurring job. Written by sparktune."
+    about = "A history holds what a SparkTuningPolicy knows about one recurring job. sparktune writes it."
     parts = {"spec": _schema(HistorySpec)}
     return _definition("SparkTuningHistory", "sth", about, parts, columns, {"Message": ".spec.message"})
 
@@ -140,7 +140,7 @@ def _schema(model: type[Model], defaults: bool = False) -> Json:
 
 
 def _structural(schema: Json, named: Json, defaults: bool) -> Json:
-    """Pydantic's JSON Schema as Kubernetes wants it: inlined, with no unions and no nulls."""
+    """Converts pydantic's JSON Schema to a Kubernetes structural schema, which has no references, unions or nulls."""
     schema = dict(schema)
     if "anyOf" in schema:
         schema = schema.pop("anyOf")[0] | schema

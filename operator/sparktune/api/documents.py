@@ -1,4 +1,4 @@
-"""Reads users' manifests, as people really save them."""
+"""Reads users' manifests, and explains common mistakes such as an unrendered template."""
 
 import re
 import sys
@@ -16,10 +16,10 @@ JOB_KIND = "SparkTuningJob"
 _MAX_FILE_BYTES = 2 * 2**20
 _MAX_VALUES = 200_000
 _MAX_DEPTH = 64
-# Helm, Jinja and Airflow, or a placeholder where a value should start.
+# This matches the template syntax of Helm, Jinja and Airflow, or a placeholder where a value should start.
 _PLACEHOLDER = re.compile(rb"^[^#\n]*?(\{\{|\{%|: *\{[A-Z_]+\})", re.MULTILINE)
 _MANIFEST = re.compile(rb"""^[^#\n]*?(?<![\w.])(kind|apiVersion)["']?[ \t]*:""", re.MULTILINE)
-# A line of spark-defaults.conf, of spark-env.sh or of a script that submits a job.
+# This matches a line of spark-defaults.conf, of spark-env.sh or of a script that submits a job.
 _SPARK_SETTINGS = re.compile(
     rb"^[^#\n]*?\b(spark\.\w+[\s.=:]|SPARK_[A-Z_]+=|spark\d?-(submit|sql|shell)\b|pyspark\s)", re.MULTILINE
 )
@@ -38,12 +38,12 @@ class _Loader(yaml.SafeLoader):
 
 
 def read_documents(path: Path) -> list[Json]:
-    """Every object in a file, or in standard input if it is `-`. A List gives its items."""
+    """Returns every object in a file, or in standard input if the path is `-`. A List gives its items."""
     return _parse(path, _content(path))
 
 
 def read_manifests(path: Path) -> list[Json]:
-    """As `read_documents`, for a file that should describe a Spark job."""
+    """Returns the objects in a file that should describe a Spark job. Conf files and scripts are refused."""
     content = _content(path)
     if _SPARK_SETTINGS.search(content) and not _MANIFEST.search(content):
         raise UserError(

@@ -1,4 +1,4 @@
-"""SparkTuningHistory: all that a policy knows about one recurring job. It is one object, so each write is atomic."""
+"""A SparkTuningHistory holds all that a policy knows about one job. It is one object, so each write is atomic."""
 
 from datetime import datetime
 from enum import StrEnum
@@ -24,7 +24,7 @@ class Purpose(StrEnum):
 
 
 class Origin(StrEnum):
-    """Where settings came from, if the policy's own search did not find them."""
+    """Says where settings came from, if the policy's own search did not find them."""
 
     JOB = "job"
     RESCUE = "rescue"
@@ -34,7 +34,7 @@ class Origin(StrEnum):
 class Choice(Model):
     purpose: Purpose = Purpose.OWN
     settings: dict[str, str] = Field(default_factory=dict)
-    """The settings that differ from the user's own."""
+    """These are the settings that differ from the user's own."""
     reasons: dict[str, str] = Field(default_factory=dict)
 
 
@@ -44,15 +44,15 @@ class ProductionRun(Model):
     generation: int = 1
     number: int
     fingerprint: str
-    """A digest of the user's own settings."""
+    """This is a digest of the user's own settings."""
     sizes: str | None = None
-    """A digest of the sizes among those settings."""
+    """This is a digest of the sizes among those settings."""
     code: str | None = None
-    """A digest of the image, main file, libraries and plugins."""
+    """This is a digest of the image, main file, libraries and plugins."""
     purpose: Purpose = Purpose.OWN
     settings: dict[str, str] = Field(default_factory=dict)
     work: float | None = None
-    """How much work the run had, in the unit of `workKind`."""
+    """This says how much work the run had, in the unit of `workKind`."""
     work_kind: Literal["Annotation", "Input"] | None = None
     status: TrialStatus = Field(default_factory=TrialStatus)
 
@@ -62,7 +62,7 @@ class ProductionRun(Model):
 
     @property
     def timed(self) -> bool:
-        """Whether its time can be compared with that of other runs."""
+        """Tells whether the run's time can be compared with that of other runs."""
         return self.status.measured
 
     @property
@@ -76,17 +76,17 @@ class ProductionRun(Model):
 
 
 class Evaluation(Model):
-    """A set of settings, with its time and cost relative to the user's own settings on the same work."""
+    """Holds a set of settings, with its time and cost relative to the user's own settings on the same work."""
 
     settings: dict[str, str] = Field(default_factory=dict)
     reasons: dict[str, str] = Field(default_factory=dict)
     origin: str = ""
-    """What chose the settings: a part of the search, or else job, rescue or deadline."""
+    """This says what chose the settings: a part of the search, or else job, rescue or deadline."""
     outcome: Outcome = Outcome.SUCCEEDED
     time_ratio: float = 1
     cost_ratio: float = 1
     since: int = 0
-    """The number of the first run that counts as evidence for these settings."""
+    """This is the number of the first run that counts as evidence for these settings."""
     was_promoted: bool | None = None
     """The settings were confirmed before, so one bad run does not end their new confirmation."""
 
@@ -97,53 +97,53 @@ class Evaluation(Model):
 class MemoryNeed(Model):
     readings: int = 0
     heap_mib: float = 0
-    """The most heap that an executor has had in use."""
+    """This is the most heap that an executor has had in use."""
     heap_a_core_mib: float = 0
     off_heap_mib: float = 0
-    """The same for Spark's off-heap pool. Like the heap's figures, it is zero while it is unknown."""
+    """An executor has used at most this much of Spark's off-heap pool. Each figure is zero while it is unknown."""
     off_heap_a_core_mib: float = 0
     ran_out: bool = False
 
 
 class Progress(Model):
-    """The stored form of the state machine. It is reset when the user's own settings change."""
+    """Stores the state machine. It is reset when the user's own settings change."""
 
     fingerprint: str = ""
     sizes: str | None = None
     code: str | None = None
     revalidating_since: int | None = Field(default=None, alias="reprovingSince")
-    """The first run of new code. It is cleared once the good settings have held with that code."""
+    """This is the first run of new code. It is cleared once the good settings have held with that code."""
     policy_key: str = ""
-    """A digest of the policy's spec."""
+    """This is a digest of the policy's spec."""
     good: Evaluation = Field(default_factory=Evaluation)
-    """The last known good settings."""
+    """These are the last known good settings."""
     step: Evaluation | None = None
-    """A step that has been chosen, and whose run has not finished."""
+    """This step has been chosen, and its run has not finished."""
     candidate: Evaluation | None = None
-    """A step that is being confirmed."""
+    """This step is being confirmed."""
     tried: list[Evaluation] = Field(default_factory=list)
     steps: int = 0
     steps_without_gain: int = Field(default=0, alias="fruitless")
     regressions: int = Field(default=0, alias="harms")
     balance: float = 0
-    """What the search's runs have gained or lost, in runs of the user's own settings."""
+    """This says what the search's runs have gained or lost, in runs of the user's own settings."""
     converged: bool = Field(default=False, alias="resting")
     usual_seconds: float | None = None
-    """How long the good settings took when the search converged."""
+    """This says how long the good settings took when the search converged."""
     rollback_to: Literal["Good", "Own"] | None = Field(default=None, alias="backTo")
-    """Which settings the next run gets, after a run that failed or was too slow."""
+    """This says which settings the next run gets, after a run that failed or was too slow."""
     last_bad_run: int | None = Field(default=None, alias="strike")
-    """The number of the last run in which confirmed settings failed or were too slow."""
+    """This is the number of the last run in which confirmed settings failed or were too slow."""
     withdrawn: list[dict[str, str]] = Field(default_factory=list)
     """Settings that were good and then regressed."""
     need: MemoryNeed = Field(default_factory=MemoryNeed)
     controller: FuzzyState | None = None
     late: str | None = None
-    """Why the deadline cannot be met. It is absent if it can."""
+    """This says why the deadline cannot be met. It is absent if it can."""
 
 
 class Decision(Model):
-    """The settings that the webhook gives to new runs. Both choices have passed a dry run."""
+    """Holds the settings that the webhook gives to new runs. Both choices have passed a dry run."""
 
     fingerprint: str
     sizes: str | None = None
@@ -154,7 +154,7 @@ class Decision(Model):
     """Without these settings the job would run out of memory, or miss its deadline."""
     next: Choice
     meanwhile: Choice
-    """The choice for runs that start while an unproven run is in progress."""
+    """This is the choice for runs that start while an unproven run is in progress."""
 
 
 class HistorySpec(Model):
@@ -163,13 +163,13 @@ class HistorySpec(Model):
     state: str = "Observing"
     message: str = ""
     seen: int = 0
-    """The number of runs so far, finished or not."""
+    """This is the number of runs so far, finished or not."""
     finished: int = 0
     cost: float = 0
     saved: float = 0
     saving: str = "0%"
     runs: list[ProductionRun] = Field(default_factory=list)
-    """The latest runs."""
+    """These are the latest runs."""
     forgotten_until: datetime | None = None
     """Applications that were created no later than this are not counted again."""
     progress: Progress = Field(default_factory=Progress)
@@ -177,5 +177,5 @@ class HistorySpec(Model):
 
     @property
     def current_runs(self) -> list[ProductionRun]:
-        """The runs since the user last changed the job's own settings."""
+        """Returns the runs since the user last changed the job's own settings."""
         return [run for run in self.runs if run.fingerprint == self.progress.fingerprint]

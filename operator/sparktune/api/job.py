@@ -1,4 +1,4 @@
-"""The spec of a SparkTuningJob. Each CEL rule has its twin here, for files that no API server sees."""
+"""Defines the spec of a SparkTuningJob. Validators repeat the CEL rules, for files that no API server sees."""
 
 from typing import Annotated, Any, Literal, Self
 
@@ -20,48 +20,48 @@ _CORES_SCHEMA: dict[str, Any] = {"x-kubernetes-int-or-string": True} | _ABOVE_ZE
 
 class HiBench(UserModel):
     name: Literal["wordcount", "terasort", "pagerank", "kmeans"]
-    """Which workload."""
+    """This is the name of the built-in workload."""
     size: Literal["tiny", "small", "d1", "d2", "d3"] = "tiny"
     """d1 to d3 are the DeepCAT paper's sizes."""
     data_path: str | None = Field(None, min_length=1, max_length=1024)
-    """A folder that every pod can use. The input is written there once, then read as files instead of generated."""
+    """Every pod must be able to use this folder. The input is written there once, then read instead of generated."""
     application: dict[str, Any] | None = None
-    """Merged over the generated SparkApplication spec: resources, coreRequest, placement."""
+    """These fields are merged over the generated SparkApplication spec, for example to set resources or placement."""
 
 
 class ApplicationRef(UserModel):
     api_group: str = "sparkoperator.k8s.io"
-    """The API group of the object."""
+    """This is the API group of the object."""
     kind: str = "SparkApplication"
-    """The kind of the object."""
+    """This is the kind of the object."""
     name: Name
-    """Its name, in this job's namespace."""
+    """This is the name of the object, which must be in this job's namespace."""
 
 
 class TrialOverrides(UserModel):
     arguments: list[Scalar] | None = None
-    """Replaces the job's arguments."""
+    """These arguments replace the job's own."""
     spark_conf: dict[str, Scalar] = Field(default_factory=dict)
-    """Set over the job's sparkConf. These keys are not tuned."""
+    """These settings override the job's sparkConf, and they are not tuned."""
     env: dict[str, Scalar] = Field(default_factory=dict)
-    """Environment variables for the driver and the executors, by name."""
+    """These environment variables are set on the driver and the executors."""
 
 
 class Workload(UserModel):
     model_config = ConfigDict(json_schema_extra=_WORKLOAD_RULES)
 
     hibench: HiBench | None = None
-    """A built-in workload."""
+    """Trials run this built-in workload."""
     application_ref: ApplicationRef | None = None
-    """An existing application. It is read once and never changed."""
+    """Trials run copies of this existing application. It is read once and never changed."""
     template: dict[str, Any] | None = None
-    """A SparkApplication spec."""
+    """Trials run this SparkApplication spec."""
     safe_to_rerun: bool = False
-    """Required for your own job: every trial repeats its writes."""
+    """You must set this to true to tune your own job, because every trial repeats the job's writes."""
     runs_to_completion: bool | None = None
     """Set it to true for a job that looks like a stream or a server, but ends by itself."""
     trial_overrides: TrialOverrides = Field(default_factory=TrialOverrides)
-    """Applied to trials, never to the result. ${trial} in a value becomes the trial's name."""
+    """These changes apply to trials, never to the result. ${trial} in a value becomes the trial's name."""
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:
@@ -80,25 +80,25 @@ class Objective(UserModel):
     minimize: Literal["duration", "cost"] = "duration"
     """Cost is requested core-hours and GiB-hours, at the chart's prices."""
     deadline: Duration | None = None
-    """The longest that the tuned job may run. With none, a cost result may be at most 10% slower than the baseline."""
+    """The tuned job may run this long. With no deadline, a cost result may be at most 10% slower than the baseline."""
 
     _check_deadline = field_validator("deadline")(_longer_than_zero)
 
 
 class Limits(UserModel):
     cores: Scalar | None = Field(None, pattern=r"^[0-9]+(\.[0-9]+)?m?$", max_length=16, json_schema_extra=_CORES_SCHEMA)
-    """CPU requests of all pods together, such as 64 or 1500m."""
+    """All pods together may request this much CPU, such as 64 or 1500m."""
     memory: str | None = Field(None, pattern=r"^[0-9]+(\.[0-9]+)?[MGT]i?$", max_length=16)
-    """Memory requests of all pods together, such as 256Gi."""
+    """All pods together may request this much memory, such as 256Gi."""
 
 
 class ParameterSpec(UserModel):
     min: Scalar | None = None
-    """The lowest value to try."""
+    """This is the lowest value to try."""
     max: Scalar | None = None
-    """The highest value to try."""
+    """This is the highest value to try."""
     pinned: bool = False
-    """Keeps the job's own value."""
+    """A pinned setting keeps the job's own value."""
 
     @model_validator(mode="after")
     def _pinned_or_ranged(self) -> Self:
@@ -112,53 +112,53 @@ Parameters = Annotated[dict[str, ParameterSpec], Field(max_length=100)]
 
 class Training(UserModel):
     trials: int = Field(0, ge=0, le=2000)
-    """Exploratory runs before the online steps. TD3 is trained on them."""
+    """This many exploratory runs come before the online steps. TD3 is trained on them."""
 
 
 class Budget(UserModel):
     steps: int = Field(10, ge=0, le=200)
-    """Online steps. Baseline, training and confirmation runs come on top."""
+    """The search may take this many online steps. Baseline, training and confirmation runs are not counted."""
     time: Duration = "24h"
-    """A hard cap on the whole tuning. It counts a trial's queueing, but not time spent suspended or finished."""
+    """The whole tuning may take this long. A trial's queueing counts, but time spent suspended or finished does not."""
     core_hours: float | None = Field(None, gt=0)
-    """A hard cap on the requested core-hours of all trials."""
+    """All trials together may request at most this many core-hours."""
     progress_timeout: Duration | None = None
-    """A trial that finishes no task and reads no data for this long is stopped. Defaults to 30m."""
+    """A trial that finishes no task and reads no data for this long is stopped. The default is 30m."""
 
     _check_time = field_validator("time", "progress_timeout")(_longer_than_zero)
 
 
 class Output(UserModel):
     config_map: Name | None = None
-    """Defaults to <name>-tuned."""
+    """The result is written to this ConfigMap. The default is <name>-tuned."""
 
 
 class JobSpec(UserModel):
     workload: Workload
-    """What to tune."""
+    """The workload is the Spark job to tune."""
     objective: Objective = Field(default_factory=Objective)
-    """What better means."""
+    """The objective says what to minimise, and by when a run must end."""
     limits: Limits = Field(default_factory=Limits)
-    """The most that one trial may request. Defaults to the baseline's requests; built-in workloads have their own."""
+    """A trial may request at most this. The default is the baseline's requests; built-in workloads have their own."""
     parameters: Parameters = Field(default_factory=dict)
-    """Narrows, adds or pins Spark settings, by key."""
+    """Each entry narrows, adds or pins the Spark setting that its key names."""
     training: Training = Field(default_factory=Training)
-    """The offline stage."""
+    """Training is the offline stage, which comes before the online steps."""
     budget: Budget = Field(default_factory=Budget)
-    """What the tuning may spend. Raise it on a finished job to go on."""
+    """The budget limits what the tuning may spend. Raise it on a finished job to continue the tuning."""
     parallelism: int = Field(1, ge=1, le=32)
-    """How many training trials may run at once. Every other trial runs alone."""
+    """This many training trials may run at once. Every other trial runs alone."""
     strategy: Literal["auto", "deepcat"] = "auto"
-    """deepcat is the paper's method, unchanged."""
+    """The strategy chooses each trial's settings. deepcat is the paper's method, unchanged."""
     seed: int = Field(0, ge=0, le=2**31 - 1)
     """The same seed and measurements give the same trials."""
     model: Name = "default"
-    """The SparkTuningModel to learn from and add to. It is created if need be."""
+    """The tuning learns from this SparkTuningModel and adds its runs to it. It is created if it does not exist."""
     output: Output = Field(default_factory=Output)
-    """Where the result goes."""
+    """The output says where the result is written."""
     suspend: bool = False
-    """Stops running trials and the budget's clock."""
+    """Setting this to true stops the running trials and the budget's clock."""
 
 
 FROZEN_ONCE_STARTED = ("workload", "objective", "parameters", "strategy", "seed", "model")
-"""Fields whose change would invalidate the trials so far."""
+"""A change to one of these fields would invalidate the trials so far."""

@@ -1,4 +1,4 @@
-"""What Spark measured inside one run."""
+"""Defines the stored summary of what Spark measured inside one run."""
 
 from typing import Annotated, Literal
 
@@ -16,24 +16,24 @@ Count = Annotated[int, Field(ge=1, le=10**12)]
 
 class StageFigures(Model):
     share: Share
-    """The share of all task time that stages of this kind took."""
+    """This is the share of all task time that stages of this kind took."""
     tasks: Count
-    """The number of tasks in the stage of this kind with the most task time."""
+    """This is the number of tasks in the stage of this kind with the most task time."""
     mib: Amount
-    """How much that stage read."""
+    """This says how much that stage read."""
     task_seconds: Amount
-    """The mean time of its tasks."""
+    """This is the mean time of its tasks."""
 
 
 class StageSummary(Model):
     # Anyone who can read the resource can read this, so it holds no text from the job, such as the stage's name.
     id: Annotated[int, Field(ge=0, le=2**31 - 1)]
-    """The stage's id in the Spark UI. A stage that was retried can appear once for each attempt."""
+    """This is the stage's id in the Spark UI. A stage that was retried can appear once for each attempt."""
     tasks: Count
     task_seconds: Amount
-    """The time of all its tasks together."""
+    """This is the time of all its tasks together."""
     median_task_seconds: Amount | None = None
-    """With the source Rest, only the first three stages have this and the other quantiles."""
+    """This is the median time of a task. If the source is Rest, only the first three stages have quantiles."""
     p95_task_seconds: Amount | None = None
     max_task_seconds: Amount | None = None
     input_mib: Amount
@@ -46,43 +46,43 @@ class RunMetrics(Model):
     source: Literal["EventLog", "Rest"]
     """Rest means the last reply of the running driver's REST API, which misses the end of the run."""
     asked_at: Amount = 0
-    """For Rest, the trial's `runSeconds` when the driver was asked."""
+    """If the source is Rest, this is the trial's `runSeconds` when the driver was asked."""
     active_seconds: Amount
-    """How long at least one stage ran. The rest is start-up and the driver's own work."""
+    """This says how long at least one stage ran. The rest is start-up and the driver's own work."""
     stages: Count
     tasks: Count
     task_seconds: Amount
-    """The time of all tasks together."""
+    """This is the time of all tasks together."""
     idle_share: Share
-    """The share of executors' task slots that had no task while stages ran."""
+    """This is the share of executors' task slots that had no task while stages ran."""
     gc_share: Share
-    """The share of task time spent collecting garbage."""
+    """This is the share of task time spent collecting garbage."""
     skew: Amount
-    """The ratio of a stage's longest task to its mean task, averaged over stages and weighted by task time."""
+    """This is the ratio of a stage's longest task to its mean task, averaged over stages and weighted by task time."""
     input_mib: Amount
     input_records: Annotated[int, Field(ge=1, le=10**18)] | None = None
-    """The records that all stages read as input."""
+    """These are the records that all stages read as input."""
     shuffle_mib: Amount
-    """The shuffle data that all stages wrote."""
+    """This is the shuffle data that all stages wrote."""
     largest_shuffle_mib: Amount
-    """The most that one stage wrote or read."""
+    """This is the most that one stage wrote or read."""
     spill_mib: Amount
-    """The data that tasks wrote to disk because it did not fit in memory."""
+    """This is the data that tasks wrote to disk because it did not fit in memory."""
     peak_task_mib: Amount
-    """The most execution memory that one task held."""
+    """This is the most execution memory that one task held."""
     peak_heap_mib: Amount | None = None
-    """The most heap in use on one executor, garbage included. Spark samples it at heartbeats."""
+    """This is the most heap in use on one executor, garbage included. Spark samples it at heartbeats."""
     peak_off_heap_mib: Amount | None = None
-    """The most of Spark's off-heap pool in use on one executor. Spark samples it at heartbeats."""
+    """This is the most of Spark's off-heap pool in use on one executor. Spark samples it at heartbeats."""
     scans: StageFigures | None = None
-    """Stages that read input and no shuffle."""
+    """These figures cover the stages that read input and no shuffle."""
     reduces: StageFigures | None = None
-    """Stages that read a shuffle."""
+    """These figures cover the stages that read a shuffle."""
     top_stages: Annotated[list[StageSummary], Field(max_length=MAX_TOP_STAGES)] | None = None
-    """The five stages with the most task time, largest first."""
+    """These are the five stages with the most task time, largest first."""
     sql: bool
-    """Whether it ran SQL or DataFrames."""
+    """This is true if the job ran SQL or DataFrames."""
     shuffle_joins: bool
-    """Whether a query planned a join by shuffling both sides."""
+    """This is true if a query planned a join by shuffling both sides."""
     caches: bool
-    """Whether it persisted any data."""
+    """This is true if the job persisted any data."""

@@ -1,4 +1,4 @@
-"""SparkTuningModel: experience, and weights trained on it."""
+"""A SparkTuningModel holds past runs, and the weights that were trained on them."""
 
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 
@@ -7,19 +7,19 @@ from sparktune.api.trial import NodeLoad, Outcome
 
 
 class Run(Model):
-    """One run of experience, in real units, so that it outlives any one search space."""
+    """Records one past run in real units, so that it outlives any one search space."""
 
     uid: str
-    """The trial's."""
+    """This is the UID of the trial."""
     workload: str
-    """A digest that is the same for every tuning of one job."""
+    """This is a digest that is the same for every tuning of one job."""
     family: str | None = None
-    """A digest that is also the same at other input sizes. Absent means `workload`."""
+    """This digest stays the same at other input sizes. If it is absent, `workload` takes its place."""
     cluster: str | None = None
-    """Where it ran, if not where the model is kept."""
+    """This names the cluster that ran it, unless that is the cluster that keeps the model."""
     local: bool
     settings: dict[str, str]
-    """The value of every setting that could have been searched."""
+    """This is the value of every setting that could have been searched."""
     outcome: Outcome
     seconds: NonNegativeFloat | None = None
     cost: NonNegativeFloat | None = None
@@ -30,7 +30,7 @@ class Run(Model):
     load: NodeLoad | None = None
     next_load: NodeLoad | None = None
     profile: list[float] | None = None
-    """What the baseline did inside, for telling which jobs are alike."""
+    """These features of the baseline's metrics are used to find similar jobs."""
 
     @property
     def failed(self) -> bool:
@@ -39,18 +39,18 @@ class Run(Model):
 
 class Weights(Model):
     signature: str
-    """Stands for the search space and objective that they were trained for."""
+    """The signature identifies the search space and the objective that the weights were trained for."""
     job: str
-    """The UID of the job that wrote them."""
+    """This is the UID of the job that wrote the weights."""
     safetensors: str
-    """In base64."""
+    """The weights are stored in the safetensors format, encoded in base64."""
 
 
 class ModelSpec(Model):
     format_version: int = FORMAT_VERSION
     runs: int = 0
-    """How many runs `experience` holds."""
+    """This says how many runs `experience` holds."""
     experience: str | None = None
-    """A JSON list of runs, gzipped, in base64. Written by sparktune."""
+    """sparktune writes the runs here as a JSON list, gzipped and encoded in base64."""
     weights: Weights | None = None
-    """A cache that can be deleted at any time. Written by sparktune."""
+    """sparktune caches trained weights here. You can delete them at any time."""

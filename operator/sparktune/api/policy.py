@@ -1,4 +1,4 @@
-"""SparkTuningPolicy: tuning of recurring production runs, in place."""
+"""A SparkTuningPolicy tunes recurring jobs from their production runs."""
 
 from enum import StrEnum
 from typing import Annotated, Literal
@@ -25,49 +25,49 @@ class Requirement(UserModel):
     model_config = ConfigDict(json_schema_extra=rules((_VALUES_RULE, _VALUES_MESSAGE)))
 
     key: LabelKey
-    """A label."""
+    """The requirement tests the label with this key."""
     operator: Literal["In", "NotIn", "Exists", "DoesNotExist"]
-    """How it is tested."""
+    """The operator says how the label is tested."""
     values: list[str] | None = Field(None, max_length=100)
-    """For In and NotIn."""
+    """In and NotIn compare the label with these values. The other operators take none."""
 
 
 class Selector(UserModel):
     match_labels: dict[str, str] = Field(default_factory=dict)
-    """Labels that a run must have."""
+    """A run must have all of these labels."""
     match_expressions: list[Requirement] | None = Field(None, max_length=20)
-    """Tests that its labels must pass."""
+    """A run's labels must meet all of these requirements."""
 
 
 class PolicySpec(UserModel):
     selector: Selector
-    """The SparkApplications of this namespace to learn from. An empty one selects them all."""
+    """The policy learns from the SparkApplications that this selects in its namespace. If empty, it selects all."""
     group_by: LabelKey | None = None
-    """The label whose value names a run's job. A run without it belongs to its ScheduledSparkApplication."""
+    """The value of this label names a run's job. A run without it belongs to its ScheduledSparkApplication."""
     mode: Mode = Mode.RECOMMEND
-    """Recommend changes nothing. Apply injects a SparkTuningJob's result. Tune takes one careful step a run."""
+    """Recommend changes nothing. Apply injects a SparkTuningJob's result. Tune takes one safe step per run."""
     result_of: Name | None = None
-    """For Apply, the SparkTuningJob. Defaults to the newest confirmed one that refers to the run's schedule."""
+    """Apply mode injects this SparkTuningJob's result. The default is the newest confirmed one for the schedule."""
     objective: Objective = Field(default_factory=Objective)
-    """What better means. In Tune mode, a deadline is held by moving executors and partitions."""
+    """The objective says what to minimise. Tune mode meets a deadline by changing executors and partitions."""
     limits: Limits = Field(default_factory=Limits)
-    """The most that one run may request. Defaults to what the job itself asks for."""
+    """A run may request at most this. The default is what the job itself requests."""
     parameters: Parameters = Field(default_factory=dict)
-    """Narrows, adds or pins Spark settings, by key."""
+    """Each entry narrows, adds or pins the Spark setting that its key names."""
     model: Name = "default"
-    """The SparkTuningModel to learn from and add to."""
+    """The policy learns from this SparkTuningModel and adds its runs to it."""
 
 
 class PolicyStatus(Model):
     observed_generation: int | None = None
-    """The generation of the spec that this describes."""
+    """The status describes this generation of the spec."""
     jobs: int = 0
-    """Recurring jobs seen."""
+    """The policy has seen this many recurring jobs."""
     runs: int = 0
-    """Their finished runs."""
+    """Those jobs have finished this many runs."""
     saved: float = 0
-    """An estimate of the cost saved so far, at the chart's prices, with steps and failures counted against it."""
+    """This estimates the cost saved so far, at the chart's prices, with steps and failures counted against it."""
     saving: str = "0%"
-    """The same, as a share of what the runs would have cost."""
+    """This is `saved` as a share of what the runs would have cost."""
     conditions: Conditions = Field(default_factory=list)
-    """Ready, and DeadlineMet where a deadline is held."""
+    """The conditions are Ready and, if the policy enforces a deadline, DeadlineMet."""

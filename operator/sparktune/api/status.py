@@ -1,4 +1,4 @@
-"""The status of a SparkTuningJob."""
+"""Defines the status of a SparkTuningJob."""
 
 from datetime import datetime
 from enum import StrEnum
@@ -41,39 +41,39 @@ Conditions = Annotated[list[Condition], Field(json_schema_extra=_KEYED_BY_TYPE)]
 
 class Figures(Model):
     trial: str
-    """The trial that first ran these settings."""
+    """This is the trial that first ran these settings."""
     duration: str
     seconds: float
-    """After a confirmed win, the geometric mean of the confirmation runs."""
+    """After a confirmed improvement, this is the geometric mean of the confirmation runs' times."""
     cost: float
     settings: dict[str, str] = Field(default_factory=dict)
-    """What differs from the baseline."""
+    """These settings differ from the baseline's."""
 
 
 class Gain(Model):
     percent: float
-    """How much lower the objective was in the confirmation runs."""
+    """The objective was this much lower in the confirmation runs."""
     low_percent: float
-    """The lower end of a confidence interval of at least 95%."""
+    """This is the lower end of a confidence interval of at least 95%."""
     high_percent: float
-    """Its upper end."""
+    """This is the upper end of that confidence interval."""
     pairs: int
-    """How many pairs of runs it rests on."""
+    """The estimate is based on this many pairs of runs."""
 
 
 class Change(Model):
     key: str
     before: str
-    """The baseline's value, which may be Spark's default."""
+    """This is the baseline's value, which may be Spark's default."""
     after: str
     reason: str
 
 
 class Spent(Model):
     seconds: float = 0
-    """Budget time used before `since`."""
+    """The tuning used this much of its time budget before `since`."""
     since: datetime | None = None
-    """When the clock last started. Absent while it stands still."""
+    """The budget's clock last started at this time. It is absent while the clock is stopped."""
     core_hours: float = 0
     cost: float = 0
 
@@ -83,54 +83,54 @@ class Spent(Model):
 
 class Prior(Model):
     runs: int
-    """Runs of other tunings that the model held."""
+    """The model held this many runs of other tunings."""
     weights: bool
-    """Whether its stored weights fitted this job's search space."""
+    """This is true if the model's stored weights fitted this job's search space."""
 
 
 class Fingerprint(Model):
     sizes: str
-    """A digest of the sizes and counts of its pods and partitions."""
+    """This is a digest of the sizes and counts of the application's pods and partitions."""
     settings: str
-    """A digest of those, and of its other Spark settings."""
+    """This is a digest of the application's sizes and all its other Spark settings."""
     code: str
-    """A digest of its image, main file, libraries and plugins."""
+    """This is a digest of the application's image, main file, libraries and plugins."""
 
 
 class JobStatus(Model):
     observed_generation: int | None = None
-    """The generation of the spec that this describes."""
+    """The status describes this generation of the spec."""
     phase: Phase = Phase.PENDING
-    """How far it has come."""
+    """The phase says how far the tuning has come."""
     verdict: Verdict | None = None
-    """Present once it has succeeded."""
+    """The verdict appears once the tuning has succeeded."""
     steps: str | None = None
-    """Online steps made, out of the budget's."""
+    """This shows how many of the budget's online steps have been taken."""
     trials: int = 0
-    """Launches so far."""
+    """This many trials have been launched so far."""
     max_launches: int | None = None
-    """The most launches that can happen under this spec, retries included."""
+    """At most this many trials can be launched under this spec, retries included."""
     baseline: Figures | None = None
-    """The job's own settings."""
+    """These figures were measured with the job's own settings."""
     best: Figures | None = None
-    """The best seen. It is proven only when the verdict is Improved or Rescued."""
+    """These are the best figures so far. They are proven only when the verdict is Improved or Rescued."""
     speedup: str | None = None
-    """Baseline time over tuned time. Only a confirmed result has one."""
+    """The speedup is the baseline's time divided by the tuned time. Only a confirmed result has one."""
     saving: str | None = None
-    """The fall in cost; negative if the faster job costs more. Only a confirmed result has one."""
+    """The saving is the fall in cost, and is negative if the job costs more. Only a confirmed result has one."""
     gain: Gain | None = None
-    """What the confirmation measured."""
+    """The confirmation runs measured this gain."""
     changes: list[Change] = Field(default_factory=list)
-    """What a confirmed result changes, and why."""
+    """Each entry names a setting that a confirmed result changes, and gives the reason."""
     spent: Spent = Field(default_factory=Spent)
-    """What the tuning has used."""
+    """The tuning has used this much of its budget."""
     prior: Prior | None = None
-    """What the search started from."""
+    """The prior says what the model knew when the search started."""
     fingerprint: Fingerprint | None = None
-    """Stands for the application that was tuned, so that `apply` can tell whether it has changed."""
+    """The fingerprint identifies the application that was tuned, so that `apply` can tell whether it has changed."""
     config_map: str | None = None
-    """The result, once it is written."""
+    """This ConfigMap holds the result, once it is written."""
     notes: list[str] = Field(default_factory=list)
-    """Settings that are left alone, and why."""
+    """The notes say which settings are left alone, and why."""
     conditions: Conditions = Field(default_factory=list)
-    """Ready, Reconciling and Stalled; LoadKnown, MetricsKnown and ModelUsable."""
+    """The conditions are Ready, Reconciling, Stalled, LoadKnown, MetricsKnown and ModelUsable."""

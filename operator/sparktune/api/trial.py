@@ -1,4 +1,4 @@
-"""SparkTuningTrial: one run."""
+"""A SparkTuningTrial records one run of a job that is being tuned."""
 
 from datetime import datetime
 from enum import StrEnum
@@ -73,39 +73,39 @@ class Cause(StrEnum):
 
 class NodeLoad(Model):
     mean: list[float] = Field(min_length=3, max_length=3)
-    """Load averages a core over 1, 5 and 15 minutes: the mean across nodes."""
+    """These are the load averages per core over 1, 5 and 15 minutes, averaged across nodes."""
     max: list[float] = Field(min_length=3, max_length=3)
-    """The same, on the busiest node."""
+    """These are the load averages per core over 1, 5 and 15 minutes on the busiest node."""
 
 
 class TrialSpec(Model):
     model_config = ConfigDict(json_schema_extra=rules(("self == oldSelf", "a trial's spec is a record")))
 
     number: int
-    """Its place in the job, from 0."""
+    """A job's trials are numbered from 0."""
     role: Role
-    """Why it is run."""
+    """The role says why the trial is run."""
     settings: dict[str, str] = Field(default_factory=dict)
-    """What differs from the baseline."""
+    """These settings differ from the baseline's."""
     origin: str = ""
-    """What proposed these settings."""
+    """The origin names what proposed these settings."""
     reasons: dict[str, str] = Field(default_factory=dict)
-    """Why, for each setting that this trial is the first to change."""
+    """Each setting that this trial is the first to change has its reason here."""
     candidate: int | None = None
-    """In a confirmation, the trial whose settings are being proved."""
+    """In a confirmation, this is the number of the trial whose settings are being confirmed."""
     repeats: int | None = None
-    """The trial that it stands in for, because that one measured nothing."""
+    """This trial repeats the trial with this number, which was inconclusive."""
     budget_key: str = ""
-    """Stands for the budget and limits in force. Each gets at most one confirmation."""
+    """This key identifies the budget and limits in force. Each key gets at most one confirmation."""
     load: NodeLoad | None = None
-    """Node load just before the run. Absent means unknown."""
+    """The nodes had this load just before the run. It is absent if the load is unknown."""
 
 
 PodEnding = Literal["HeapFull", "OOMKilled", "DiskFull", "PastDeadline", "Preempted", "Error", "Completed", "Unseen"]
 
 
 class PodRecord(Model):
-    """What was last seen of a pod, which may be gone a second after it ends."""
+    """Records what was last seen of a pod, which may be gone a second after it ends."""
 
     name: str
     node: str | None = None
@@ -121,51 +121,51 @@ class PodRecord(Model):
 
 class TrialStatus(Model):
     outcome: Outcome | None = None
-    """Absent while it runs."""
+    """The outcome is absent while the run is in progress."""
     cause: Cause | None = None
-    """Why it did not succeed."""
+    """The cause says why the run did not succeed."""
     message: str | None = None
     launched_at: datetime | None = None
     finished_at: datetime | None = None
     seconds: float | None = None
-    """Duration on the study's clock. For TooSlow, a lower bound."""
+    """Runs are compared by this duration. If the outcome is TooSlow, it is a lower bound."""
     run_seconds: float = 0
-    """The driver's run time, less any wait for executors."""
+    """This is the driver's run time, less any wait for executors."""
     wall_seconds: float = 0
-    """From launch to finish, queueing included."""
+    """This much time passed from launch to finish, queueing included."""
     seconds_without_progress: SkipJsonSchema[float | None] = Field(None, exclude=True)
-    """How long it has shown none, while it runs. It is never stored."""
+    """A run in progress has been stalled for this long. The value is never stored."""
     core_hours: float = 0
-    """Requested core-hours spent."""
+    """The run has spent this many requested core-hours."""
     gib_hours: float = 0
-    """Requested GiB-hours spent."""
+    """The run has spent this many requested GiB-hours."""
     cost: float | None = None
-    """The price of `seconds`."""
+    """The cost is the price of the run's requests for `seconds`."""
     checksum: str | None = None
-    """Of a built-in workload's result."""
+    """A built-in workload reports this checksum of its result."""
     memory_loss: Cause | None = None
-    """Set when it ran out of memory somewhere, even if it then completed."""
+    """This is set if the run ran out of memory anywhere, even if it then completed."""
     node_cpu: float | None = None
-    """The share of its nodes' CPU that was busy during the run."""
+    """This is the share of its nodes' CPU that was busy during the run."""
     neighbour_cpu: float | None = None
-    """The part of that share that others used, where it can be told."""
+    """Other pods used this part of `nodeCpu`. It is absent if it cannot be measured."""
     disturbed: bool | None = None
-    """Its time is not compared with others': neighbours were much busier than usual, or it lacked executors."""
+    """A disturbed run lacked executors or had unusually busy neighbours, so its time is not compared with others."""
     executors_started: int | None = None
-    """For a production run that got fewer executors than it asked for, how many it got."""
+    """If a production run got fewer executors than it asked for, this is how many it got."""
     metrics: RunMetrics | None = None
-    """What Spark measured inside the run. Confirmation runs are left undisturbed, and have none."""
+    """Spark measured these figures inside the run. Confirmation runs are left undisturbed, and have none."""
     event_log_error: str | None = None
-    """Why its event log, in a location that the chart lists, could not be read."""
+    """This says why the run's event log could not be read, although the chart lists its location."""
     submission_id: str | None = None
-    """Kubeflow's name for the attempt, to notice a restart."""
+    """Kubeflow gives each attempt this id, so a new id shows a restart."""
     driver: PodRecord | None = None
     executors: list[PodRecord] | None = None
-    """Kept only while it runs."""
+    """The executors' records are kept only while the run is in progress."""
 
     @property
     def complete_metrics(self) -> RunMetrics | None:
-        """Its metrics, unless they miss so much of the run that what they lack may yet have happened."""
+        """Returns the metrics, unless they cover too little of the run to be trusted."""
         if (
             self.metrics
             and self.metrics.source == "Rest"
@@ -175,17 +175,17 @@ class TrialStatus(Model):
         return self.metrics
 
     def facts(self) -> dict[str, Any]:
-        """Without the clocks: they change at every look and follow from the pods, so they are not worth a write."""
+        """Returns the status without its timers, which follow from the pods and change too often to be written."""
         return self.model_dump(exclude={"run_seconds", "wall_seconds", "core_hours", "gib_hours"})
 
     @property
     def measured(self) -> bool:
-        """The run came to its end, and its time can be trusted."""
+        """Tells whether the run completed and its time can be trusted."""
         return self.outcome == Outcome.SUCCEEDED and not self.disturbed
 
     @property
     def inconclusive(self) -> bool:
-        """Its end had nothing to do with its settings, so it is worth running again."""
+        """Tells whether the run's result had nothing to do with its settings, so that it is worth running again."""
         return self.outcome in (Outcome.INTERRUPTED, Outcome.NOT_STARTED) or bool(self.disturbed)
 
     @property

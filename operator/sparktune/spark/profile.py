@@ -1,4 +1,4 @@
-"""What happened in one run, in a size that does not depend on how many tasks or stages it had.
+"""Describes what happened in one run, in a size that does not depend on how many tasks or stages it had.
 
 Times are in milliseconds and sizes are in bytes, as Spark reports them. Points in time count from the Unix epoch.
 """
@@ -12,11 +12,11 @@ Source = Literal["EventLog", "Rest"]
 
 
 class TaskMetrics(NamedTuple):
-    """Sums over task attempts. Failed and speculative attempts count too."""
+    """Holds sums over task attempts. Failed and speculative attempts count too."""
 
     tasks: int = 0
     task_time: float = 0
-    """The time spent deserialising and running the tasks."""
+    """This is the time spent deserialising and running the tasks."""
     gc_time: float = 0
     input_bytes: float = 0
     input_records: int = 0
@@ -26,7 +26,7 @@ class TaskMetrics(NamedTuple):
     shuffle_write_bytes: float = 0
     shuffle_write_records: int = 0
     spill_bytes: float = 0
-    """The size on disk of what was spilled."""
+    """This is the size on disk of what was spilled."""
 
     def plus(self, other: "TaskMetrics") -> "TaskMetrics":
         return TaskMetrics(*map(operator.add, self, other))
@@ -46,37 +46,37 @@ QUANTILE_LEVELS = Quantiles(0.0, 0.25, 0.5, 0.75, 0.95, 1.0)
 
 @dataclass(frozen=True)
 class Stage:
-    """One attempt of a stage that Spark submitted. Skipped stages do not appear in a profile."""
+    """Describes one attempt of a stage that Spark submitted. Skipped stages do not appear in a profile."""
 
     id: int
     attempt: int = 0
     name: str = ""
     """The job chooses this text, so it must not be stored in a resource."""
     parents: tuple[int, ...] | None = None
-    """The ids of the stages that wrote the shuffles it depends on. The REST API does not report them."""
+    """These are the ids of the stages that wrote the shuffles it depends on. The REST API does not report them."""
     query: int | None = None
-    """The id of the SQL execution that it belongs to. The REST API does not report it."""
+    """This is the id of the SQL execution that it belongs to. The REST API does not report it."""
     start: float | None = None
     end: float | None = None
     metrics: TaskMetrics = TaskMetrics()  # noqa: RUF009
     task_times: Quantiles | None = None
     peak_task_memory: float = 0
-    """The most execution memory that one task held."""
+    """This is the most execution memory that one task held."""
 
 
 @dataclass(frozen=True)
 class StageTotals:
-    """Exact figures over a set of stages that ran tasks, including those that the profile does not list."""
+    """Holds exact figures over a set of stages that ran tasks, including those that the profile does not list."""
 
     stages: int = 0
     metrics: TaskMetrics = TaskMetrics()  # noqa: RUF009
     top_stage: Stage | None = None
-    """The stage with the most task time."""
+    """This stage has the most task time."""
     largest_shuffle_bytes: float = 0
-    """The most that one stage read from or wrote to a shuffle."""
+    """This is the most that one stage read from or wrote to a shuffle."""
     peak_task_memory: float = 0
     skewed_task_time: float = 0
-    """What the task time would be if every task were as slow as the slowest task of its stage."""
+    """This says what the task time would be if every task were as slow as the slowest task of its stage."""
 
     def plus(self, stage: Stage) -> "StageTotals":
         added, slowest = stage.metrics, stage.task_times.max if stage.task_times else 0
@@ -91,7 +91,7 @@ class StageTotals:
 
 
 class ExecutorCount(NamedTuple):
-    """How many executors and task slots the run had from this time on."""
+    """Says how many executors and task slots the run had from this time on."""
 
     time: float
     executors: int
@@ -100,7 +100,7 @@ class ExecutorCount(NamedTuple):
 
 class Join(NamedTuple):
     operator: str
-    """The physical operator, such as SortMergeJoin or BroadcastHashJoin."""
+    """This is the physical operator, such as SortMergeJoin or BroadcastHashJoin."""
     type: str | None
     """Spark's join type, such as Inner or LeftOuter."""
 
@@ -109,24 +109,24 @@ class Join(NamedTuple):
 class RunProfile:
     source: Source
     stages: tuple[Stage, ...]
-    """In order of id. A very long run lists only those with the most task time, so a parent may be missing."""
+    """Stages are sorted by id. A very long run lists only those with the most task time, so a parent may be absent."""
     total: StageTotals
     scans: StageTotals
-    """The stages that read input and no shuffle."""
+    """These totals cover the stages that read input and no shuffle."""
     reduces: StageTotals
-    """The stages that read a shuffle."""
+    """These totals cover the stages that read a shuffle."""
     active_time: float
-    """How long at least one stage was running."""
+    """This says how long at least one stage was running."""
     active_slot_time: float
-    """The task time that the executors could have provided while stages were running."""
+    """This is the task time that the executors could have provided while stages were running."""
     executors: tuple[ExecutorCount, ...]
-    """In order of time. If the count changed very often, changes that are close together are merged."""
+    """The counts are sorted by time. If there were very many changes, those that are close together are merged."""
     peak_heap: float
-    """The most heap in use on one executor, garbage included. It is 0 if Spark took no sample."""
+    """This is the most heap in use on one executor, garbage included. It is 0 if Spark took no sample."""
     peak_off_heap: float
     joins: Mapping[int, tuple[Join, ...]]
-    """The joins in the last plan of each recent SQL execution, by its id. One whose plan was not read is absent."""
+    """This maps each recent SQL execution's id to the joins in its last plan, unless that plan was not read."""
     uses_sql: bool
     planned_shuffle_join: bool
-    """Whether a query started with a shuffle join, even if adaptive execution then replaced it."""
+    """This says whether a query started with a shuffle join, even if adaptive execution then replaced it."""
     uses_cache: bool

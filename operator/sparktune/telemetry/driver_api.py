@@ -18,7 +18,7 @@ from sparktune.telemetry.limits import LIMITS
 
 
 def address(pod: Json, app: Application) -> str | None:
-    """The URL of a running driver's UI. A pod on the host's network gets none, as another process may own the port."""
+    """Returns a running driver's UI URL. A pod on the host's network gets none, as another process may own the port."""
     ip, port = dig(pod, "status", "podIP"), app.conf.get("spark.ui.port", "4040").strip()
     if dig(pod, "status", "phase") != "Running" or dig(pod, "spec", "hostNetwork") or not (ip and port.isdecimal()):
         return None

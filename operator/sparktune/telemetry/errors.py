@@ -1,4 +1,4 @@
-"""The ways in which reading a run's profile can fail."""
+"""Defines the ways in which reading a run's profile can fail."""
 
 
 class MetricsUnknown(Exception):

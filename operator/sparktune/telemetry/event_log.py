@@ -27,11 +27,11 @@ _LACKS_PARTS = "the rolling event log lacks some of its parts, so the run's tota
 
 @dataclass(frozen=True)
 class Tenant:
-    """The namespace on whose behalf a log is read."""
+    """Names the namespace on whose behalf a log is read."""
 
     namespace: str
     shares_folder: bool
-    """Whether other namespaces use the folder too. If so, a log must name this namespace to be read or explained."""
+    """If other namespaces use the folder too, a log must name this namespace to be read or explained."""
 
 
 def read(folder: str, application_id: str, tenant: Tenant | None = None) -> RunProfile:
@@ -58,7 +58,7 @@ def read(folder: str, application_id: str, tenant: Tenant | None = None) -> RunP
 
 
 class _LogFiles:
-    """The files of one log, in order."""
+    """Finds the files of one log and reads them in order."""
 
     def __init__(self, folder: str, application_id: str) -> None:
         self._deadline = time.monotonic() + LIMITS.log_seconds
@@ -77,11 +77,11 @@ class _LogFiles:
 
     @property
     def linked(self) -> bool:
-        """Whether a path has a symbolic link, which could lead into another namespace's folder."""
+        """Tells whether a path has a symbolic link, which could lead into another namespace's folder."""
         return isinstance(self._store, LocalFileSystem) and any(Path(p).resolve() != Path(p) for p in self._paths)
 
     def namespace(self) -> str | None:
-        """The namespace that the log names before its first stage."""
+        """Returns the namespace that the log names before its first stage."""
         for line in self._lines(self._paths[0]):
             if event_type(line) == b"EnvironmentUpdate":
                 return _namespace(json.loads(line))

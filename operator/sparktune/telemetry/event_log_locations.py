@@ -52,7 +52,7 @@ class EventLogsConfig(UserModel):
     locations: list[Annotated[Location, BeforeValidator(_from_text)]] = Field(default_factory=list)
 
     def folder_of(self, app: Application, namespace: str) -> Folder | None:
-        """The folder of the job's event log, or None if the namespace may not read from it."""
+        """Returns the folder of the job's event log, or None if the namespace may not read from it."""
         if app.conf.get("spark.eventLog.enabled", "").strip().lower() != "true":
             return None
         folder = _normalised(app.conf.get("spark.eventLog.dir", ""))

@@ -23,13 +23,13 @@ _JOIN_TYPE = re.compile(rb" (Inner|Cross|FullOuter|RightOuter|Left(?:Outer|Semi|
 
 
 def event_type(line: bytes) -> bytes:
-    """The event's name without its package and without `SparkListener`."""
+    """Returns the event's name without its package and without `SparkListener`."""
     return match[1] if (match := _EVENT.match(line)) else b""
 
 
 @dataclass
 class _OpenStage:
-    """A stage that may still get tasks."""
+    """Collects the figures of a stage that may still get tasks."""
 
     stage: Stage
     metrics: TaskMetrics = field(default_factory=TaskMetrics)
@@ -185,7 +185,7 @@ class EventParser:
         return sum(map(self._slots, self._executors.values()))
 
     def _slots(self, executor: Json) -> int:
-        """How many tasks the executor can run at once. Its scarcest resource decides."""
+        """Returns how many tasks the executor can run at once. Its scarcest resource decides."""
         profile = self._resource_profiles.get(executor.get("Resource Profile Id", 0), {})
         needs, has = (
             {name: request["Amount"] for name, request in profile.get(f"{side} Resource Requests", {}).items()}

@@ -1,4 +1,4 @@
-"""The limits on how much time and memory telemetry may use."""
+"""Limits how much time and memory telemetry may use."""
 
 from dataclasses import dataclass
 
@@ -18,7 +18,7 @@ class Limits:
     """A profile has the joins of this many SQL executions, the latest ones."""
     query_joins: int = 100
     quantile_error: float = 0.01
-    """The relative error of a task-time quantile from an event log. The minimum and the maximum are exact."""
+    """This is the relative error of a task-time quantile from an event log. The minimum and the maximum are exact."""
 
     log_seconds: int = 60
     log_line_bytes: int = 4 * MIB

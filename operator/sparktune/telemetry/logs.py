@@ -54,7 +54,7 @@ def worker_crashed(log: str) -> bool:
 
 
 def error_line(log: str) -> str:
-    """The last uncaught error, or the last line if there is none."""
+    """Returns the last uncaught error, or the last line if there is none."""
     matches = list(_ERROR_LINE.finditer(log))
     return matches[-1][0].lstrip(": ") if matches else log.strip().rpartition("\n")[2]
 

@@ -15,7 +15,7 @@ class ProgressWatch:
 
     progressed_at: float
     answered_at: float = -math.inf
-    """When the driver's REST API last answered."""
+    """This says when the driver's REST API last answered."""
     _done: object = None
 
     def seconds_without_progress(

@@ -42,7 +42,7 @@ class Prometheus:
         return NodeLoad(mean=mean, max=peak)
 
     def cpu_during(self, namespace: str, pods: list[PodRecord], start: datetime, end: datetime) -> CpuShares:
-        """How busy these pods' nodes were. With cAdvisor's metrics, also how much of that came from other pods."""
+        """Returns how busy these pods' nodes were and, if cAdvisor is scraped, how much came from other pods."""
         seconds = max(1, round((end - start).total_seconds()))
         hosts = {host for pod in pods for host in (pod.node, pod.host_ip) if host}
         idle_rate = f"by (instance, {self._node_label}) (rate({self._idle}[{seconds}s]))"

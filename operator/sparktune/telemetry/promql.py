@@ -1,4 +1,4 @@
-"""A Prometheus client that supports a path prefix, a private CA, a token or a password, and a tenant header."""
+"""Queries Prometheus. It supports a path prefix, a private CA, a token or a password, and a tenant header."""
 
 import math
 import ssl
@@ -20,10 +20,10 @@ Sample = tuple[dict[str, str], float]
 class Endpoint(UserModel):
     url: str = Field("", pattern=r"^(https?://[^@\s]+)?$")
     credentials_folder: Path | None = None
-    """Holds a file `token`, or the files `username` and `password`, as a mounted Secret does."""
+    """The folder holds a file `token`, or the files `username` and `password`, as a mounted Secret does."""
     ca_file: Path | None = None
     tenant: str = ""
-    """Sent as X-Scope-OrgID."""
+    """The tenant is sent in the X-Scope-OrgID header."""
 
 
 class NoAnswer(Exception):
