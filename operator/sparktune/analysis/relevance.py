@@ -1,4 +1,4 @@
-"""What a run's metrics say of its job: which settings can matter, and which other jobs are like it."""
+"""Uses a run's metrics to tell which settings can matter to its job, and which other jobs are like it."""
 
 import math
 
@@ -9,8 +9,9 @@ from sparktune.spark.catalogue import DRIVER_MEMORY, EXECUTOR_MEMORY, OFF_HEAP
 from sparktune.spark.effects import EFFECTS, HEAP_A_SLOT, SLOTS, TOTAL_HEAP
 
 IDLE = 0.1
-"""The relevance of a setting that the job gave nothing to act on."""
-_LEAST_SHUFFLE_MIB = 1
+"""A setting has this relevance if the job does nothing that the setting affects."""
+_MIN_SHUFFLE_MIB = 1
+_MEMORY_KEYS = (HEAP_A_SLOT, TOTAL_HEAP, EXECUTOR_MEMORY, DRIVER_MEMORY, OFF_HEAP)
 
 
 def working_share(metrics: RunMetrics, seconds: float) -> float:
@@ -22,28 +23,28 @@ def relevance(status: TrialStatus) -> dict[str, float]:
     """Returns how much each setting or derived feature can matter, where 1 is as much as usual."""
     if not (metrics := status.complete_metrics):
         return {}
-    pressed = metrics.spill_mib > 0 or metrics.gc_share > MUCH_GC
-    done = {
+    pressure = metrics.spill_mib > 0 or metrics.gc_share > MUCH_GC
+    by_activity = {
         "sql": 1 if metrics.sql else IDLE,
         # Libraries such as MLlib use RDDs beneath their DataFrames.
         "rdd": 0.3 if metrics.sql else 1,
-        "shuffle": 1 if metrics.shuffle_mib >= _LEAST_SHUFFLE_MIB else 0.5 if metrics.reduces else IDLE,
+        "shuffle": 1 if metrics.shuffle_mib >= _MIN_SHUFFLE_MIB else 0.5 if metrics.reduces else IDLE,
         "shuffleJoin": 1 if metrics.shuffle_joins else IDLE,
         "cache": 1 if metrics.caches else IDLE,
         "spill": 1 if metrics.spill_mib else IDLE,
-        "memoryPressure": 1 if pressed else 0.5 if metrics.caches else IDLE,
+        "memoryPressure": 1 if pressure else 0.5 if metrics.caches else IDLE,
     }
-    found = {name: min(done[need] for need in effect.needs) for name, effect in EFFECTS.items() if effect.needs}
-    found |= dict.fromkeys((HEAP_A_SLOT, TOTAL_HEAP, EXECUTOR_MEMORY, DRIVER_MEMORY, OFF_HEAP), 1.5 if pressed else 0.3)
-    return found | {SLOTS: max(0.3, 3 * working_share(metrics, status.seconds or 0))}
+    weights = {key: min(by_activity[need] for need in effect.needs) for key, effect in EFFECTS.items() if effect.needs}
+    weights |= dict.fromkeys(_MEMORY_KEYS, 1.5 if pressure else 0.3)
+    return weights | {SLOTS: max(0.3, 3 * working_share(metrics, status.seconds or 0))}
 
 
 def profile(status: TrialStatus) -> list[float] | None:
-    """Jobs whose profiles are 1 apart are about as alike as any two."""
+    """Returns a feature vector for comparing jobs. Two unrelated jobs are about 1 apart."""
     if not (metrics := status.complete_metrics):
         return None
     seconds = max(metrics.task_seconds, 0.1)
-    figures = [
+    features = [
         2 * metrics.sql,
         0.7 * metrics.caches,
         0.5 * metrics.shuffle_joins,
@@ -55,4 +56,4 @@ def profile(status: TrialStatus) -> list[float] | None:
         math.log(seconds / metrics.tasks) / 4,
         math.log(max(1, metrics.skew)) / 2,
     ]
-    return [round(figure, 2) for figure in figures]
+    return [round(feature, 2) for feature in features]

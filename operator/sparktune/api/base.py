@@ -1,4 +1,4 @@
-"""What all resources share."""
+"""Defines the base models, labels and field types that all resources share."""
 
 import difflib
 import re
@@ -14,7 +14,7 @@ GROUP = "sparktune.dev"
 VERSION = "v1alpha1"
 API_VERSION = f"{GROUP}/{VERSION}"
 FORMAT_VERSION = 1
-"""Of everything stored that is not a resource's own field: baselines, experience, local state."""
+"""This versions whatever is stored outside a resource's own fields: baselines, experience and local state."""
 
 JOB_LABEL = f"{GROUP}/job"
 JOB_UID_LABEL = f"{GROUP}/job-uid"
@@ -43,7 +43,7 @@ class Model(BaseModel):
 
 
 class UserModel(Model):
-    """What users write: an empty field counts as absent, and an unknown one is refused."""
+    """Validates what users write. An empty field counts as absent, and an unknown one is refused."""
 
     @model_validator(mode="before")
     @classmethod
@@ -63,34 +63,24 @@ class UserModel(Model):
         try:
             return cls.model_validate(given)
         except ValidationError as error:
-            raise user_error_of(error, *root) from None
+            problems = []
+            for item in error.errors():
+                path = ".".join(map(str, (*root, *item["loc"]))) if root or item["loc"] else "the file"
+                problems.append(f"{path}: {item['msg'].removeprefix('Value error, ')}")
+            raise UserError("InvalidSpec", "; ".join(problems)) from None
 
 
 def rules(*pairs: tuple[str, str]) -> dict[str, Any]:
-    """CEL rules for the CRD, each with its message."""
+    """Turns pairs of a CEL rule and its message into a CRD's validations."""
     return {"x-kubernetes-validations": [{"rule": rule, "message": message} for rule, message in pairs]}
-
-
-def user_error_of(error: ValidationError, *root: str) -> UserError:
-    problems = [
-        f"{'.'.join(map(str, (*root, *item['loc']) or ['the file']))}: {item['msg'].removeprefix('Value error, ')}"
-        for item in error.errors()
-    ]
-    return UserError("InvalidSpec", "; ".join(problems))
 
 
 NAME_PATTERN = r"^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$"
 Name = Annotated[str, Field(pattern=NAME_PATTERN, max_length=253)]
-Duration = Annotated[
-    str,
-    Field(
-        pattern=r"^([0-9]{1,6}(\.[0-9]+)?[hms])+$",
-        max_length=32,
-        json_schema_extra=rules(("duration(self) > duration('0s')", "must be longer than zero")),
-    ),
-]
+_POSITIVE = rules(("duration(self) > duration('0s')", "must be longer than zero"))
+Duration = Annotated[str, Field(pattern=r"^([0-9]{1,6}(\.[0-9]+)?[hms])+$", max_length=32, json_schema_extra=_POSITIVE)]
 Scalar = Annotated[str, BeforeValidator(lambda v: str(v).lower() if isinstance(v, int | float) else v)]
-"""Text that YAML may have read as a number or a boolean."""
+"""A scalar is text that YAML may have read as a number or a boolean."""
 
 
 def name_stem(job_name: str, job_uid: str) -> str:

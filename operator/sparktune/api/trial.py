@@ -1,8 +1,8 @@
-"""SparkTuningTrial: one run."""
+"""A SparkTuningTrial records one run of a job that is being tuned."""
 
 from datetime import datetime
 from enum import StrEnum
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 from pydantic import ConfigDict, Field
 from pydantic.json_schema import SkipJsonSchema
@@ -10,7 +10,7 @@ from pydantic.json_schema import SkipJsonSchema
 from sparktune.api.base import Model, rules
 from sparktune.api.metrics import RunMetrics
 
-_ENOUGH_SEEN = 0.6
+_MIN_METRICS_COVERAGE = 0.6
 
 
 class Role(StrEnum):
@@ -34,112 +34,78 @@ class Outcome(StrEnum):
 
 
 class Cause(StrEnum):
-    CUT_OFF = "CutOff"
-    DRIVER_HEAP = "DriverHeapFull"
-    DRIVER_OOM_KILLED = "DriverOOMKilled"
-    EXECUTOR_HEAP = "ExecutorHeapFull"
-    EXECUTOR_OOM_KILLED = "ExecutorOOMKilled"
-    EXECUTOR_OFF_HEAP = "ExecutorOffHeapFull"
-    DISK_FULL = "DiskFull"
-    NO_PROGRESS = "NoProgress"
-    JOB_ERROR = "JobError"
-    INVALID_SETTING = "InvalidSetting"
-    WRONG_RESULT = "WrongResult"
-    IMPLAUSIBLY_FAST = "ImplausiblyFast"
-    DRIVER_UNSCHEDULABLE = "DriverUnschedulable"
-    EXECUTORS_UNSCHEDULABLE = "ExecutorsUnschedulable"
-    FEWER_EXECUTORS = "FewerExecutors"
-    OVER_QUOTA = "OverQuota"
-    NOT_PICKED_UP = "NotPickedUp"
-    IMAGE_MISSING = "ImageMissing"
-    VOLUME_MISSING = "VolumeMissing"
-    SERVICE_ACCOUNT = "ServiceAccountUnusable"
-    SUBMISSION_FAILED = "SubmissionFailed"
-    DRIVER_PREEMPTED = "DriverPreempted"
-    EXECUTOR_PREEMPTED = "ExecutorPreempted"
-    DELETED = "Deleted"
-    SUSPENDED = "Suspended"
-    BUDGET_SPENT = "BudgetSpent"
-    UNKNOWN = "Unknown"
+    # Each member gives the name that is stored, and then the outcome of a run that ends for this cause.
+    CUT_OFF = "CutOff", Outcome.TOO_SLOW
+    DRIVER_HEAP = "DriverHeapFull", Outcome.OUT_OF_MEMORY
+    DRIVER_OOM_KILLED = "DriverOOMKilled", Outcome.OUT_OF_MEMORY
+    EXECUTOR_HEAP = "ExecutorHeapFull", Outcome.OUT_OF_MEMORY
+    EXECUTOR_OOM_KILLED = "ExecutorOOMKilled", Outcome.OUT_OF_MEMORY
+    EXECUTOR_OFF_HEAP = "ExecutorOffHeapFull", Outcome.OUT_OF_MEMORY
+    DISK_FULL = "DiskFull", Outcome.FAILED
+    NO_PROGRESS = "NoProgress", Outcome.FAILED
+    JOB_ERROR = "JobError", Outcome.FAILED
+    INVALID_SETTING = "InvalidSetting", Outcome.FAILED
+    WRONG_RESULT = "WrongResult", Outcome.FAILED
+    IMPLAUSIBLY_FAST = "ImplausiblyFast", Outcome.FAILED
+    DRIVER_UNSCHEDULABLE = "DriverUnschedulable", Outcome.UNSCHEDULABLE
+    EXECUTORS_UNSCHEDULABLE = "ExecutorsUnschedulable", Outcome.UNSCHEDULABLE
+    FEWER_EXECUTORS = "FewerExecutors", Outcome.UNSCHEDULABLE
+    OVER_QUOTA = "OverQuota", Outcome.UNSCHEDULABLE
+    NOT_PICKED_UP = "NotPickedUp", Outcome.NOT_STARTED
+    IMAGE_MISSING = "ImageMissing", Outcome.NOT_STARTED
+    VOLUME_MISSING = "VolumeMissing", Outcome.NOT_STARTED
+    SERVICE_ACCOUNT = "ServiceAccountUnusable", Outcome.NOT_STARTED
+    SUBMISSION_FAILED = "SubmissionFailed", Outcome.NOT_STARTED
+    DRIVER_PREEMPTED = "DriverPreempted", Outcome.INTERRUPTED
+    EXECUTOR_PREEMPTED = "ExecutorPreempted", Outcome.INTERRUPTED
+    DELETED = "Deleted", Outcome.INTERRUPTED
+    SUSPENDED = "Suspended", Outcome.INTERRUPTED
+    BUDGET_SPENT = "BudgetSpent", Outcome.INTERRUPTED
+    UNKNOWN = "Unknown", Outcome.INTERRUPTED
 
-    @property
-    def outcome(self) -> Outcome:
-        return next(outcome for outcome, causes in _CAUSES.items() if self in causes)
+    outcome: Outcome
 
-
-_CAUSES = {
-    Outcome.TOO_SLOW: {Cause.CUT_OFF},
-    Outcome.OUT_OF_MEMORY: {
-        Cause.DRIVER_HEAP,
-        Cause.DRIVER_OOM_KILLED,
-        Cause.EXECUTOR_HEAP,
-        Cause.EXECUTOR_OOM_KILLED,
-        Cause.EXECUTOR_OFF_HEAP,
-    },
-    Outcome.FAILED: {
-        Cause.JOB_ERROR,
-        Cause.INVALID_SETTING,
-        Cause.WRONG_RESULT,
-        Cause.IMPLAUSIBLY_FAST,
-        Cause.DISK_FULL,
-        Cause.NO_PROGRESS,
-    },
-    Outcome.UNSCHEDULABLE: {
-        Cause.DRIVER_UNSCHEDULABLE,
-        Cause.EXECUTORS_UNSCHEDULABLE,
-        Cause.FEWER_EXECUTORS,
-        Cause.OVER_QUOTA,
-    },
-    Outcome.NOT_STARTED: {
-        Cause.NOT_PICKED_UP,
-        Cause.IMAGE_MISSING,
-        Cause.VOLUME_MISSING,
-        Cause.SERVICE_ACCOUNT,
-        Cause.SUBMISSION_FAILED,
-    },
-    Outcome.INTERRUPTED: {
-        Cause.DRIVER_PREEMPTED,
-        Cause.EXECUTOR_PREEMPTED,
-        Cause.DELETED,
-        Cause.SUSPENDED,
-        Cause.BUDGET_SPENT,
-        Cause.UNKNOWN,
-    },
-}
+    def __new__(cls, value: str, outcome: Outcome) -> Self:
+        cause = str.__new__(cls, value)
+        cause._value_, cause.outcome = value, outcome
+        return cause
 
 
 class NodeLoad(Model):
     mean: list[float] = Field(min_length=3, max_length=3)
-    """Load averages a core over 1, 5 and 15 minutes: the mean across nodes."""
+    """These are the load averages per core over 1, 5 and 15 minutes, averaged across nodes."""
     max: list[float] = Field(min_length=3, max_length=3)
-    """The same, on the busiest node."""
+    """These are the load averages per core over 1, 5 and 15 minutes on the busiest node."""
 
 
 class TrialSpec(Model):
     model_config = ConfigDict(json_schema_extra=rules(("self == oldSelf", "a trial's spec is a record")))
 
     number: int
-    """Its place in the job, from 0."""
+    """A job's trials are numbered from 0."""
     role: Role
-    """Why it is run."""
+    """The role says why the trial is run."""
     settings: dict[str, str] = Field(default_factory=dict)
-    """What differs from the baseline."""
+    """These settings differ from the baseline's."""
     origin: str = ""
-    """What proposed these settings."""
+    """The origin names what proposed these settings."""
     reasons: dict[str, str] = Field(default_factory=dict)
-    """Why, for each setting that this trial is the first to change."""
+    """Each setting that this trial is the first to change has its reason here."""
     candidate: int | None = None
-    """In a confirmation, the trial whose settings are being proved."""
+    """In a confirmation, this is the number of the trial whose settings are being confirmed."""
     repeats: int | None = None
-    """The trial that it stands in for, because that one measured nothing."""
+    """This trial repeats the trial with this number, which was inconclusive."""
     budget_key: str = ""
-    """Stands for the budget and limits in force. Each gets at most one confirmation."""
+    """This key identifies the budget and limits in force. Each key gets at most one confirmation."""
     load: NodeLoad | None = None
-    """Node load just before the run. Absent means unknown."""
+    """The nodes had this load just before the run. It is absent if the load is unknown."""
+
+
+PodEnding = Literal["HeapFull", "OOMKilled", "DiskFull", "PastDeadline", "Preempted", "Error", "Completed", "Unseen"]
 
 
 class PodRecord(Model):
-    """What was last seen of a pod, which may be gone a second after it ends."""
+    """Records what was last seen of a pod, which may be gone a second after it ends."""
 
     name: str
     node: str | None = None
@@ -148,76 +114,78 @@ class PodRecord(Model):
     scheduled_at: datetime | None = None
     started_at: datetime | None = None
     ended_at: datetime | None = None
-    ending: (
-        Literal["HeapFull", "OOMKilled", "DiskFull", "PastDeadline", "Preempted", "Error", "Completed", "Unseen"] | None
-    ) = None
+    ending: PodEnding | None = None
     waiting: Literal["Unschedulable", "Image", "Volume"] | None = None
     message: str | None = None
 
 
 class TrialStatus(Model):
     outcome: Outcome | None = None
-    """Absent while it runs."""
+    """The outcome is absent while the run is in progress."""
     cause: Cause | None = None
-    """Why it did not succeed."""
+    """The cause says why the run did not succeed."""
     message: str | None = None
     launched_at: datetime | None = None
     finished_at: datetime | None = None
     seconds: float | None = None
-    """Duration on the study's clock. For TooSlow, a lower bound."""
+    """Runs are compared by this duration. If the outcome is TooSlow, it is a lower bound."""
     run_seconds: float = 0
-    """The driver's run time, less any wait for executors."""
+    """This is the driver's run time, less any wait for executors."""
     wall_seconds: float = 0
-    """From launch to finish, queueing included."""
+    """This much time passed from launch to finish, queueing included."""
     seconds_without_progress: SkipJsonSchema[float | None] = Field(None, exclude=True)
-    """How long it has shown none, while it runs. It is never stored."""
+    """A run in progress has been stalled for this long. The value is never stored."""
     core_hours: float = 0
-    """Requested core-hours spent."""
+    """The run has spent this many requested core-hours."""
     gib_hours: float = 0
-    """Requested GiB-hours spent."""
+    """The run has spent this many requested GiB-hours."""
     cost: float | None = None
-    """The price of `seconds`."""
+    """The cost is the price of the run's requests for `seconds`."""
     checksum: str | None = None
-    """Of a built-in workload's result."""
+    """A built-in workload reports this checksum of its result."""
     memory_loss: Cause | None = None
-    """Set when it ran out of memory somewhere, even if it then completed."""
+    """This is set if the run ran out of memory anywhere, even if it then completed."""
     node_cpu: float | None = None
-    """The share of its nodes' CPU that was busy during the run."""
+    """This is the share of its nodes' CPU that was busy during the run."""
     neighbour_cpu: float | None = None
-    """The part of that share that others used, where it can be told."""
+    """Other pods used this part of `nodeCpu`. It is absent if it cannot be measured."""
     disturbed: bool | None = None
-    """Its time is not compared with others': neighbours were much busier than usual, or it lacked executors."""
+    """A disturbed run lacked executors or had unusually busy neighbours, so its time is not compared with others."""
     executors_started: int | None = None
-    """For a production run that got fewer executors than it asked for, how many it got."""
+    """If a production run got fewer executors than it asked for, this is how many it got."""
     metrics: RunMetrics | None = None
-    """What Spark measured inside the run. Confirmation runs are left undisturbed, and have none."""
+    """Spark measured these figures inside the run. Confirmation runs are left undisturbed, and have none."""
     event_log_error: str | None = None
-    """Why its event log, in a location that the chart lists, could not be read."""
+    """This says why the run's event log could not be read, although the chart lists its location."""
     submission_id: str | None = None
-    """Kubeflow's name for the attempt, to notice a restart."""
+    """Kubeflow gives each attempt this id, so a new id shows a restart."""
     driver: PodRecord | None = None
     executors: list[PodRecord] | None = None
-    """Kept only while it runs."""
+    """The executors' records are kept only while the run is in progress."""
 
     @property
     def complete_metrics(self) -> RunMetrics | None:
-        """Its metrics, unless they miss so much of the run that what they lack may yet have happened."""
-        if self.metrics and self.metrics.source == "Rest" and self.metrics.asked_at < _ENOUGH_SEEN * self.run_seconds:
+        """Returns the metrics, unless they cover too little of the run to be trusted."""
+        if (
+            self.metrics
+            and self.metrics.source == "Rest"
+            and self.metrics.asked_at < _MIN_METRICS_COVERAGE * self.run_seconds
+        ):
             return None
         return self.metrics
 
     def facts(self) -> dict[str, Any]:
-        """Without the clocks: they change at every look and follow from the pods, so they are not worth a write."""
+        """Returns the status without its timers, which follow from the pods and change too often to be written."""
         return self.model_dump(exclude={"run_seconds", "wall_seconds", "core_hours", "gib_hours"})
 
     @property
     def measured(self) -> bool:
-        """The run came to its end, and its time can be trusted."""
+        """Tells whether the run completed and its time can be trusted."""
         return self.outcome == Outcome.SUCCEEDED and not self.disturbed
 
     @property
     def inconclusive(self) -> bool:
-        """Its end had nothing to do with its settings, so it is worth running again."""
+        """Tells whether the run's result had nothing to do with its settings, so that it is worth running again."""
         return self.outcome in (Outcome.INTERRUPTED, Outcome.NOT_STARTED) or bool(self.disturbed)
 
     @property
