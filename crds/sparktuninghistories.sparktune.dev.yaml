@@ -42,7 +42,7 @@ spec:
       priority: 1
     schema:
       openAPIV3Schema:
-        description: What a SparkTuningPolicy knows of one recurring job. Written by sparktune.
+        description: A history holds what a SparkTuningPolicy knows about one recurring job. sparktune writes it.
         type: object
         required:
         - spec
@@ -64,7 +64,7 @@ spec:
               message:
                 type: string
               seen:
-                description: The number of runs so far, finished or not.
+                description: This is the number of runs so far, finished or not.
                 type: integer
               finished:
                 type: integer
@@ -75,7 +75,7 @@ spec:
               saving:
                 type: string
               runs:
-                description: The latest runs.
+                description: These are the latest runs.
                 items:
                   properties:
                     name:
@@ -87,14 +87,14 @@ spec:
                     number:
                       type: integer
                     fingerprint:
-                      description: A digest of the user's own settings.
+                      description: This is a digest of the user's own settings.
                       type: string
                     sizes:
                       type: string
-                      description: A digest of the sizes among those settings.
+                      description: This is a digest of the sizes among those settings.
                     code:
                       type: string
-                      description: A digest of the image, main file, libraries and plugins.
+                      description: This is a digest of the image, main file, libraries and plugins.
                     purpose:
                       enum:
                       - Own
@@ -109,7 +109,7 @@ spec:
                       type: object
                     work:
                       type: number
-                      description: How much work the run had, in the unit of `workKind`.
+                      description: This says how much work the run had, in the unit of `workKind`.
                     workKind:
                       enum:
                       - Annotation
@@ -127,7 +127,7 @@ spec:
                           - NotStarted
                           - Interrupted
                           type: string
-                          description: Absent while it runs.
+                          description: The outcome is absent while the run is in progress.
                         cause:
                           enum:
                           - CutOff
@@ -158,7 +158,7 @@ spec:
                           - BudgetSpent
                           - Unknown
                           type: string
-                          description: Why it did not succeed.
+                          description: The cause says why the run did not succeed.
                         message:
                           type: string
                         launchedAt:
@@ -169,25 +169,25 @@ spec:
                           type: string
                         seconds:
                           type: number
-                          description: Duration on the study's clock. For TooSlow, a lower bound.
+                          description: Runs are compared by this duration. If the outcome is TooSlow, it is a lower bound.
                         runSeconds:
-                          description: The driver's run time, less any wait for executors.
+                          description: This is the driver's run time, less any wait for executors.
                           type: number
                         wallSeconds:
-                          description: From launch to finish, queueing included.
+                          description: This much time passed from launch to finish, queueing included.
                           type: number
                         coreHours:
-                          description: Requested core-hours spent.
+                          description: The run has spent this many requested core-hours.
                           type: number
                         gibHours:
-                          description: Requested GiB-hours spent.
+                          description: The run has spent this many requested GiB-hours.
                           type: number
                         cost:
                           type: number
-                          description: The price of `seconds`.
+                          description: The cost is the price of the run's requests for `seconds`.
                         checksum:
                           type: string
-                          description: Of a built-in workload's result.
+                          description: A built-in workload reports this checksum of its result.
                         memoryLoss:
                           enum:
                           - CutOff
@@ -218,20 +218,20 @@ spec:
                           - BudgetSpent
                           - Unknown
                           type: string
-                          description: Set when it ran out of memory somewhere, even if it then completed.
+                          description: This is set if the run ran out of memory anywhere, even if it then completed.
                         nodeCpu:
                           type: number
-                          description: The share of its nodes' CPU that was busy during the run.
+                          description: This is the share of its nodes' CPU that was busy during the run.
                         neighbourCpu:
                           type: number
-                          description: The part of that share that others used, where it can be told.
+                          description: Other pods used this part of `nodeCpu`. It is absent if it cannot be measured.
                         disturbed:
                           type: boolean
-                          description: 'Its time is not compared with others'': neighbours were much busier than usual, or
-                            it lacked executors.'
+                          description: A disturbed run lacked executors or had unusually busy neighbours, so its time is not
+                            compared with others.
                         executorsStarted:
                           type: integer
-                          description: For a production run that got fewer executors than it asked for, how many it got.
+                          description: If a production run got fewer executors than it asked for, this is how many it got.
                         metrics:
                           properties:
                             source:
@@ -242,12 +242,13 @@ spec:
                               - Rest
                               type: string
                             askedAt:
-                              description: For Rest, the trial's `runSeconds` when the driver was asked.
+                              description: If the source is Rest, this is the trial's `runSeconds` when the driver was asked.
                               maximum: 1000000000000.0
                               minimum: 0
                               type: number
                             activeSeconds:
-                              description: How long at least one stage ran. The rest is start-up and the driver's own work.
+                              description: This says how long at least one stage ran. The rest is start-up and the driver's
+                                own work.
                               maximum: 1000000000000.0
                               minimum: 0
                               type: number
@@ -260,23 +261,23 @@ spec:
                               minimum: 1
                               type: integer
                             taskSeconds:
-                              description: The time of all tasks together.
+                              description: This is the time of all tasks together.
                               maximum: 1000000000000.0
                               minimum: 0
                               type: number
                             idleShare:
-                              description: The share of executors' task slots that had no task while stages ran.
+                              description: This is the share of executors' task slots that had no task while stages ran.
                               maximum: 1
                               minimum: 0
                               type: number
                             gcShare:
-                              description: The share of task time spent collecting garbage.
+                              description: This is the share of task time spent collecting garbage.
                               maximum: 1
                               minimum: 0
                               type: number
                             skew:
-                              description: The ratio of a stage's longest task to its mean task, averaged over stages and
-                                weighted by task time.
+                              description: This is the ratio of a stage's longest task to its mean task, averaged over stages
+                                and weighted by task time.
                               maximum: 1000000000000.0
                               minimum: 0
                               type: number
@@ -288,24 +289,24 @@ spec:
                               maximum: 1000000000000000000
                               minimum: 1
                               type: integer
-                              description: The records that all stages read as input.
+                              description: These are the records that all stages read as input.
                             shuffleMib:
-                              description: The shuffle data that all stages wrote.
+                              description: This is the shuffle data that all stages wrote.
                               maximum: 1000000000000.0
                               minimum: 0
                               type: number
                             largestShuffleMib:
-                              description: The most that one stage wrote or read.
+                              description: This is the most that one stage wrote or read.
                               maximum: 1000000000000.0
                               minimum: 0
                               type: number
                             spillMib:
-                              description: The data that tasks wrote to disk because it did not fit in memory.
+                              description: This is the data that tasks wrote to disk because it did not fit in memory.
                               maximum: 1000000000000.0
                               minimum: 0
                               type: number
                             peakTaskMib:
-                              description: The most execution memory that one task held.
+                              description: This is the most execution memory that one task held.
                               maximum: 1000000000000.0
                               minimum: 0
                               type: number
@@ -313,31 +314,33 @@ spec:
                               maximum: 1000000000000.0
                               minimum: 0
                               type: number
-                              description: The most heap in use on one executor, garbage included. Spark samples it at heartbeats.
+                              description: This is the most heap in use on one executor, garbage included. Spark samples it
+                                at heartbeats.
                             peakOffHeapMib:
                               maximum: 1000000000000.0
                               minimum: 0
                               type: number
-                              description: The most of Spark's off-heap pool in use on one executor. Spark samples it at heartbeats.
+                              description: This is the most of Spark's off-heap pool in use on one executor. Spark samples
+                                it at heartbeats.
                             scans:
                               properties:
                                 share:
-                                  description: The share of all task time that stages of this kind took.
+                                  description: This is the share of all task time that stages of this kind took.
                                   maximum: 1
                                   minimum: 0
                                   type: number
                                 tasks:
-                                  description: The number of tasks in the stage of this kind with the most task time.
+                                  description: This is the number of tasks in the stage of this kind with the most task time.
                                   maximum: 1000000000000
                                   minimum: 1
                                   type: integer
                                 mib:
-                                  description: How much that stage read.
+                                  description: This says how much that stage read.
                                   maximum: 1000000000000.0
                                   minimum: 0
                                   type: number
                                 taskSeconds:
-                                  description: The mean time of its tasks.
+                                  description: This is the mean time of its tasks.
                                   maximum: 1000000000000.0
                                   minimum: 0
                                   type: number
@@ -347,26 +350,26 @@ spec:
                               - mib
                               - taskSeconds
                               type: object
-                              description: Stages that read input and no shuffle.
+                              description: These figures cover the stages that read input and no shuffle.
                             reduces:
                               properties:
                                 share:
-                                  description: The share of all task time that stages of this kind took.
+                                  description: This is the share of all task time that stages of this kind took.
                                   maximum: 1
                                   minimum: 0
                                   type: number
                                 tasks:
-                                  description: The number of tasks in the stage of this kind with the most task time.
+                                  description: This is the number of tasks in the stage of this kind with the most task time.
                                   maximum: 1000000000000
                                   minimum: 1
                                   type: integer
                                 mib:
-                                  description: How much that stage read.
+                                  description: This says how much that stage read.
                                   maximum: 1000000000000.0
                                   minimum: 0
                                   type: number
                                 taskSeconds:
-                                  description: The mean time of its tasks.
+                                  description: This is the mean time of its tasks.
                                   maximum: 1000000000000.0
                                   minimum: 0
                                   type: number
@@ -376,13 +379,13 @@ spec:
                               - mib
                               - taskSeconds
                               type: object
-                              description: Stages that read a shuffle.
+                              description: These figures cover the stages that read a shuffle.
                             topStages:
                               items:
                                 properties:
                                   id:
-                                    description: The stage's id in the Spark UI. A stage that was retried can appear once
-                                      for each attempt.
+                                    description: This is the stage's id in the Spark UI. A stage that was retried can appear
+                                      once for each attempt.
                                     maximum: 2147483647
                                     minimum: 0
                                     type: integer
@@ -391,7 +394,7 @@ spec:
                                     minimum: 1
                                     type: integer
                                   taskSeconds:
-                                    description: The time of all its tasks together.
+                                    description: This is the time of all its tasks together.
                                     maximum: 1000000000000.0
                                     minimum: 0
                                     type: number
@@ -399,8 +402,8 @@ spec:
                                     maximum: 1000000000000.0
                                     minimum: 0
                                     type: number
-                                    description: With the source Rest, only the first three stages have this and the other
-                                      quantiles.
+                                    description: This is the median time of a task. If the source is Rest, only the first
+                                      three stages have quantiles.
                                   p95TaskSeconds:
                                     maximum: 1000000000000.0
                                     minimum: 0
@@ -436,15 +439,15 @@ spec:
                                 type: object
                               maxItems: 5
                               type: array
-                              description: The five stages with the most task time, largest first.
+                              description: These are the five stages with the most task time, largest first.
                             sql:
-                              description: Whether it ran SQL or DataFrames.
+                              description: This is true if the job ran SQL or DataFrames.
                               type: boolean
                             shuffleJoins:
-                              description: Whether a query planned a join by shuffling both sides.
+                              description: This is true if a query planned a join by shuffling both sides.
                               type: boolean
                             caches:
-                              description: Whether it persisted any data.
+                              description: This is true if the job persisted any data.
                               type: boolean
                           required:
                           - source
@@ -464,16 +467,16 @@ spec:
                           - shuffleJoins
                           - caches
                           type: object
-                          description: What Spark measured inside the run. Confirmation runs are left undisturbed, and have
-                            none.
+                          description: Spark measured these figures inside the run. Confirmation runs are left undisturbed,
+                            and have none.
                         eventLogError:
                           type: string
-                          description: Why its event log, in a location that the chart lists, could not be read.
+                          description: This says why the run's event log could not be read, although the chart lists its location.
                         submissionId:
                           type: string
-                          description: Kubeflow's name for the attempt, to notice a restart.
+                          description: Kubeflow gives each attempt this id, so a new id shows a restart.
                         driver:
-                          description: What was last seen of a pod, which may be gone a second after it ends.
+                          description: Records what was last seen of a pod, which may be gone a second after it ends.
                           properties:
                             name:
                               type: string
@@ -518,7 +521,7 @@ spec:
                           type: object
                         executors:
                           items:
-                            description: What was last seen of a pod, which may be gone a second after it ends.
+                            description: Records what was last seen of a pod, which may be gone a second after it ends.
                             properties:
                               name:
                                 type: string
@@ -562,7 +565,7 @@ spec:
                             - createdAt
                             type: object
                           type: array
-                          description: Kept only while it runs.
+                          description: The executors' records are kept only while the run is in progress.
                       type: object
                   required:
                   - name
@@ -576,7 +579,7 @@ spec:
                 type: string
                 description: Applications that were created no later than this are not counted again.
               progress:
-                description: The stored form of the state machine. It is reset when the user's own settings change.
+                description: Stores the state machine. It is reset when the user's own settings change.
                 properties:
                   fingerprint:
                     type: string
@@ -586,12 +589,13 @@ spec:
                     type: string
                   reprovingSince:
                     type: integer
-                    description: The first run of new code. It is cleared once the good settings have held with that code.
+                    description: This is the first run of new code. It is cleared once the good settings have held with that
+                      code.
                   policyKey:
-                    description: A digest of the policy's spec.
+                    description: This is a digest of the policy's spec.
                     type: string
                   good:
-                    description: The last known good settings.
+                    description: These are the last known good settings.
                     properties:
                       settings:
                         additionalProperties:
@@ -602,7 +606,7 @@ spec:
                           type: string
                         type: object
                       origin:
-                        description: 'What chose the settings: a part of the search, or else job, rescue or deadline.'
+                        description: 'This says what chose the settings: a part of the search, or else job, rescue or deadline.'
                         type: string
                       outcome:
                         enum:
@@ -619,14 +623,14 @@ spec:
                       costRatio:
                         type: number
                       since:
-                        description: The number of the first run that counts as evidence for these settings.
+                        description: This is the number of the first run that counts as evidence for these settings.
                         type: integer
                       wasPromoted:
                         type: boolean
                         description: The settings were confirmed before, so one bad run does not end their new confirmation.
                     type: object
                   step:
-                    description: A step that has been chosen, and whose run has not finished.
+                    description: This step has been chosen, and its run has not finished.
                     properties:
                       settings:
                         additionalProperties:
@@ -637,7 +641,7 @@ spec:
                           type: string
                         type: object
                       origin:
-                        description: 'What chose the settings: a part of the search, or else job, rescue or deadline.'
+                        description: 'This says what chose the settings: a part of the search, or else job, rescue or deadline.'
                         type: string
                       outcome:
                         enum:
@@ -654,14 +658,14 @@ spec:
                       costRatio:
                         type: number
                       since:
-                        description: The number of the first run that counts as evidence for these settings.
+                        description: This is the number of the first run that counts as evidence for these settings.
                         type: integer
                       wasPromoted:
                         type: boolean
                         description: The settings were confirmed before, so one bad run does not end their new confirmation.
                     type: object
                   candidate:
-                    description: A step that is being confirmed.
+                    description: This step is being confirmed.
                     properties:
                       settings:
                         additionalProperties:
@@ -672,7 +676,7 @@ spec:
                           type: string
                         type: object
                       origin:
-                        description: 'What chose the settings: a part of the search, or else job, rescue or deadline.'
+                        description: 'This says what chose the settings: a part of the search, or else job, rescue or deadline.'
                         type: string
                       outcome:
                         enum:
@@ -689,7 +693,7 @@ spec:
                       costRatio:
                         type: number
                       since:
-                        description: The number of the first run that counts as evidence for these settings.
+                        description: This is the number of the first run that counts as evidence for these settings.
                         type: integer
                       wasPromoted:
                         type: boolean
@@ -697,8 +701,8 @@ spec:
                     type: object
                   tried:
                     items:
-                      description: A set of settings, with its time and cost relative to the user's own settings on the same
-                        work.
+                      description: Holds a set of settings, with its time and cost relative to the user's own settings on
+                        the same work.
                       properties:
                         settings:
                           additionalProperties:
@@ -709,7 +713,7 @@ spec:
                             type: string
                           type: object
                         origin:
-                          description: 'What chose the settings: a part of the search, or else job, rescue or deadline.'
+                          description: 'This says what chose the settings: a part of the search, or else job, rescue or deadline.'
                           type: string
                         outcome:
                           enum:
@@ -726,7 +730,7 @@ spec:
                         costRatio:
                           type: number
                         since:
-                          description: The number of the first run that counts as evidence for these settings.
+                          description: This is the number of the first run that counts as evidence for these settings.
                           type: integer
                         wasPromoted:
                           type: boolean
@@ -740,22 +744,22 @@ spec:
                   harms:
                     type: integer
                   balance:
-                    description: What the search's runs have gained or lost, in runs of the user's own settings.
+                    description: This says what the search's runs have gained or lost, in runs of the user's own settings.
                     type: number
                   resting:
                     type: boolean
                   usualSeconds:
                     type: number
-                    description: How long the good settings took when the search converged.
+                    description: This says how long the good settings took when the search converged.
                   backTo:
                     enum:
                     - Good
                     - Own
                     type: string
-                    description: Which settings the next run gets, after a run that failed or was too slow.
+                    description: This says which settings the next run gets, after a run that failed or was too slow.
                   strike:
                     type: integer
-                    description: The number of the last run in which confirmed settings failed or were too slow.
+                    description: This is the number of the last run in which confirmed settings failed or were too slow.
                   withdrawn:
                     description: Settings that were good and then regressed.
                     items:
@@ -768,12 +772,13 @@ spec:
                       readings:
                         type: integer
                       heapMib:
-                        description: The most heap that an executor has had in use.
+                        description: This is the most heap that an executor has had in use.
                         type: number
                       heapACoreMib:
                         type: number
                       offHeapMib:
-                        description: The same for Spark's off-heap pool. Like the heap's figures, it is zero while it is unknown.
+                        description: An executor has used at most this much of Spark's off-heap pool. Each figure is zero
+                          while it is unknown.
                         type: number
                       offHeapACoreMib:
                         type: number
@@ -871,10 +876,10 @@ spec:
                     type: object
                   late:
                     type: string
-                    description: Why the deadline cannot be met. It is absent if it can.
+                    description: This says why the deadline cannot be met. It is absent if it can.
                 type: object
               decision:
-                description: The settings that the webhook gives to new runs. Both choices have passed a dry run.
+                description: Holds the settings that the webhook gives to new runs. Both choices have passed a dry run.
                 properties:
                   fingerprint:
                     type: string
@@ -902,7 +907,7 @@ spec:
                       settings:
                         additionalProperties:
                           type: string
-                        description: The settings that differ from the user's own.
+                        description: These are the settings that differ from the user's own.
                         type: object
                       reasons:
                         additionalProperties:
@@ -922,14 +927,14 @@ spec:
                       settings:
                         additionalProperties:
                           type: string
-                        description: The settings that differ from the user's own.
+                        description: These are the settings that differ from the user's own.
                         type: object
                       reasons:
                         additionalProperties:
                           type: string
                         type: object
                     type: object
-                    description: The choice for runs that start while an unproven run is in progress.
+                    description: This is the choice for runs that start while an unproven run is in progress.
                 required:
                 - fingerprint
                 - policyKey

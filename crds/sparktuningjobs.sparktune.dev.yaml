@@ -53,7 +53,7 @@ spec:
       status: {}
     schema:
       openAPIV3Schema:
-        description: One tuning of one Spark job.
+        description: A SparkTuningJob tunes one Spark job by running it with different settings.
         type: object
         required:
         - spec
@@ -71,7 +71,7 @@ spec:
                   hibench:
                     properties:
                       name:
-                        description: Which workload.
+                        description: This is the name of the built-in workload.
                         enum:
                         - wordcount
                         - terasort
@@ -92,47 +92,48 @@ spec:
                         maxLength: 1024
                         minLength: 1
                         type: string
-                        description: A folder that every pod can use. The input is written there once, then read as files
+                        description: Every pod must be able to use this folder. The input is written there once, then read
                           instead of generated.
                       application:
                         type: object
-                        description: 'Merged over the generated SparkApplication spec: resources, coreRequest, placement.'
+                        description: These fields are merged over the generated SparkApplication spec, for example to set
+                          resources or placement.
                         x-kubernetes-preserve-unknown-fields: true
                     required:
                     - name
                     type: object
-                    description: A built-in workload.
+                    description: Trials run this built-in workload.
                   applicationRef:
                     properties:
                       apiGroup:
                         default: sparkoperator.k8s.io
-                        description: The API group of the object.
+                        description: This is the API group of the object.
                         type: string
                         enum:
                         - sparkoperator.k8s.io
                       kind:
                         default: SparkApplication
-                        description: The kind of the object.
+                        description: This is the kind of the object.
                         type: string
                         enum:
                         - SparkApplication
                         - ScheduledSparkApplication
                       name:
-                        description: Its name, in this job's namespace.
+                        description: This is the name of the object, which must be in this job's namespace.
                         maxLength: 253
                         pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
                         type: string
                     required:
                     - name
                     type: object
-                    description: An existing application. It is read once and never changed.
+                    description: Trials run copies of this existing application. It is read once and never changed.
                   template:
                     type: object
-                    description: A SparkApplication spec.
+                    description: Trials run this SparkApplication spec.
                     x-kubernetes-preserve-unknown-fields: true
                   safeToRerun:
                     default: false
-                    description: 'Required for your own job: every trial repeats its writes.'
+                    description: You must set this to true to tune your own job, because every trial repeats the job's writes.
                     type: boolean
                   runsToCompletion:
                     type: boolean
@@ -143,21 +144,22 @@ spec:
                         items:
                           type: string
                         type: array
-                        description: Replaces the job's arguments.
+                        description: These arguments replace the job's own.
                       sparkConf:
                         additionalProperties:
                           type: string
-                        description: Set over the job's sparkConf. These keys are not tuned.
+                        description: These settings override the job's sparkConf, and they are not tuned.
                         type: object
                         default: {}
                       env:
                         additionalProperties:
                           type: string
-                        description: Environment variables for the driver and the executors, by name.
+                        description: These environment variables are set on the driver and the executors.
                         type: object
                         default: {}
                     type: object
-                    description: Applied to trials, never to the result. ${trial} in a value becomes the trial's name.
+                    description: These changes apply to trials, never to the result. ${trial} in a value becomes the trial's
+                      name.
                     default: {}
                 type: object
                 x-kubernetes-validations:
@@ -166,7 +168,7 @@ spec:
                 - message: 'every trial repeats your job''s writes: set workload.safeToRerun to true once that is safe, using
                     trialOverrides to redirect them if need be'
                   rule: has(self.hibench) || self.safeToRerun
-                description: What to tune.
+                description: The workload is the Spark job to tune.
               objective:
                 properties:
                   minimize:
@@ -183,16 +185,16 @@ spec:
                     x-kubernetes-validations:
                     - message: must be longer than zero
                       rule: duration(self) > duration('0s')
-                    description: The longest that the tuned job may run. With none, a cost result may be at most 10% slower
+                    description: The tuned job may run this long. With no deadline, a cost result may be at most 10% slower
                       than the baseline.
                 type: object
-                description: What better means.
+                description: The objective says what to minimise, and by when a run must end.
                 default: {}
               limits:
                 properties:
                   cores:
                     maxLength: 16
-                    description: CPU requests of all pods together, such as 64 or 1500m.
+                    description: All pods together may request this much CPU, such as 64 or 1500m.
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
                     - message: must be above zero
@@ -201,13 +203,13 @@ spec:
                     maxLength: 16
                     pattern: ^[0-9]+(\.[0-9]+)?[MGT]i?$
                     type: string
-                    description: Memory requests of all pods together, such as 256Gi.
+                    description: All pods together may request this much memory, such as 256Gi.
                 type: object
-                description: The most that one trial may request. Defaults to the baseline's requests; built-in workloads
+                description: A trial may request at most this. The default is the baseline's requests; built-in workloads
                   have their own.
                 default: {}
               parameters:
-                description: Narrows, adds or pins Spark settings, by key.
+                description: Each entry narrows, adds or pins the Spark setting that its key names.
                 type: object
                 default: {}
                 maxProperties: 100
@@ -865,25 +867,26 @@ spec:
                 properties:
                   trials:
                     default: 0
-                    description: Exploratory runs before the online steps. TD3 is trained on them.
+                    description: This many exploratory runs come before the online steps. TD3 is trained on them.
                     maximum: 2000
                     minimum: 0
                     type: integer
                 type: object
-                description: The offline stage.
+                description: Training is the offline stage, which comes before the online steps.
                 default: {}
               budget:
                 properties:
                   steps:
                     default: 10
-                    description: Online steps. Baseline, training and confirmation runs come on top.
+                    description: The search may take this many online steps. Baseline, training and confirmation runs are
+                      not counted.
                     maximum: 200
                     minimum: 0
                     type: integer
                   time:
                     default: 24h
-                    description: A hard cap on the whole tuning. It counts a trial's queueing, but not time spent suspended
-                      or finished.
+                    description: The whole tuning may take this long. A trial's queueing counts, but time spent suspended
+                      or finished does not.
                     maxLength: 32
                     pattern: ^([0-9]{1,6}(\.[0-9]+)?[hms])+$
                     type: string
@@ -893,7 +896,7 @@ spec:
                   coreHours:
                     exclusiveMinimum: true
                     type: number
-                    description: A hard cap on the requested core-hours of all trials.
+                    description: All trials together may request at most this many core-hours.
                     minimum: 0
                   progressTimeout:
                     maxLength: 32
@@ -902,19 +905,20 @@ spec:
                     x-kubernetes-validations:
                     - message: must be longer than zero
                       rule: duration(self) > duration('0s')
-                    description: A trial that finishes no task and reads no data for this long is stopped. Defaults to 30m.
+                    description: A trial that finishes no task and reads no data for this long is stopped. The default is
+                      30m.
                 type: object
-                description: What the tuning may spend. Raise it on a finished job to go on.
+                description: The budget limits what the tuning may spend. Raise it on a finished job to continue the tuning.
                 default: {}
               parallelism:
                 default: 1
-                description: How many training trials may run at once. Every other trial runs alone.
+                description: This many training trials may run at once. Every other trial runs alone.
                 maximum: 32
                 minimum: 1
                 type: integer
               strategy:
                 default: auto
-                description: deepcat is the paper's method, unchanged.
+                description: The strategy chooses each trial's settings. deepcat is the paper's method, unchanged.
                 enum:
                 - auto
                 - deepcat
@@ -927,7 +931,8 @@ spec:
                 type: integer
               model:
                 default: default
-                description: The SparkTuningModel to learn from and add to. It is created if need be.
+                description: The tuning learns from this SparkTuningModel and adds its runs to it. It is created if it does
+                  not exist.
                 maxLength: 253
                 pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
                 type: string
@@ -937,13 +942,13 @@ spec:
                     maxLength: 253
                     pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
                     type: string
-                    description: Defaults to <name>-tuned.
+                    description: The result is written to this ConfigMap. The default is <name>-tuned.
                 type: object
-                description: Where the result goes.
+                description: The output says where the result is written.
                 default: {}
               suspend:
                 default: false
-                description: Stops running trials and the budget's clock.
+                description: Setting this to true stops the running trials and the budget's clock.
                 type: boolean
             required:
             - workload
@@ -952,7 +957,7 @@ spec:
             properties:
               observedGeneration:
                 type: integer
-                description: The generation of the spec that this describes.
+                description: The status describes this generation of the spec.
               phase:
                 enum:
                 - Pending
@@ -963,7 +968,7 @@ spec:
                 - Succeeded
                 - Failed
                 type: string
-                description: How far it has come.
+                description: The phase says how far the tuning has come.
               verdict:
                 enum:
                 - Improved
@@ -971,32 +976,32 @@ spec:
                 - NoImprovement
                 - Unconfirmed
                 type: string
-                description: Present once it has succeeded.
+                description: The verdict appears once the tuning has succeeded.
               steps:
                 type: string
-                description: Online steps made, out of the budget's.
+                description: This shows how many of the budget's online steps have been taken.
               trials:
-                description: Launches so far.
+                description: This many trials have been launched so far.
                 type: integer
               maxLaunches:
                 type: integer
-                description: The most launches that can happen under this spec, retries included.
+                description: At most this many trials can be launched under this spec, retries included.
               baseline:
                 properties:
                   trial:
-                    description: The trial that first ran these settings.
+                    description: This is the trial that first ran these settings.
                     type: string
                   duration:
                     type: string
                   seconds:
-                    description: After a confirmed win, the geometric mean of the confirmation runs.
+                    description: After a confirmed improvement, this is the geometric mean of the confirmation runs' times.
                     type: number
                   cost:
                     type: number
                   settings:
                     additionalProperties:
                       type: string
-                    description: What differs from the baseline.
+                    description: These settings differ from the baseline's.
                     type: object
                 required:
                 - trial
@@ -1004,23 +1009,23 @@ spec:
                 - seconds
                 - cost
                 type: object
-                description: The job's own settings.
+                description: These figures were measured with the job's own settings.
               best:
                 properties:
                   trial:
-                    description: The trial that first ran these settings.
+                    description: This is the trial that first ran these settings.
                     type: string
                   duration:
                     type: string
                   seconds:
-                    description: After a confirmed win, the geometric mean of the confirmation runs.
+                    description: After a confirmed improvement, this is the geometric mean of the confirmation runs' times.
                     type: number
                   cost:
                     type: number
                   settings:
                     additionalProperties:
                       type: string
-                    description: What differs from the baseline.
+                    description: These settings differ from the baseline's.
                     type: object
                 required:
                 - trial
@@ -1028,26 +1033,27 @@ spec:
                 - seconds
                 - cost
                 type: object
-                description: The best seen. It is proven only when the verdict is Improved or Rescued.
+                description: These are the best figures so far. They are proven only when the verdict is Improved or Rescued.
               speedup:
                 type: string
-                description: Baseline time over tuned time. Only a confirmed result has one.
+                description: The speedup is the baseline's time divided by the tuned time. Only a confirmed result has one.
               saving:
                 type: string
-                description: The fall in cost; negative if the faster job costs more. Only a confirmed result has one.
+                description: The saving is the fall in cost, and is negative if the job costs more. Only a confirmed result
+                  has one.
               gain:
                 properties:
                   percent:
-                    description: How much lower the objective was in the confirmation runs.
+                    description: The objective was this much lower in the confirmation runs.
                     type: number
                   lowPercent:
-                    description: The lower end of a confidence interval of at least 95%.
+                    description: This is the lower end of a confidence interval of at least 95%.
                     type: number
                   highPercent:
-                    description: Its upper end.
+                    description: This is the upper end of that confidence interval.
                     type: number
                   pairs:
-                    description: How many pairs of runs it rests on.
+                    description: The estimate is based on this many pairs of runs.
                     type: integer
                 required:
                 - percent
@@ -1055,15 +1061,15 @@ spec:
                 - highPercent
                 - pairs
                 type: object
-                description: What the confirmation measured.
+                description: The confirmation runs measured this gain.
               changes:
-                description: What a confirmed result changes, and why.
+                description: Each entry names a setting that a confirmed result changes, and gives the reason.
                 items:
                   properties:
                     key:
                       type: string
                     before:
-                      description: The baseline's value, which may be Spark's default.
+                      description: This is the baseline's value, which may be Spark's default.
                       type: string
                     after:
                       type: string
@@ -1079,58 +1085,59 @@ spec:
               spent:
                 properties:
                   seconds:
-                    description: Budget time used before `since`.
+                    description: The tuning used this much of its time budget before `since`.
                     type: number
                   since:
                     format: date-time
                     type: string
-                    description: When the clock last started. Absent while it stands still.
+                    description: The budget's clock last started at this time. It is absent while the clock is stopped.
                   coreHours:
                     type: number
                   cost:
                     type: number
                 type: object
-                description: What the tuning has used.
+                description: The tuning has used this much of its budget.
               prior:
                 properties:
                   runs:
-                    description: Runs of other tunings that the model held.
+                    description: The model held this many runs of other tunings.
                     type: integer
                   weights:
-                    description: Whether its stored weights fitted this job's search space.
+                    description: This is true if the model's stored weights fitted this job's search space.
                     type: boolean
                 required:
                 - runs
                 - weights
                 type: object
-                description: What the search started from.
+                description: The prior says what the model knew when the search started.
               fingerprint:
                 properties:
                   sizes:
-                    description: A digest of the sizes and counts of its pods and partitions.
+                    description: This is a digest of the sizes and counts of the application's pods and partitions.
                     type: string
                   settings:
-                    description: A digest of those, and of its other Spark settings.
+                    description: This is a digest of the application's sizes and all its other Spark settings.
                     type: string
                   code:
-                    description: A digest of its image, main file, libraries and plugins.
+                    description: This is a digest of the application's image, main file, libraries and plugins.
                     type: string
                 required:
                 - sizes
                 - settings
                 - code
                 type: object
-                description: Stands for the application that was tuned, so that `apply` can tell whether it has changed.
+                description: The fingerprint identifies the application that was tuned, so that `apply` can tell whether it
+                  has changed.
               configMap:
                 type: string
-                description: The result, once it is written.
+                description: This ConfigMap holds the result, once it is written.
               notes:
-                description: Settings that are left alone, and why.
+                description: The notes say which settings are left alone, and why.
                 items:
                   type: string
                 type: array
               conditions:
-                description: Ready, Reconciling and Stalled; LoadKnown, MetricsKnown and ModelUsable.
+                description: The conditions are Ready, Reconciling, Stalled, LoadKnown, MetricsKnown and ModelUsable.
                 items:
                   properties:
                     type:

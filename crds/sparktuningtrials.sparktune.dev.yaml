@@ -58,7 +58,7 @@ spec:
       status: {}
     schema:
       openAPIV3Schema:
-        description: One run of a SparkTuningJob.
+        description: A trial is one run of a SparkTuningJob.
         type: object
         required:
         - spec
@@ -72,7 +72,7 @@ spec:
           spec:
             properties:
               number:
-                description: Its place in the job, from 0.
+                description: A job's trials are numbered from 0.
                 type: integer
               role:
                 enum:
@@ -81,40 +81,40 @@ spec:
                 - Step
                 - Confirmation
                 type: string
-                description: Why it is run.
+                description: The role says why the trial is run.
               settings:
                 additionalProperties:
                   type: string
-                description: What differs from the baseline.
+                description: These settings differ from the baseline's.
                 type: object
               origin:
-                description: What proposed these settings.
+                description: The origin names what proposed these settings.
                 type: string
               reasons:
                 additionalProperties:
                   type: string
-                description: Why, for each setting that this trial is the first to change.
+                description: Each setting that this trial is the first to change has its reason here.
                 type: object
               candidate:
                 type: integer
-                description: In a confirmation, the trial whose settings are being proved.
+                description: In a confirmation, this is the number of the trial whose settings are being confirmed.
               repeats:
                 type: integer
-                description: The trial that it stands in for, because that one measured nothing.
+                description: This trial repeats the trial with this number, which was inconclusive.
               budgetKey:
-                description: Stands for the budget and limits in force. Each gets at most one confirmation.
+                description: This key identifies the budget and limits in force. Each key gets at most one confirmation.
                 type: string
               load:
                 properties:
                   mean:
-                    description: 'Load averages a core over 1, 5 and 15 minutes: the mean across nodes.'
+                    description: These are the load averages per core over 1, 5 and 15 minutes, averaged across nodes.
                     items:
                       type: number
                     maxItems: 3
                     minItems: 3
                     type: array
                   max:
-                    description: The same, on the busiest node.
+                    description: These are the load averages per core over 1, 5 and 15 minutes on the busiest node.
                     items:
                       type: number
                     maxItems: 3
@@ -124,7 +124,7 @@ spec:
                 - mean
                 - max
                 type: object
-                description: Node load just before the run. Absent means unknown.
+                description: The nodes had this load just before the run. It is absent if the load is unknown.
             required:
             - number
             - role
@@ -144,7 +144,7 @@ spec:
                 - NotStarted
                 - Interrupted
                 type: string
-                description: Absent while it runs.
+                description: The outcome is absent while the run is in progress.
               cause:
                 enum:
                 - CutOff
@@ -175,7 +175,7 @@ spec:
                 - BudgetSpent
                 - Unknown
                 type: string
-                description: Why it did not succeed.
+                description: The cause says why the run did not succeed.
               message:
                 type: string
               launchedAt:
@@ -186,25 +186,25 @@ spec:
                 type: string
               seconds:
                 type: number
-                description: Duration on the study's clock. For TooSlow, a lower bound.
+                description: Runs are compared by this duration. If the outcome is TooSlow, it is a lower bound.
               runSeconds:
-                description: The driver's run time, less any wait for executors.
+                description: This is the driver's run time, less any wait for executors.
                 type: number
               wallSeconds:
-                description: From launch to finish, queueing included.
+                description: This much time passed from launch to finish, queueing included.
                 type: number
               coreHours:
-                description: Requested core-hours spent.
+                description: The run has spent this many requested core-hours.
                 type: number
               gibHours:
-                description: Requested GiB-hours spent.
+                description: The run has spent this many requested GiB-hours.
                 type: number
               cost:
                 type: number
-                description: The price of `seconds`.
+                description: The cost is the price of the run's requests for `seconds`.
               checksum:
                 type: string
-                description: Of a built-in workload's result.
+                description: A built-in workload reports this checksum of its result.
               memoryLoss:
                 enum:
                 - CutOff
@@ -235,20 +235,20 @@ spec:
                 - BudgetSpent
                 - Unknown
                 type: string
-                description: Set when it ran out of memory somewhere, even if it then completed.
+                description: This is set if the run ran out of memory anywhere, even if it then completed.
               nodeCpu:
                 type: number
-                description: The share of its nodes' CPU that was busy during the run.
+                description: This is the share of its nodes' CPU that was busy during the run.
               neighbourCpu:
                 type: number
-                description: The part of that share that others used, where it can be told.
+                description: Other pods used this part of `nodeCpu`. It is absent if it cannot be measured.
               disturbed:
                 type: boolean
-                description: 'Its time is not compared with others'': neighbours were much busier than usual, or it lacked
-                  executors.'
+                description: A disturbed run lacked executors or had unusually busy neighbours, so its time is not compared
+                  with others.
               executorsStarted:
                 type: integer
-                description: For a production run that got fewer executors than it asked for, how many it got.
+                description: If a production run got fewer executors than it asked for, this is how many it got.
               metrics:
                 properties:
                   source:
@@ -258,12 +258,12 @@ spec:
                     - Rest
                     type: string
                   askedAt:
-                    description: For Rest, the trial's `runSeconds` when the driver was asked.
+                    description: If the source is Rest, this is the trial's `runSeconds` when the driver was asked.
                     maximum: 1000000000000.0
                     minimum: 0
                     type: number
                   activeSeconds:
-                    description: How long at least one stage ran. The rest is start-up and the driver's own work.
+                    description: This says how long at least one stage ran. The rest is start-up and the driver's own work.
                     maximum: 1000000000000.0
                     minimum: 0
                     type: number
@@ -276,23 +276,23 @@ spec:
                     minimum: 1
                     type: integer
                   taskSeconds:
-                    description: The time of all tasks together.
+                    description: This is the time of all tasks together.
                     maximum: 1000000000000.0
                     minimum: 0
                     type: number
                   idleShare:
-                    description: The share of executors' task slots that had no task while stages ran.
+                    description: This is the share of executors' task slots that had no task while stages ran.
                     maximum: 1
                     minimum: 0
                     type: number
                   gcShare:
-                    description: The share of task time spent collecting garbage.
+                    description: This is the share of task time spent collecting garbage.
                     maximum: 1
                     minimum: 0
                     type: number
                   skew:
-                    description: The ratio of a stage's longest task to its mean task, averaged over stages and weighted by
-                      task time.
+                    description: This is the ratio of a stage's longest task to its mean task, averaged over stages and weighted
+                      by task time.
                     maximum: 1000000000000.0
                     minimum: 0
                     type: number
@@ -304,24 +304,24 @@ spec:
                     maximum: 1000000000000000000
                     minimum: 1
                     type: integer
-                    description: The records that all stages read as input.
+                    description: These are the records that all stages read as input.
                   shuffleMib:
-                    description: The shuffle data that all stages wrote.
+                    description: This is the shuffle data that all stages wrote.
                     maximum: 1000000000000.0
                     minimum: 0
                     type: number
                   largestShuffleMib:
-                    description: The most that one stage wrote or read.
+                    description: This is the most that one stage wrote or read.
                     maximum: 1000000000000.0
                     minimum: 0
                     type: number
                   spillMib:
-                    description: The data that tasks wrote to disk because it did not fit in memory.
+                    description: This is the data that tasks wrote to disk because it did not fit in memory.
                     maximum: 1000000000000.0
                     minimum: 0
                     type: number
                   peakTaskMib:
-                    description: The most execution memory that one task held.
+                    description: This is the most execution memory that one task held.
                     maximum: 1000000000000.0
                     minimum: 0
                     type: number
@@ -329,31 +329,31 @@ spec:
                     maximum: 1000000000000.0
                     minimum: 0
                     type: number
-                    description: The most heap in use on one executor, garbage included. Spark samples it at heartbeats.
+                    description: This is the most heap in use on one executor, garbage included. Spark samples it at heartbeats.
                   peakOffHeapMib:
                     maximum: 1000000000000.0
                     minimum: 0
                     type: number
-                    description: The most of Spark's off-heap pool in use on one executor. Spark samples it at heartbeats.
+                    description: This is the most of Spark's off-heap pool in use on one executor. Spark samples it at heartbeats.
                   scans:
                     properties:
                       share:
-                        description: The share of all task time that stages of this kind took.
+                        description: This is the share of all task time that stages of this kind took.
                         maximum: 1
                         minimum: 0
                         type: number
                       tasks:
-                        description: The number of tasks in the stage of this kind with the most task time.
+                        description: This is the number of tasks in the stage of this kind with the most task time.
                         maximum: 1000000000000
                         minimum: 1
                         type: integer
                       mib:
-                        description: How much that stage read.
+                        description: This says how much that stage read.
                         maximum: 1000000000000.0
                         minimum: 0
                         type: number
                       taskSeconds:
-                        description: The mean time of its tasks.
+                        description: This is the mean time of its tasks.
                         maximum: 1000000000000.0
                         minimum: 0
                         type: number
@@ -363,26 +363,26 @@ spec:
                     - mib
                     - taskSeconds
                     type: object
-                    description: Stages that read input and no shuffle.
+                    description: These figures cover the stages that read input and no shuffle.
                   reduces:
                     properties:
                       share:
-                        description: The share of all task time that stages of this kind took.
+                        description: This is the share of all task time that stages of this kind took.
                         maximum: 1
                         minimum: 0
                         type: number
                       tasks:
-                        description: The number of tasks in the stage of this kind with the most task time.
+                        description: This is the number of tasks in the stage of this kind with the most task time.
                         maximum: 1000000000000
                         minimum: 1
                         type: integer
                       mib:
-                        description: How much that stage read.
+                        description: This says how much that stage read.
                         maximum: 1000000000000.0
                         minimum: 0
                         type: number
                       taskSeconds:
-                        description: The mean time of its tasks.
+                        description: This is the mean time of its tasks.
                         maximum: 1000000000000.0
                         minimum: 0
                         type: number
@@ -392,12 +392,13 @@ spec:
                     - mib
                     - taskSeconds
                     type: object
-                    description: Stages that read a shuffle.
+                    description: These figures cover the stages that read a shuffle.
                   topStages:
                     items:
                       properties:
                         id:
-                          description: The stage's id in the Spark UI. A stage that was retried can appear once for each attempt.
+                          description: This is the stage's id in the Spark UI. A stage that was retried can appear once for
+                            each attempt.
                           maximum: 2147483647
                           minimum: 0
                           type: integer
@@ -406,7 +407,7 @@ spec:
                           minimum: 1
                           type: integer
                         taskSeconds:
-                          description: The time of all its tasks together.
+                          description: This is the time of all its tasks together.
                           maximum: 1000000000000.0
                           minimum: 0
                           type: number
@@ -414,7 +415,8 @@ spec:
                           maximum: 1000000000000.0
                           minimum: 0
                           type: number
-                          description: With the source Rest, only the first three stages have this and the other quantiles.
+                          description: This is the median time of a task. If the source is Rest, only the first three stages
+                            have quantiles.
                         p95TaskSeconds:
                           maximum: 1000000000000.0
                           minimum: 0
@@ -450,15 +452,15 @@ spec:
                       type: object
                     maxItems: 5
                     type: array
-                    description: The five stages with the most task time, largest first.
+                    description: These are the five stages with the most task time, largest first.
                   sql:
-                    description: Whether it ran SQL or DataFrames.
+                    description: This is true if the job ran SQL or DataFrames.
                     type: boolean
                   shuffleJoins:
-                    description: Whether a query planned a join by shuffling both sides.
+                    description: This is true if a query planned a join by shuffling both sides.
                     type: boolean
                   caches:
-                    description: Whether it persisted any data.
+                    description: This is true if the job persisted any data.
                     type: boolean
                 required:
                 - source
@@ -478,15 +480,16 @@ spec:
                 - shuffleJoins
                 - caches
                 type: object
-                description: What Spark measured inside the run. Confirmation runs are left undisturbed, and have none.
+                description: Spark measured these figures inside the run. Confirmation runs are left undisturbed, and have
+                  none.
               eventLogError:
                 type: string
-                description: Why its event log, in a location that the chart lists, could not be read.
+                description: This says why the run's event log could not be read, although the chart lists its location.
               submissionId:
                 type: string
-                description: Kubeflow's name for the attempt, to notice a restart.
+                description: Kubeflow gives each attempt this id, so a new id shows a restart.
               driver:
-                description: What was last seen of a pod, which may be gone a second after it ends.
+                description: Records what was last seen of a pod, which may be gone a second after it ends.
                 properties:
                   name:
                     type: string
@@ -531,7 +534,7 @@ spec:
                 type: object
               executors:
                 items:
-                  description: What was last seen of a pod, which may be gone a second after it ends.
+                  description: Records what was last seen of a pod, which may be gone a second after it ends.
                   properties:
                     name:
                       type: string
@@ -575,5 +578,5 @@ spec:
                   - createdAt
                   type: object
                 type: array
-                description: Kept only while it runs.
+                description: The executors' records are kept only while the run is in progress.
             type: object

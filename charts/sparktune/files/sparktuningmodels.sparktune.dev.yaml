@@ -29,7 +29,7 @@ spec:
       jsonPath: .metadata.creationTimestamp
     schema:
       openAPIV3Schema:
-        description: Experience and weights that outlive jobs.
+        description: A model keeps past runs and trained weights, so that later tunings can learn from them.
         type: object
         required:
         - spec
@@ -45,27 +45,28 @@ spec:
               formatVersion:
                 type: integer
               runs:
-                description: How many runs `experience` holds.
+                description: This says how many runs `experience` holds.
                 type: integer
               experience:
                 type: string
-                description: A JSON list of runs, gzipped, in base64. Written by sparktune.
+                description: sparktune writes the runs here as a JSON list, gzipped and encoded in base64.
               weights:
                 properties:
                   signature:
-                    description: Stands for the search space and objective that they were trained for.
+                    description: The signature identifies the search space and the objective that the weights were trained
+                      for.
                     type: string
                   job:
-                    description: The UID of the job that wrote them.
+                    description: This is the UID of the job that wrote the weights.
                     type: string
                   safetensors:
-                    description: In base64.
+                    description: The weights are stored in the safetensors format, encoded in base64.
                     type: string
                 required:
                 - signature
                 - job
                 - safetensors
                 type: object
-                description: A cache that can be deleted at any time. Written by sparktune.
+                description: sparktune caches trained weights here. You can delete them at any time.
             type: object
             default: {}

@@ -50,7 +50,7 @@ spec:
       status: {}
     schema:
       openAPIV3Schema:
-        description: Tuning of recurring production runs, in place.
+        description: A policy tunes recurring jobs from their production runs.
         type: object
         required:
         - spec
@@ -68,19 +68,19 @@ spec:
                   matchLabels:
                     additionalProperties:
                       type: string
-                    description: Labels that a run must have.
+                    description: A run must have all of these labels.
                     type: object
                     default: {}
                   matchExpressions:
                     items:
                       properties:
                         key:
-                          description: A label.
+                          description: The requirement tests the label with this key.
                           maxLength: 317
                           pattern: ^([a-z0-9][-.a-z0-9]*/)?[A-Za-z0-9]([-_.A-Za-z0-9]*[A-Za-z0-9])?$
                           type: string
                         operator:
-                          description: How it is tested.
+                          description: The operator says how the label is tested.
                           enum:
                           - In
                           - NotIn
@@ -92,7 +92,7 @@ spec:
                             type: string
                           maxItems: 100
                           type: array
-                          description: For In and NotIn.
+                          description: In and NotIn compare the label with these values. The other operators take none.
                       required:
                       - key
                       - operator
@@ -102,14 +102,15 @@ spec:
                         rule: (self.operator in ['In', 'NotIn']) == (has(self.values) && self.values.size() > 0)
                     maxItems: 20
                     type: array
-                    description: Tests that its labels must pass.
+                    description: A run's labels must meet all of these requirements.
                 type: object
-                description: The SparkApplications of this namespace to learn from. An empty one selects them all.
+                description: The policy learns from the SparkApplications that this selects in its namespace. If empty, it
+                  selects all.
               groupBy:
                 maxLength: 317
                 pattern: ^([a-z0-9][-.a-z0-9]*/)?[A-Za-z0-9]([-_.A-Za-z0-9]*[A-Za-z0-9])?$
                 type: string
-                description: The label whose value names a run's job. A run without it belongs to its ScheduledSparkApplication.
+                description: The value of this label names a run's job. A run without it belongs to its ScheduledSparkApplication.
               mode:
                 enum:
                 - Recommend
@@ -117,14 +118,14 @@ spec:
                 - Tune
                 type: string
                 default: Recommend
-                description: Recommend changes nothing. Apply injects a SparkTuningJob's result. Tune takes one careful step
-                  a run.
+                description: Recommend changes nothing. Apply injects a SparkTuningJob's result. Tune takes one safe step
+                  per run.
               resultOf:
                 maxLength: 253
                 pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
                 type: string
-                description: For Apply, the SparkTuningJob. Defaults to the newest confirmed one that refers to the run's
-                  schedule.
+                description: Apply mode injects this SparkTuningJob's result. The default is the newest confirmed one for
+                  the schedule.
               objective:
                 properties:
                   minimize:
@@ -141,16 +142,16 @@ spec:
                     x-kubernetes-validations:
                     - message: must be longer than zero
                       rule: duration(self) > duration('0s')
-                    description: The longest that the tuned job may run. With none, a cost result may be at most 10% slower
+                    description: The tuned job may run this long. With no deadline, a cost result may be at most 10% slower
                       than the baseline.
                 type: object
-                description: What better means. In Tune mode, a deadline is held by moving executors and partitions.
+                description: The objective says what to minimise. Tune mode meets a deadline by changing executors and partitions.
                 default: {}
               limits:
                 properties:
                   cores:
                     maxLength: 16
-                    description: CPU requests of all pods together, such as 64 or 1500m.
+                    description: All pods together may request this much CPU, such as 64 or 1500m.
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
                     - message: must be above zero
@@ -159,12 +160,12 @@ spec:
                     maxLength: 16
                     pattern: ^[0-9]+(\.[0-9]+)?[MGT]i?$
                     type: string
-                    description: Memory requests of all pods together, such as 256Gi.
+                    description: All pods together may request this much memory, such as 256Gi.
                 type: object
-                description: The most that one run may request. Defaults to what the job itself asks for.
+                description: A run may request at most this. The default is what the job itself requests.
                 default: {}
               parameters:
-                description: Narrows, adds or pins Spark settings, by key.
+                description: Each entry narrows, adds or pins the Spark setting that its key names.
                 type: object
                 default: {}
                 maxProperties: 100
@@ -820,7 +821,7 @@ spec:
                 x-kubernetes-preserve-unknown-fields: true
               model:
                 default: default
-                description: The SparkTuningModel to learn from and add to.
+                description: The policy learns from this SparkTuningModel and adds its runs to it.
                 maxLength: 253
                 pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
                 type: string
@@ -831,22 +832,22 @@ spec:
             properties:
               observedGeneration:
                 type: integer
-                description: The generation of the spec that this describes.
+                description: The status describes this generation of the spec.
               jobs:
-                description: Recurring jobs seen.
+                description: The policy has seen this many recurring jobs.
                 type: integer
               runs:
-                description: Their finished runs.
+                description: Those jobs have finished this many runs.
                 type: integer
               saved:
-                description: An estimate of the cost saved so far, at the chart's prices, with steps and failures counted
+                description: This estimates the cost saved so far, at the chart's prices, with steps and failures counted
                   against it.
                 type: number
               saving:
-                description: The same, as a share of what the runs would have cost.
+                description: This is `saved` as a share of what the runs would have cost.
                 type: string
               conditions:
-                description: Ready, and DeadlineMet where a deadline is held.
+                description: The conditions are Ready and, if the policy enforces a deadline, DeadlineMet.
                 items:
                   properties:
                     type:

@@ -17,7 +17,7 @@ _PERTURBATIONS = 64
 
 @dataclass(frozen=True)
 class StepSizes:
-        factors: tuple[float, ...]
+    factors: tuple[float, ...]
     size_factors: tuple[float, ...]
     linear_shares: tuple[float, ...]  # of the setting's range
 
