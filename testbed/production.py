@@ -49,16 +49,12 @@ class Production:
         history, choice = self.history, Choice()
         if self._last_plan:
             # As in the operator, the decision is made from the last run, before anyone has seen an edit.
-            plan = (
-                plan_for(self.policy, self._last_plan.original, None, Prices(), Capacity())
-                if self._edited
-                else self.plan
-            )
+            original = self._last_plan.original
+            plan = plan_for(self.policy, original, None, Prices(), Capacity()) if self._edited else self.plan
             machine.follow_policy(history, self.policy, plan)
             machine.withdraw_if_unsafe(history, self.policy, plan)
-            history.decision = machine.decision_of(
-                history, plan, machine.next_choice(history, self.policy, plan, self._propose)
-            )
+            next_run = machine.next_choice(history, self.policy, plan, self._propose)
+            history.decision = machine.decision_of(history, plan, next_run)
             choice = machine.choice_for(history.decision, machine.policy_key(self.policy), self.plan.original)
         name, own = f"run-{history.seen}", fingerprint(self.plan.original)
         fields = {"purpose": choice.purpose, "settings": choice.settings}

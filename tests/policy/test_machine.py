@@ -1,4 +1,4 @@
-"""Whole histories of a policy, on simulated jobs."""
+"""Tests whole histories of a policy on simulated jobs."""
 
 import itertools
 

@@ -1,4 +1,4 @@
-"""Every row of the transition table: the states before, the event, the states after and the counters that change."""
+"""Tests every row of the transition table: the states before and after its event, and the counters that change."""
 
 from typing import NamedTuple
 

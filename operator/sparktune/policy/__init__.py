@@ -1,1 +1,1 @@
-"""The state machine that tunes a recurring job from its production runs. It does no I/O."""
+"""This state machine tunes a recurring job from its production runs. It does no I/O."""

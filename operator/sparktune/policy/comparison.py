@@ -6,8 +6,7 @@ same settings. Its uncertainty widens the standard error, so a day with little i
 
 import math
 import statistics
-from collections import Counter, defaultdict
-from dataclasses import dataclass
+from collections import defaultdict
 from typing import Literal
 
 import numpy as np
@@ -17,49 +16,35 @@ from sparktune.policy.config import CONFIG
 from sparktune.tuning.sequential_test import LogRatio
 
 
-@dataclass(frozen=True)
-class Prior:
-    """What is assumed about a job until its runs show otherwise."""
-
-    slope: float = 0.8
-    slope_std: float = 0.3
-    noise: float = 0.05
-    noise_runs: int = 2
-    """The assumed noise weighs as much as this many runs."""
-    clock_error_seconds: float = 0.4
-
-
-_PRIOR = Prior()
-
-
 class WorkNormalisedEstimator:
     def __init__(self, runs: list[ProductionRun], measure: Literal["seconds", "cost"]) -> None:
         """`runs` belong to one job, and the user's own settings are the same in all of them."""
         self._measure = measure
         timed = [run for run in runs if run.timed]
-        self._kind = max(Counter(run.work_kind for run in timed).items(), key=lambda item: item[1], default=[None])[0]
+        self._kind = statistics.mode(run.work_kind for run in timed) if timed else None
         self.knows_work = self._kind is not None
         groups = defaultdict(list)
         for run in filter(self.fits, timed):
             groups[frozenset(run.settings.items())].append(self._point(run))
         centred = [np.array(points) - np.mean(points, axis=0) for points in groups.values()]
         works, values = np.vstack([np.empty((0, 2)), *centred]).T
-        self._freedom = _PRIOR.noise_runs + len(works) - len(groups)
-        self._noise, weights = _PRIOR.noise, np.ones(len(works))
+        self._dof = CONFIG.prior_noise_runs + len(works) - len(groups)
+        self._noise, weights = CONFIG.prior_noise, np.ones(len(works))
+        prior_squares = CONFIG.prior_noise_runs * CONFIG.prior_noise**2
         for _ in range(4):
-            precision = weights @ works**2 / self._noise**2 + _PRIOR.slope_std**-2
+            precision = weights @ works**2 / self._noise**2 + CONFIG.prior_slope_std**-2
             evidence = weights @ (works * values) / self._noise**2
-            self._slope = (evidence + _PRIOR.slope / _PRIOR.slope_std**2) / precision
+            self._slope = (evidence + CONFIG.prior_slope / CONFIG.prior_slope_std**2) / precision
             self._slope_error = precision**-0.5
             residuals = values - self._slope * works
             # Slow outliers get less weight. Otherwise one noisy neighbour would hide every gain for weeks.
-            most = 4 * max(0.03, float(np.median(np.abs(residuals[residuals != 0]))) if residuals.any() else 0)
-            weights = most / np.maximum(residuals, most)
+            cutoff = 4 * max(0.03, float(np.median(np.abs(residuals[residuals != 0]))) if residuals.any() else 0)
+            weights = cutoff / np.maximum(residuals, cutoff)
             unknown_slope = works @ works * self._slope_error**2
-            squares = ((residuals * weights) ** 2).sum() + unknown_slope + _PRIOR.noise_runs * _PRIOR.noise**2
-            self._noise = math.sqrt(squares / self._freedom)
+            squares = ((residuals * weights) ** 2).sum() + unknown_slope + prior_squares
+            self._noise = math.sqrt(squares / self._dof)
         shortest = min((run.status.seconds or 1 for run in timed), default=math.inf)
-        self._noise = max(self._noise, _PRIOR.clock_error_seconds / shortest)
+        self._noise = max(self._noise, CONFIG.clock_error_seconds / shortest)
 
     def fits(self, run: ProductionRun) -> bool:
         """A run can be compared only if it reports its work in the same way as most others."""
@@ -67,12 +52,12 @@ class WorkNormalisedEstimator:
 
     def compare(self, runs: list[ProductionRun], references: list[ProductionRun]) -> LogRatio:
         """Outliers are slow, so the mean of `runs` and the median of `references` keep them from faking a gain."""
-        ours, theirs = (np.array([self._point(run) for run in each]) for each in (runs, references))
-        levels = [points[:, 1] - self._slope * points[:, 0] for points in (ours, theirs)]
-        apart = ours[:, 0].mean() - theirs[:, 0].mean()
+        points, reference_points = (np.array([self._point(run) for run in each]) for each in (runs, references))
+        levels, reference_levels = (each[:, 1] - self._slope * each[:, 0] for each in (points, reference_points))
+        work_gap = points[:, 0].mean() - reference_points[:, 0].mean()
         spread = self._noise * math.sqrt(1 / len(runs) + 1.25 / len(references))
-        usual = statistics.median(levels[1]) if len(references) > 2 else levels[1].min()
-        return LogRatio(float(levels[0].mean() - usual), math.hypot(spread, self._slope_error * apart), self._freedom)
+        usual = statistics.median(reference_levels) if len(references) > 2 else reference_levels.min()
+        return LogRatio(float(levels.mean() - usual), math.hypot(spread, self._slope_error * work_gap), self._dof)
 
     def _point(self, run: ProductionRun) -> tuple[float, float]:
         work = run.work if self._kind and run.work else 1

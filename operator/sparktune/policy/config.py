@@ -1,9 +1,10 @@
-"""The numbers that decide how a policy behaves."""
+"""These numbers decide how a policy behaves."""
 
+import math
 from dataclasses import dataclass
 
 WEEK = 7
-"""The number of runs after which a daily job's pattern of heavy and light days repeats."""
+"""A daily job's pattern of heavy and light days repeats after this many runs."""
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,20 @@ class PolicyConfig:
     """In Recommend mode, the advice is renewed after this many runs."""
     drift_ratio: float = 1.5
     """A converged search restarts when a week's runs are this many times longer or shorter than they were."""
+    # The estimator in comparison.py assumes these of a job until its runs show otherwise.
+    prior_slope: float = 0.8
+    prior_slope_std: float = 0.3
+    prior_noise: float = 0.05
+    prior_noise_runs: int = 2
+    """The assumed noise weighs as much as this many runs."""
+    clock_error_seconds: float = 0.4
+    deadline_headroom: float = 0.05
+    """The top of the deadline controller's dead band lies this far below the deadline."""
+    max_deadline_error: float = math.log(2)
+    """The controller treats a larger error as this one, which limits the size of one move."""
+    max_executors: int = 100_000
+    starved_share: float = 0.75
+    """A run that got a smaller share of its executors would not be helped by asking for more."""
 
 
 CONFIG = PolicyConfig()

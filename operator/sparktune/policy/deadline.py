@@ -3,37 +3,23 @@
 import bisect
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from sparktune.analysis.scaling import seconds_at
 from sparktune.api.history import Evaluation, HistorySpec, Origin, ProductionRun
 from sparktune.api.trial import Outcome
-from sparktune.policy.config import WEEK
+from sparktune.policy.config import CONFIG, WEEK
 from sparktune.policy.transitions import Event, Trigger
 from sparktune.search.plan import Plan
 from sparktune.spark import units
 from sparktune.spark.catalogue import EXECUTORS, PARALLELISM, PARTITIONS, Settings
 from sparktune_rl.fuzzy import Actuator, FuzzyConfig, FuzzyController, FuzzyState
 
-
-@dataclass(frozen=True)
-class DeadlineConfig:
-    headroom: float = 0.05
-    """The gap between the top of the controller's dead band and the deadline."""
-    max_error: float = math.log(2)
-    """The controller treats a larger error as this one, which limits the size of one move."""
-    max_executors: int = 100_000
-    starved_share: float = 0.75
-    """A run that got a smaller share of its executors would not be helped by asking for more."""
-
-
-_CONFIG = DeadlineConfig()
 _FUZZY = FuzzyConfig(gain=1, learns_direction=False)
 
 
 def classify(history: HistorySpec, plan: Plan, run: ProductionRun) -> Iterator[Trigger]:
-    """Gives the events that follow from a finished run, and advances the history's fuzzy controller."""
-    progress, deadline, sizes = history.progress, plan.deadline_seconds or math.inf, _Sizes(plan)
+    """Yields the events that follow from a finished run, and advances the history's fuzzy controller."""
+    progress, deadline, sizes = history.progress, plan.deadline_seconds or math.inf, _ExecutorRange(plan)
     recent = [each for each in history.current_runs if each.status.outcome]
     if run.failed and run.settings:
         why = f"Run {run.name} failed, so this is the last size that worked."
@@ -51,26 +37,27 @@ def classify(history: HistorySpec, plan: Plan, run: ProductionRun) -> Iterator[T
     # The next run must be ready for the slowest day of the week, because that day comes round again.
     now = sizes.of(progress.good.settings)
     seconds = max(seconds_at(_seconds(each), now / sizes.of(each.settings)) for each in week)
-    failed = [
-        sizes.of(each.settings) for each in recent if each.failed and each.status.outcome != Outcome.UNSCHEDULABLE
-    ]
-    least = max([sizes.least, *(count + 1 for count in failed if count < sizes.own)])
+    failed = [each for each in recent if each.failed and each.status.outcome != Outcome.UNSCHEDULABLE]
+    least = max([sizes.least, *(count + 1 for each in failed if (count := sizes.of(each.settings)) < sizes.own)])
     progress.controller = progress.controller or FuzzyState()
-    count = min(max(_control(progress.controller, now, seconds / deadline), least), sizes.most)
+    wanted = min(max(_control(progress.controller, now, seconds / deadline), least), sizes.most)
     took = f"{units.duration_text(seconds)} with {now} executors, against a deadline of {units.duration_text(deadline)}"
-    if count != now:
-        yield sizes.resize(count, f"The slowest of the last {len(week)} runs comes to {took}.")
+    if wanted != now:
+        yield sizes.resize(wanted, f"The slowest of the last {len(week)} runs comes to {took}.")
     if seconds > deadline and sizes.of(run.settings) >= sizes.most:
-        yield Trigger(Event.DEADLINE_MISSED, f"It takes {took}. {sizes.why_no_more}")
+        violation = sizes.violation(sizes.most + 1)
+        why = f"With one more, {violation}" if violation else "Its number of executors is pinned, or at its max"
+        yield Trigger(Event.DEADLINE_MISSED, f"It takes {took}. {why}")
     else:
         yield Trigger(Event.DEADLINE_REACHABLE)
 
 
 def _control(state: FuzzyState, now: int, share_of_deadline: float) -> int:
     """Returns the number of executors that the controller wants in place of `now`."""
-    error, span = math.log(share_of_deadline) + _FUZZY.deadband + _CONFIG.headroom, math.log(_CONFIG.max_executors)
+    error = math.log(share_of_deadline) + _FUZZY.deadband + CONFIG.deadline_headroom
+    limit, span = CONFIG.max_deadline_error, math.log(CONFIG.max_executors)
     controller = FuzzyController([Actuator(scale=1 / span)], state, _FUZZY)
-    [position] = controller.step(min(max(error, -_CONFIG.max_error), _CONFIG.max_error), [math.log(now) / span])
+    [position] = controller.step(min(max(error, -limit), limit), [math.log(now) / span])
     wanted = math.exp(position * span)
     # The job must stay within the dead band even if every executor that it gives back was busy.
     safe = min(now, math.ceil(now * math.exp(error - _FUZZY.deadband / 2)))
@@ -82,7 +69,7 @@ def saved(history: HistorySpec, plan: Plan, run: ProductionRun) -> float:
 
     A larger size of the user's is assumed to scale perfectly, and a smaller one to be no slower than this run.
     """
-    cost, sizes = run.status.cost or 0, _Sizes(plan)
+    cost, sizes = run.status.cost or 0, _ExecutorRange(plan)
     if not run.settings or not run.completed:
         return -cost if run.settings and run.failed else 0
     share = sizes.of(run.settings) / sizes.own
@@ -96,23 +83,25 @@ def _seconds(run: ProductionRun) -> float:
     return run.status.seconds or run.status.run_seconds
 
 
-class _Sizes:
+class _ExecutorRange:
+    """Knows how many executors the user asks for, and the range in which a plan lets that number move."""
+
     def __init__(self, plan: Plan) -> None:
         self._plan, self.own = plan, plan.baseline.executors
         self._key = next((key for key in EXECUTORS if key in plan.space), None)
         self.least = self.most = self.own
         if self._key:
             parameter, override = plan.space.parameters[self._key], plan.spec.parameters.get(self._key)
-            high = int(parameter.high) if override and override.max else _CONFIG.max_executors
-            refused = bisect.bisect(range(self.own + 1, high + 1), False, key=self._refused)
-            self.least, self.most = int(parameter.low), min(high, self.own + refused)
+            high = int(parameter.high) if override and override.max else CONFIG.max_executors
+            room = bisect.bisect(range(self.own + 1, high + 1), False, key=lambda count: bool(self.violation(count)))
+            self.least, self.most = int(parameter.low), min(high, self.own + room)
 
     def of(self, settings: Settings) -> int:
         return int(settings.get(self._key or "", self.own))
 
     def starved(self, run: ProductionRun) -> bool:
         started = run.status.executors_started
-        return started is not None and started < _CONFIG.starved_share * self.of(run.settings)
+        return started is not None and started < CONFIG.starved_share * self.of(run.settings)
 
     def last_that_worked(self, recent: list[ProductionRun], failed: ProductionRun) -> int:
         worked = [self.of(run.settings) for run in recent if run.completed and not run.failed]
@@ -123,10 +112,8 @@ class _Sizes:
             worked = [size for size in worked if size < count]
         return worked[-1] if worked else self.own
 
-    @property
-    def why_no_more(self) -> str:
-        violation = self._key and self._plan.constraint_violation({self._key: str(self.most + 1)})
-        return f"With one more, {violation}" if violation else "Its number of executors is pinned, or at its max"
+    def violation(self, count: int) -> str | None:
+        return self._key and self._plan.constraint_violation({self._key: str(count)})
 
     def resize(self, count: int, why: str) -> Trigger:
         if count == self.own or not self._key:
@@ -139,6 +126,3 @@ class _Sizes:
         reasons = {self._key: why} | dict.fromkeys(partitions, "Partitions grow with the executors.")
         good = Evaluation(settings={self._key: str(count)} | partitions, reasons=reasons, origin=Origin.DEADLINE)
         return Trigger(Event.GOOD_REPLACED, evaluation=good)
-
-    def _refused(self, count: int) -> bool:
-        return self._plan.constraint_violation({self._key or "": str(count)}) is not None

@@ -1,4 +1,4 @@
-"""Fingerprints, which tell whether the user has changed an application."""
+"""Computes fingerprints, which tell whether the user has changed an application."""
 
 import re
 
@@ -6,8 +6,8 @@ from sparktune.api.status import Fingerprint
 from sparktune.spark.application import ROLES, Application
 from sparktune.spark.documents import digest
 
-# Dates, paths and names change from run to run, and mean no change of the job.
-_SPARKS_OWN = re.compile(
+# Dates, paths and names change from run to run, so only Spark's own settings with plain values count.
+_SPARK_KEYS = re.compile(
     r"spark\.(sql|shuffle|memory|task|speculation|dynamicAllocation|io|scheduler|storage"
     r"|kryo|kryoserializer|reducer|rdd|broadcast|locality)\b"
 )
@@ -26,16 +26,15 @@ _PLAIN = re.compile(r"true|false|-?[\d.]+[a-z]{0,3}", re.I)
 
 
 def fingerprint(app: Application) -> Fingerprint:
-    """It goes by the user's own words, and by nothing that sparktune knows of Spark, so no upgrade changes it."""
-    # It is the same before and after Kubeflow's webhook stores its defaults.
+    """Digests only what the user wrote, and nothing from sparktune's catalogue, so that no upgrade changes it."""
+    # The fingerprint is the same before and after Kubeflow's webhook stores its defaults.
     conf = _STORED_DEFAULTS | app.conf
     sizes = {key: value for key, value in conf.items() if _SIZES.fullmatch(key)}
     sizes |= {role: str(limit) for role in ROLES if (limit := app.pods[role].memory_limit_mib)}
-    others = {key: value for key, value in conf.items() if _SPARKS_OWN.match(key) and _PLAIN.fullmatch(value)}
+    others = {key: value for key, value in conf.items() if _SPARK_KEYS.match(key) and _PLAIN.fullmatch(value)}
     others |= {key: conf[key] for key in conf.keys() & _CHOICES}
-    options = {
-        key: _JVM_FLAG.findall(value) for key, value in conf.items() if key.endswith("JavaOptions") and value.strip()
-    }
+    java_options = [key for key, value in conf.items() if key.endswith("JavaOptions") and value.strip()]
+    options = {key: _JVM_FLAG.findall(conf[key]) for key in java_options}
     images = [app.image, *(app.pods[role].image for role in ROLES)]
     files = [name.partition("?")[0] for name in [app.main_file, *app.libraries]]
     return Fingerprint(

@@ -4,7 +4,6 @@ The operator and the simulations both call these functions, which edit the histo
 """
 
 from collections.abc import Callable
-from datetime import datetime
 
 from sparktune import safety
 from sparktune.analysis.memory import need_after
@@ -12,22 +11,12 @@ from sparktune.api.history import Choice, Decision, Evaluation, HistorySpec, Ori
 from sparktune.api.policy import Mode, PolicySpec
 from sparktune.api.status import Fingerprint
 from sparktune.api.trial import Outcome
-from sparktune.policy import deadline, identity
+from sparktune.policy import deadline, identity, states
 from sparktune.policy.comparison import confirmation_runs, references
 from sparktune.policy.config import CONFIG, WEEK
-from sparktune.policy.guardrails import broken_by, request_for, violations
+from sparktune.policy.guardrails import broken_by, latest_of_each, request_for, violations
 from sparktune.policy.migrations import first_fingerprint
-from sparktune.policy.review import Review, budget_spent, drift
-from sparktune.policy.states import (
-    Confirming,
-    Converged,
-    Observing,
-    Revalidating,
-    Stepping,
-    Tuning,
-    active_states,
-    holds_deadline,
-)
+from sparktune.policy.review import RunClassifier, budget_spent, drift
 from sparktune.policy.transitions import Event, Trigger, fire
 from sparktune.search.plan import Plan
 from sparktune.search.strategy import Suggestion, SuggestionRequest
@@ -44,7 +33,7 @@ def policy_key(policy: PolicySpec) -> str:
 
 
 def adopt(history: HistorySpec, policy: PolicySpec, own: Fingerprint) -> None:
-    """Takes note of the user's latest application. New code keeps the good settings, and new settings do not."""
+    """Records the user's latest application. New code keeps the good settings, and new settings do not."""
     old = history.progress
     edited = old.fingerprint != own.settings
     if edited and not (history.decision and _outlives_edit(history.decision, own)):
@@ -102,8 +91,8 @@ def begin(history: HistorySpec, policy: PolicySpec, run: ProductionRun, own: Fin
     finished = [each for each in history.runs if each.status.outcome]
     for old in finished[: max(0, len(history.runs) - CONFIG.kept_runs)]:
         history.runs.remove(old)
-        launches: list[datetime] = list(filter(None, [history.forgotten_until, old.status.launched_at]))
-        history.forgotten_until = max(launches, default=None)
+        if launched := old.status.launched_at:
+            history.forgotten_until = max(launched, history.forgotten_until or launched)
 
 
 def end(history: HistorySpec, policy: PolicySpec, plan: Plan | None, run: ProductionRun) -> None:
@@ -117,11 +106,11 @@ def end(history: HistorySpec, policy: PolicySpec, plan: Plan | None, run: Produc
     progress.need.ran_out |= run.ran_out_of_memory  # This holds for every version of the job.
     if plan and run.fingerprint == progress.fingerprint:
         progress.need = need_after(progress.need, with_settings(plan.baseline, run.settings), run.status)
-        if holds_deadline(policy):
+        if states.holds_deadline(policy):
             saved, triggers = deadline.saved(history, plan, run), list(deadline.classify(history, plan, run))
         else:
-            review = Review(history, plan, run)
-            saved, triggers = review.saved, review.classify(active_states(progress, policy))
+            classifier = RunClassifier(history, plan, run)
+            saved, triggers = classifier.saved, classifier.classify(states.active_states(progress, policy))
         history.saved += saved
         for trigger in triggers:
             fire(history, policy, trigger)
@@ -131,11 +120,11 @@ def end(history: HistorySpec, policy: PolicySpec, plan: Plan | None, run: Produc
 
 def _check_convergence(history: HistorySpec, policy: PolicySpec) -> None:
     progress = history.progress
-    progress.tried = list({frozenset(each.settings.items()): each for each in progress.tried}.values())
+    progress.tried = latest_of_each(progress.tried)
     if budget_spent(history):
         fire(history, policy, Trigger(Event.BUDGET_SPENT))
-    for state in active_states(progress, policy):
-        if isinstance(state, Converged) and not progress.candidate and (trigger := drift(history, state)):
+    for state in states.active_states(progress, policy):
+        if isinstance(state, states.Converged) and not progress.candidate and (trigger := drift(history, state)):
             fire(history, policy, trigger)
             if trigger.event == Event.DRIFTED:
                 _confirm_again(history, policy, progress.good)
@@ -161,7 +150,7 @@ def follow_policy(history: HistorySpec, policy: PolicySpec, plan: Plan) -> None:
     history.progress.policy_key = key
     pinned = {name for name, override in policy.parameters.items() if override.pinned}
     allowed = not pinned & good.settings.keys() and not plan.constraint_violation(good.settings)
-    if allowed and good.origin == Origin.DEADLINE and holds_deadline(policy):
+    if allowed and good.origin == Origin.DEADLINE and states.holds_deadline(policy):
         return  # Going back to the user's own size would miss the deadline.
     fire(history, policy, Trigger(Event.POLICY_EDITED))
     in_range = plan.space.settings(plan.space.numbers(good.settings)).items() <= good.settings.items()
@@ -199,18 +188,18 @@ def next_choice(history: HistorySpec, policy: PolicySpec, plan: Plan, strategy: 
     needed = CONFIG.min_tuned_references if progress.good.settings else CONFIG.min_own_references
     if policy.mode != Mode.TUNE or in_progress or len(known) < needed:
         return fallback(history)
-    states = active_states(progress, policy)
+    first, *others = states.active_states(progress, policy)
     recent = history.seen - known[-1].number <= CONFIG.max_reference_age
-    match states[1] if isinstance(states[0], Revalidating) and _deployed_often(history) else states[0]:
-        case Confirming(candidate) if violations(history, plan, candidate.settings):
+    match others[0] if isinstance(first, states.Revalidating) and _deployed_often(history) else first:
+        case states.Confirming(candidate) if violations(history, plan, candidate.settings):
             fire(history, policy, Trigger(Event.CANDIDATE_UNSAFE))
-        case Confirming(candidate):
+        case states.Confirming(candidate):
             runs, controls = confirmation_runs(history, candidate)
             if controls or not runs:
                 return _choice(Purpose.CONFIRMATION, candidate)
-        case Stepping(step) if recent and not violations(history, plan, step.settings):
+        case states.Stepping(step) if recent and not violations(history, plan, step.settings):
             return _choice(Purpose.STEP, step)
-        case Observing() | Tuning() | Stepping() if recent:
+        case states.Observing() | states.Tuning() | states.Stepping() if recent:
             chosen = suggest(history, plan, strategy)
             fire(history, policy, Trigger(Event.STEP_CHOSEN if chosen else Event.NO_STEP_LEFT, chosen))
             if chosen:
@@ -220,7 +209,7 @@ def next_choice(history: HistorySpec, policy: PolicySpec, plan: Plan, strategy: 
 
 def suggest(history: HistorySpec, plan: Plan, strategy: Suggest, for_advice: bool = False) -> Evaluation | None:
     """Asks the search for settings. Those that it keeps from earlier steps keep their earlier reasons."""
-    if (suggestion := strategy(request_for(plan, history, references(history), for_advice))) is None:
+    if (suggestion := strategy(request_for(plan, history, for_advice))) is None:
         return None
     earlier = {
         key: why

@@ -10,7 +10,7 @@ from sparktune.spark.documents import digest
 from sparktune.spark.footprint import footprint
 from sparktune.spark.parameters import CONDITIONS
 
-# That release's catalogue, with its defaults.
+# These are the settings in the catalogue of 0.1.0, with their defaults.
 _DEFAULTS = {
     "executor.instances": "1",
     "dynamicAllocation.maxExecutors": None,
@@ -55,12 +55,12 @@ _DEFAULTS = {
     "sql.join.preferSortMergeJoin": "true",
     "sql.parquet.columnarReaderBatchSize": "4096",
 }
-_SPARKS_OWN = re.compile(r"spark\.(sql|shuffle|memory|task|speculation|dynamicAllocation|io|scheduler|storage)\b")
+_SPARK_KEYS = re.compile(r"spark\.(sql|shuffle|memory|task|speculation|dynamicAllocation|io|scheduler|storage)\b")
 _PLAIN = re.compile(r"true|false|-?[\d.]+[a-z]{0,3}", re.I)
 
 
 def migrate(history: HistorySpec, app: Application) -> None:
-    """Does nothing unless the history is such a one, and `app` is the user's application that it is about."""
+    """Does nothing unless 0.1.0 stored the history, and `app` is the user's application that it describes."""
     progress = history.progress
     if progress.sizes or not progress.fingerprint or progress.fingerprint != first_fingerprint(app):
         return
@@ -71,13 +71,13 @@ def migrate(history: HistorySpec, app: Application) -> None:
 
 
 def first_fingerprint(app: Application) -> str:
-    """One digest of settings and code together, exactly as 0.1.0 made it."""
+    """Returns one digest of settings and code together, exactly as 0.1.0 made it."""
     settings = {f"spark.{key}": app.conf.get(f"spark.{key}", default) for key, default in _DEFAULTS.items()}
     for key in ("spark.default.parallelism", *(f"spark.{role}.memoryOverheadFactor" for role in ROLES)):
         settings[key] = app.value(key)
     if [int(part) for part in re.findall(r"\d+", str(app.spark_version or ""))[:2]] >= [4, 3]:
         settings["spark.rdd.compress"] = app.conf.get("spark.rdd.compress", "true")
-    others = {key: value for key, value in app.conf.items() if _SPARKS_OWN.match(key) and _PLAIN.fullmatch(value)}
+    others = {key: value for key, value in app.conf.items() if _SPARK_KEYS.match(key) and _PLAIN.fullmatch(value)}
     images = [app.image, *(app.pods[role].image for role in ROLES)]
     code = [app.main_file.partition("?")[0], app.main_class, app.spark_version]
     # That release did not count an init container that stays on as a sidecar.

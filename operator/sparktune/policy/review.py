@@ -16,7 +16,7 @@ from sparktune.search.plan import Plan
 from sparktune.tuning.sequential_test import LEAST_GAIN, POLICY_TEST
 
 
-class Review:
+class RunClassifier:
     def __init__(self, history: HistorySpec, plan: Plan, run: ProductionRun) -> None:
         self._history, self._progress, self._plan, self._run = history, history.progress, plan, run
         self._seconds = WorkNormalisedEstimator(history.current_runs, "seconds")
@@ -24,9 +24,8 @@ class Review:
         self._objective = self._cost if plan.minimizes_cost else self._seconds
         self._references = references(history, without=run.number)
         self._comparable = bool(self._references) and self._seconds.fits(run)
-        self._trigger = partial(
-            Trigger, run_number=run.number, run_failed=run.failed, objective_ratio=self._objective_ratio()
-        )
+        ratio = self._objective_ratio()
+        self._trigger = partial(Trigger, run_number=run.number, run_failed=run.failed, objective_ratio=ratio)
 
     @property
     def saved(self) -> float:
@@ -61,10 +60,8 @@ class Review:
             return self._trigger(Event.STEP_NO_GAIN)  # It has no evaluation, so the search may choose it again.
         evaluation = self._measured([self._run], step)
         estimate = self._objective.compare([self._run], self._references)
-        if (
-            estimate.mean < -max(RANKING.noise, estimate.standard_error)
-            and evaluation.time_ratio <= RANKING.max_slowdown + RANKING.noise
-        ):
+        looks_better = estimate.mean < -max(RANKING.noise, estimate.standard_error)
+        if looks_better and evaluation.time_ratio <= RANKING.max_slowdown + RANKING.noise:
             # This run was picked for looking good, so only later runs count as evidence.
             return self._trigger(Event.STEP_PROMISING, evaluation.counted_from(self._history.seen), evaluation)
         return self._trigger(Event.STEP_NO_GAIN, evaluation=evaluation)
@@ -74,12 +71,8 @@ class Review:
             if candidate.was_promoted and self._progress.last_bad_run is None and not self._run.ran_out_of_memory:
                 return self._trigger(Event.CANDIDATE_SUSPECT, candidate.counted_from(self._history.seen))
             return self._regression(Event.CANDIDATE_REGRESSED, candidate)
-        attempts = sum(
-            run.settings == candidate.settings
-            and run.number >= candidate.since
-            and (run.timed or not candidate.was_promoted)
-            for run in self._history.current_runs
-        )
+        runs = [run for run in self._history.current_runs if run.number >= candidate.since]
+        attempts = sum(run.settings == candidate.settings and (run.timed or not candidate.was_promoted) for run in runs)
         unproven = Event.CANDIDATE_REJECTED if attempts >= max(POLICY_TEST.levels) else Event.CANDIDATE_UNDECIDED
         runs, controls = confirmation_runs(self._history, candidate)
         if controls:
@@ -134,11 +127,8 @@ class Review:
             return False
         if deadline and (run.status.seconds or 0) > deadline and self._evaluation.time_ratio > 1 + RANKING.noise:
             return True
-        allowed = (
-            RANKING.regression
-            if self._progress.revalidating_since is None or run.purpose.unproven
-            else RANKING.max_slowdown
-        )
+        revalidating = self._progress.revalidating_since is not None and not run.purpose.unproven
+        allowed = RANKING.max_slowdown if revalidating else RANKING.regression
         if good.time_ratio > RANKING.max_slowdown:
             allowed *= good.time_ratio  # A SparkTuningJob with a deadline accepted this slowdown.
         slower = self._seconds.compare([run], self._references)

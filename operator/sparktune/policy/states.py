@@ -1,4 +1,4 @@
-"""The states of a recurring job, and how they are stored in its history. transitions.py moves between them.
+"""Defines the states of a recurring job, and stores them in its history. transitions.py moves between them.
 
 A job is always in one base state. Runs can overlap, so temporary states may be active on top of it: for example,
 a step may still be running when a run of the good settings fails.
@@ -20,8 +20,9 @@ class Tuning:
 
 @dataclass(frozen=True)
 class Converged:
+    """The search has ended. `usual_seconds` is how long runs took in the first full week, once that is known."""
+
     usual_seconds: float | None
-    """How long runs took in the first full week, once that is known."""
 
 
 class Applying:
@@ -49,7 +50,7 @@ class Confirming:
 @dataclass(frozen=True)
 class Revalidating:
     since: int
-    """The number of the first run of the new code."""
+    """This is the number of the first run of the new code."""
 
 
 class BackToGood:

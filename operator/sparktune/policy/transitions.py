@@ -1,4 +1,4 @@
-"""The transition table of a policy's state machine. Every change of state goes through `fire`."""
+"""Holds the transition table of a policy's state machine. Every change of state goes through `fire`."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, is_dataclass
@@ -64,16 +64,16 @@ class Event(Enum):
 
 @dataclass(frozen=True)
 class Trigger:
-    """An event, with the data that its transitions need."""
+    """Carries an event and the data that its transitions need."""
 
     event: Event
     state_data: Any = None
-    """The field of the state that the event leads to, if that state has one."""
+    """This fills the field of the state that the event leads to, if that state has one."""
     evaluation: Evaluation | None = None
     run_number: int = 0
     run_failed: bool = False
     objective_ratio: float = 1
-    """What the run cost, in runs of the user's own settings."""
+    """The run cost as much as this many runs of the user's own settings."""
 
 
 def _record(history: HistorySpec, trigger: Trigger) -> None:

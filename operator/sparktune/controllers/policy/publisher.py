@@ -56,8 +56,8 @@ class Publisher:
             verdict = _VERDICTS.get(good.origin, "Improved" if good.settings else "Unproven")
             _write(policy, history_name(policy, history.job), source, plan, good, verdict)
             self._published_for = basis
-        if progress.converged and progress.steps != self._shared_steps and (known := references(history)):
-            self._services.priors.add(policy, policy.spec.model, runs_of(request_for(plan, history, known)))
+        if progress.converged and progress.steps != self._shared_steps and references(history):
+            self._services.priors.add(policy, policy.spec.model, runs_of(request_for(plan, history)))
             self._shared_steps = progress.steps
 
 
