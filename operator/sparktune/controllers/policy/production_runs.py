@@ -1,7 +1,7 @@
 """Reads production runs into a history. It never changes or stops one."""
 
 import math
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
@@ -11,16 +11,18 @@ from sparktune.api.history import Choice, HistorySpec, ProductionRun
 from sparktune.api.status import Fingerprint
 from sparktune.api.trial import Cause, Outcome, TrialStatus
 from sparktune.backends import pods, registry
-from sparktune.backends.base import Phase
+from sparktune.backends.base import Backend, Phase
 from sparktune.controllers.observer import Observer
 from sparktune.controllers.resource import now
+from sparktune.policy.identity import fingerprint
 from sparktune.spark.application import Application
 from sparktune.spark.documents import Json, dig
+from sparktune.spark.footprint import footprint
 from sparktune.spark.prices import Prices
 
 WORK_ANNOTATION = f"{GROUP}/work"
-_MOST_RUNNING = 20
-_MOST_BACKFILLED = 10
+_MAX_RUNNING = 20
+_MAX_BACKFILLED = 10
 _FINAL_PHASES: dict[str, Phase] = {"Completed": "Completed"}
 _FINAL_PHASES |= dict.fromkeys(("OOMKilled", "HeapFull", "DiskFull", "Error"), "Failed")
 
@@ -29,24 +31,27 @@ def created_at(application: Json) -> datetime:
     return datetime.fromisoformat(application["metadata"]["creationTimestamp"])
 
 
+def fingerprint_of(source: Backend) -> Fingerprint:
+    footprint(app := source.application)  # This raises for a size that Spark rejects, so a typo restarts no search.
+    return fingerprint(app)
+
+
 def unrecorded(history: HistorySpec, applications: list[Json]) -> Iterator[Json]:
-    """`applications` are in order of creation. Of those from before the policy, only the latest count."""
-    if not history.seen and len(applications) > _MOST_BACKFILLED:
-        history.forgotten_until = created_at(applications[-_MOST_BACKFILLED - 1])
+    """Yields the new runs of sorted `applications`. Of those older than the policy, only the latest count."""
+    if not history.seen and len(applications) > _MAX_BACKFILLED:
+        history.forgotten_until = created_at(applications[-_MAX_BACKFILLED - 1])
     for application in applications:
         metadata = application["metadata"]
         last = next((run for run in reversed(history.runs) if run.uid == metadata["uid"]), None)
-        if sum(not run.status.outcome for run in history.runs) >= _MOST_RUNNING:
+        if sum(not run.status.outcome for run in history.runs) >= _MAX_RUNNING:
             return
         if last is None:
             if not history.forgotten_until or created_at(application) > history.forgotten_until:
                 yield application
-        elif last.status.outcome and last.generation != metadata["generation"] and _resubmitted(application, last):
-            yield application  # an edit of its spec has run it again
-
-
-def _resubmitted(application: Json, last: ProductionRun) -> bool:
-    return registry.backend_of(application).state_of(application).submission_id not in (None, last.status.submission_id)
+        elif last.status.outcome and last.generation != metadata["generation"]:
+            submission = registry.backend_of(application).state_of(application).submission_id
+            if submission not in (None, last.status.submission_id):
+                yield application  # An edit of its spec has run it again.
 
 
 def new_run(history: HistorySpec, application: Json, own: Fingerprint, choice: Choice) -> ProductionRun:
@@ -71,11 +76,9 @@ def new_run(history: HistorySpec, application: Json, own: Fingerprint, choice: C
     return run
 
 
-def look(
-    observer: Observer, prices: Prices, run: ProductionRun, cached: Json | None, departed: Collection[str]
-) -> TrialStatus:
-    """`cached` is the last that was seen of its application, which may have been deleted since."""
-    application, gone = cached, run.uid in departed
+def observe(observer: Observer, prices: Prices, run: ProductionRun, cached: Json | None, gone: bool) -> TrialStatus:
+    """Returns the run's status. `cached` is the last known state of its application, which may since be `gone`."""
+    application = cached
     if not gone and observer.may_have_ended(run.name, cached):
         current = observer.refresh(run.name)
         gone = not current or current["metadata"]["uid"] != run.uid

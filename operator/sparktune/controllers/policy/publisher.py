@@ -7,13 +7,13 @@ from sparktune.api.policy import Mode
 from sparktune.backends.base import Backend
 from sparktune.backends.results import result_files
 from sparktune.controllers import config_maps
-from sparktune.controllers.policy.history import history_name
-from sparktune.controllers.policy.resource import Policy
+from sparktune.controllers.policy.history import Policy
 from sparktune.controllers.services import Services
 from sparktune.policy import machine
 from sparktune.policy.comparison import references
 from sparktune.policy.config import CONFIG
 from sparktune.policy.guardrails import request_for
+from sparktune.policy.machine import Suggest
 from sparktune.search.experience import runs_of
 from sparktune.search.plan import Plan
 
@@ -32,11 +32,9 @@ class Publisher:
         self._published_for: object = None
         self._shared_steps = 0
 
-    def advise(
-        self, policy: Policy, source: Backend, plan: Plan, history: HistorySpec, suggest: machine.Suggest
-    ) -> str:
+    def advise(self, policy: Policy, source: Backend, plan: Plan, history: HistorySpec, suggest: Suggest) -> str:
         """Publishes unproven advice, and returns the history's message."""
-        name, known = history_name(policy, history.job), references(history)
+        name, known = policy.history_name(history.job), references(history)
         if not known:
             return "It waits for a run to finish."
         # Each of the first runs shows more about the job's memory, so the advice is renewed after each.
@@ -54,7 +52,7 @@ class Publisher:
         # The ConfigMap is written after every run, so that it comes back if it is deleted.
         if self._published_for != (basis := (good.settings, progress.fingerprint, history.finished)):
             verdict = _VERDICTS.get(good.origin, "Improved" if good.settings else "Unproven")
-            _write(policy, history_name(policy, history.job), source, plan, good, verdict)
+            _write(policy, policy.history_name(history.job), source, plan, good, verdict)
             self._published_for = basis
         if progress.converged and progress.steps != self._shared_steps and references(history):
             self._services.priors.add(policy, policy.spec.model, runs_of(request_for(plan, history)))

@@ -1,4 +1,4 @@
-"""Reconciles one SparkTuningPolicy: each of its jobs is brought up to date, and then summed up."""
+"""Reconciles one SparkTuningPolicy: it brings each of its jobs up to date, and then writes its status."""
 
 import logging
 import time
@@ -11,9 +11,9 @@ from sparktune.controllers import metrics
 from sparktune.controllers.kinds import HISTORY, POLICY
 from sparktune.controllers.observer import Observer
 from sparktune.controllers.policy import selection
+from sparktune.controllers.policy.apply_mode import ConfirmedResult, confirmed_results
+from sparktune.controllers.policy.history import Policy
 from sparktune.controllers.policy.recurring_job import RecurringJob
-from sparktune.controllers.policy.resource import Policy
-from sparktune.controllers.policy.results import Results
 from sparktune.controllers.run_cache import RunCache
 from sparktune.controllers.services import Services
 from sparktune.controllers.webhook.decisions import Decisions
@@ -26,7 +26,7 @@ from sparktune.spark.documents import Json
 
 log = logging.getLogger(__name__)
 
-MOST_JOBS = 200
+MAX_JOBS = 200
 _RESYNC_SECONDS = 300.0
 _RETRY_SECONDS = 5.0
 
@@ -38,16 +38,16 @@ class PolicyReconciler:
         self._uid: str = body["metadata"]["uid"]
         self._services, self._cluster, self._decisions = services, services.cluster, decisions
         self._observer = Observer(services, self.cache)
-        self._results = Results(services, self.cache.namespace)
+        self._results: dict[str | None, ConfirmedResult] | None = None
         self._jobs: dict[str, RecurringJob] = {}
-        self._departed: dict[str, Json] = {}
+        self._deleted: dict[str, Json] = {}
         self._retry_at: dict[str, float] = {}
 
     def note(self, kind: Kind, body: Json, gone: bool) -> bool:
         """Airflow deletes a run the moment that it ends, so its last state is kept until it has been read."""
-        if departed := gone and kind in registry.run_kinds():
-            self._departed[body["metadata"]["uid"]] = body
-        return self.cache.note(kind, body, gone) or departed
+        if deleted := gone and kind in registry.run_kinds():
+            self._deleted[body["metadata"]["uid"]] = body
+        return self.cache.note(kind, body, gone) or deleted
 
     def reconcile(self) -> float | None:
         if self.cache.stale:
@@ -69,7 +69,7 @@ class PolicyReconciler:
     def _load(self) -> None:
         cache, namespace = self.cache, self.cache.namespace
         cache.begin_loading()
-        self._results.forget()
+        self._results = None
         body = self._cluster.get(POLICY, namespace, self.name)
         if body is None or body["metadata"]["uid"] != self._uid:
             return
@@ -94,23 +94,28 @@ class PolicyReconciler:
             self._jobs[name] = RecurringJob(name, self._services, self._observer, lambda: self._services.wake(self))
         return self._jobs[name]
 
+    def _confirmed_results(self, policy: Policy) -> dict[str | None, ConfirmedResult]:
+        if self._results is None:
+            self._results = confirmed_results(self._services, policy)
+        return self._results
+
     def _advance(self, policy: Policy) -> tuple[float, list[str]]:
-        departed = dict(self._departed)
-        runs, notes = self._runs_by_job(policy, [*departed.values(), *self.cache.runs()])
-        results = self._results.of(policy.spec) if policy.spec.mode == Mode.APPLY else {}
+        deleted = dict(self._deleted)
+        runs, notes = self._runs_by_job(policy, [*deleted.values(), *self.cache.runs()])
+        results = self._confirmed_results(policy) if policy.spec.mode == Mode.APPLY else {}
         for name in sorted(runs.keys() | {result.schedule for result in results.values() if result.schedule}):
-            if name in self._jobs or len(self._jobs) < MOST_JOBS:
+            if name in self._jobs or len(self._jobs) < MAX_JOBS:
                 self._job(name)
             else:
-                notes.append(f"A policy follows at most {MOST_JOBS} jobs, and the rest are left alone.")
+                notes.append(f"A policy follows at most {MAX_JOBS} jobs, and the rest are left alone.")
         delay, unread = _RESYNC_SECONDS, set()
         for name, job in self._jobs.items():
             result = results.get(None if policy.spec.result_of else name)
             if time.monotonic() >= self._retry_at.get(name, 0):
                 try:
-                    delay = min(delay, job.advance(policy, runs[name], departed.keys(), result))
+                    delay = min(delay, job.advance(policy, runs[name], deleted.keys(), result))
                     self._decisions.publish(policy.uid, name, job.history)
-                    job.save(policy)
+                    job.stored.save(policy)
                     continue
                 except Conflict:
                     self._retry_at[name] = 0
@@ -119,13 +124,13 @@ class PolicyReconciler:
                     log.exception("job %s will be retried", name, extra=about)
                     RECONCILE_ERRORS.inc()
                     self._retry_at[name] = time.monotonic() + _RETRY_SECONDS
-            # Until its runs have been read, what was decided may be just what made the last one fail.
+            # The job's latest runs are unread, and its current decision may be what made one of them fail.
             self._decisions.withhold(policy.uid, name)
-            job.reload_first = True
+            job.stale = True
             delay = min(delay, max(0.2, self._retry_at[name] - time.monotonic()))
             unread |= {run["metadata"]["uid"] for run in runs[name]}
-        for uid in departed.keys() - unread:
-            del self._departed[uid]
+        for uid in deleted.keys() - unread:
+            del self._deleted[uid]
         if not unread:
             running = {run.name for job in self._jobs.values() for run in job.history.runs if not run.status.outcome}
             self._observer.forget(but=running)
@@ -148,10 +153,8 @@ class PolicyReconciler:
     def _summarise(self, policy: Policy, notes: list[str]) -> None:
         histories = [job.history for job in self._jobs.values()]
         saved, cost = sum(each.saved for each in histories), sum(each.cost for each in histories)
-        finished = sum(each.finished for each in histories)
-        status = PolicyStatus(
-            jobs=len(histories), runs=finished, saved=float(f"{saved:.3g}"), saving=machine.saving_text(saved, cost)
-        )
+        finished, saving = sum(each.finished for each in histories), machine.saving_text(saved, cost)
+        status = PolicyStatus(jobs=len(histories), runs=finished, saved=float(f"{saved:.3g}"), saving=saving)
         stalled = [f"{each.job}: {each.message}" for each in histories if each.state == "Stalled"]
         if policy.spec.mode != Mode.RECOMMEND and not self._services.config.webhook:
             ready = False, "WebhookOff", "It only gives advice: set the chart's webhook.enabled to change runs."

@@ -15,27 +15,26 @@ from sparktune.controllers import learner, metrics
 from sparktune.controllers.kinds import HISTORY
 from sparktune.controllers.observer import Observer
 from sparktune.controllers.policy import apply_mode, production_runs, selection
-from sparktune.controllers.policy.history import StoredHistory, history_name
+from sparktune.controllers.policy.apply_mode import ConfirmedResult
+from sparktune.controllers.policy.history import Policy, StoredHistory
+from sparktune.controllers.policy.production_runs import fingerprint_of
 from sparktune.controllers.policy.publisher import Publisher
-from sparktune.controllers.policy.resource import Policy
-from sparktune.controllers.policy.results import ConfirmedResult
 from sparktune.controllers.services import Services
 from sparktune.errors import UserError
-from sparktune.policy import identity, machine
+from sparktune.policy import machine
 from sparktune.policy.guardrails import plan_for
 from sparktune.policy.migrations import migrate
 from sparktune.policy.states import describe, holds_deadline
 from sparktune.search.plan import Plan
 from sparktune.search.strategy import Suggestion, SuggestionRequest
 from sparktune.spark.documents import Json, dig, digest
-from sparktune.spark.footprint import footprint
 
 _RETRY_SECONDS = 30.0
 
 
 @dataclass(frozen=True)
-class _Own:
-    """The user's application. It may hold secrets, so it is read from a run and never stored."""
+class _UserApplication:
+    """The user's application may hold secrets, so it is read from a run and never stored."""
 
     source: Backend
     fingerprint: Fingerprint
@@ -45,11 +44,11 @@ class _Own:
 
 class RecurringJob:
     def __init__(self, name: str, services: Services, observer: Observer, wake: Callable[[], object]) -> None:
-        self._stored = StoredHistory(name, None)
-        self.reload_first = False
+        self.stored = StoredHistory(name, None)
+        self.stale = False
         self._name, self._services, self._observer = name, services, observer
         self._request = learner.LearnerRequest(services.learner, wake)
-        self._own: _Own | None = None
+        self._own: _UserApplication | None = None
         self._newest: tuple[str, int] | None = None
         self._plan: tuple[object, Plan] | None = None
         self._decided_for: object = None
@@ -58,22 +57,22 @@ class RecurringJob:
 
     @property
     def history(self) -> HistorySpec:
-        return self._stored.spec
+        return self.stored.spec
 
     def load(self, body: Json | None) -> None:
         """The working copy may be newer than the stored history, so it is replaced only if that has changed."""
-        versions = {dig(each, "metadata", "resourceVersion") for each in (body, self._stored.body)}
-        if self.reload_first or len(versions) > 1:
-            self._stored, self.reload_first = StoredHistory(self._name, body), False
+        versions = {dig(each, "metadata", "resourceVersion") for each in (body, self.stored.body)}
+        if self.stale or len(versions) > 1:
+            self.stored, self.stale = StoredHistory(self._name, body), False
             self._decided_for = self._plan = self._newest = None
 
     def advance(
-        self, policy: Policy, applications: list[Json], departed: Collection[str], result: ConfirmedResult | None
+        self, policy: Policy, applications: list[Json], deleted: Collection[str], result: ConfirmedResult | None
     ) -> float:
         """Returns the seconds until the job should be reconciled again."""
-        if self.reload_first:
-            self.load(policy.cluster.get(HISTORY, policy.namespace, history_name(policy, self._name)))
-        if not self._stored.readable:
+        if self.stale:
+            self.load(policy.cluster.get(HISTORY, policy.namespace, policy.history_name(self._name)))
+        if not self.stored.readable:
             return math.inf
         history, delay, unusable = self.history, math.inf, None
         applications = sorted(applications, key=lambda run: (production_runs.created_at(run), run["metadata"]["name"]))
@@ -83,11 +82,12 @@ class RecurringJob:
         except UserError as user_error:
             unusable = user_error
         for application in production_runs.unrecorded(history, applications):
-            with suppress(UserError):  # Spark will not run it either
+            with suppress(UserError):  # Spark will not run it either.
                 self._begin(policy, application)
         by_uid = {each["metadata"]["uid"]: each for each in applications}
         for run in [run for run in history.runs if not run.status.outcome]:
-            run.status = production_runs.look(self._observer, self._services.prices, run, by_uid.get(run.uid), departed)
+            cached, gone = by_uid.get(run.uid), run.uid in deleted
+            run.status = production_runs.observe(self._observer, self._services.prices, run, cached, gone)
             if run.status.outcome:
                 self._end(policy, run)
             else:
@@ -105,10 +105,6 @@ class RecurringJob:
             self._plan, self._decided_for, delay = None, None, min(delay, _RETRY_SECONDS)
         return delay
 
-    def save(self, policy: Policy) -> None:
-        if self._stored.readable:
-            self._stored.save(policy)
-
     def _migrate(self, applications: list[Json], result: ConfirmedResult | None) -> None:
         if self.history.progress.sizes or not self.history.progress.fingerprint:
             return
@@ -120,10 +116,10 @@ class RecurringJob:
 
     def _begin(self, policy: Policy, application: Json) -> None:
         history, (source, choice) = self.history, injection.as_submitted(application)
-        own, decision = _fingerprint(source), history.decision
+        own, decision = fingerprint_of(source), history.decision
         run = production_runs.new_run(history, application, own, choice)
-        due = decision and decision.essential and decision.sizes == own.sizes
-        if due and not run.settings and not selection.why_advice_only(application):
+        needed = decision and decision.essential and decision.sizes == own.sizes
+        if needed and not run.settings and not selection.why_advice_only(application):
             metrics.MISSED_RUNS.labels(policy.namespace, policy.name).inc()
             message = f"{run.name} started without the settings that it needs, as the webhook did not answer."
             policy.event("RunNotTuned", f"{message} {self._how_to_keep(policy)}", warning=True)
@@ -133,29 +129,27 @@ class RecurringJob:
         if self._own and self._own.schedule == self._name:
             command = f"sparktune apply {self._name} --policy {policy.name} -n {policy.namespace}"
             return f"To put them in its schedule, run `{command}`."
-        return f"To put them in its manifest, take patch.yaml from ConfigMap {history_name(policy, self._name)}."
+        return f"To put them in its manifest, take patch.yaml from ConfigMap {policy.history_name(self._name)}."
 
     def _read_own(self, policy: Policy, applications: list[Json], result: ConfirmedResult | None) -> None:
+        """Reads the user's application from the newest run or, if there is none, from a SparkTuningJob's result."""
+        known = self.history.progress.fingerprint
         if applications:
             newest = applications[-1]
             if self._newest != (version := (newest["metadata"]["uid"], newest["metadata"]["generation"])):
                 source, _ = injection.as_submitted(newest)
-                own = _Own(
-                    source, _fingerprint(source), registry.schedule_of(newest), selection.why_advice_only(newest)
-                )
+                own = fingerprint_of(source)
                 # An older run may outlast a newer one, and says nothing of what the user has now.
-                is_new = not any(run.uid == version[0] and run.generation == version[1] for run in self.history.runs)
-                if is_new or own.fingerprint.settings == self.history.progress.fingerprint:
-                    self._own = own
+                if own.settings == known or version not in [(run.uid, run.generation) for run in self.history.runs]:
+                    schedule, advice_only = registry.schedule_of(newest), selection.why_advice_only(newest)
+                    self._own = _UserApplication(source, own, schedule, advice_only)
                 self._newest = version
-        elif (
-            result and not self._own and self.history.progress.fingerprint in ("", _fingerprint(result.source).settings)
-        ):
-            self._own = _Own(result.source, _fingerprint(result.source), result.schedule)
-            if not self.history.progress.fingerprint:
-                machine.adopt(self.history, policy.spec, self._own.fingerprint)
+        elif result and not self._own and known in ("", (own := fingerprint_of(result.source)).settings):
+            self._own = _UserApplication(result.source, own, result.schedule)
+            if not known:
+                machine.adopt(self.history, policy.spec, own)
 
-    def _planned(self, policy: Policy) -> Plan | None:
+    def _current_plan(self, policy: Policy) -> Plan | None:
         """Returns None until this operator process has seen a run of the user's current settings."""
         own = self._own
         if not own or own.fingerprint.settings != self.history.progress.fingerprint:
@@ -164,19 +158,15 @@ class RecurringJob:
         if not self._plan or self._plan[0] != key:
             own.source.validate()
             capacity = self._services.capacity(policy.namespace)
-            self._plan = (
-                key,
-                plan_for(policy.spec, own.source.application, own.schedule, self._services.prices, capacity),
-            )
+            plan = plan_for(policy.spec, own.source.application, own.schedule, self._services.prices, capacity)
+            self._plan = key, plan
         machine.follow_policy(self.history, policy.spec, self._plan[1])
         return self._plan[1]
 
     def _end(self, policy: Policy, run: ProductionRun) -> None:
-        good = self.history.progress.good.settings
-        try:
-            plan = self._planned(policy)
-        except UserError:
-            plan = None
+        good, plan = self.history.progress.good.settings, None
+        with suppress(UserError):
+            plan = self._current_plan(policy)
         machine.end(self.history, policy.spec, plan, run)
         now_good = self.history.progress.good
         if run.settings and (run.failed or self.history.progress.rollback_to or (good and not now_good.settings)):
@@ -192,8 +182,8 @@ class RecurringJob:
         basis = history.seen, history.finished, policy.generation, self._own and self._own.fingerprint, result
         if self._decided_for == basis:
             return
-        if not (plan := self._planned(policy)) or not self._own:
-            self._keep_safe()
+        if not (plan := self._current_plan(policy)) or not self._own:
+            self._drop_failed_decision()
             return
         advice_only = self._own.advice_only or (None if self._services.config.webhook else "the webhook is off")
         suggest = partial(self._suggest, policy)
@@ -202,22 +192,18 @@ class RecurringJob:
             because = f"It gets advice only, since {advice_only}. " if spec.mode != Mode.RECOMMEND else ""
             history.message = because + self._publisher.advise(policy, self._own.source, plan, history, suggest)
         else:
-            obstacle = None
-            if spec.mode == Mode.APPLY:
-                tuned = _fingerprint(result.source) if result else None
-                obstacle = apply_mode.apply(history, spec, plan, result, tuned)
+            obstacle = apply_mode.apply(history, spec, plan, result) if spec.mode == Mode.APPLY else None
             if violation := machine.withdraw_if_unsafe(history, spec, plan):
                 policy.event("SteppedBack", f"{self._name} goes back to its own settings. {violation}.", warning=True)
             self._choose(policy, plan, suggest)
             history.state, history.message = ("Waiting", obstacle) if obstacle else describe(history, spec)
             if history.decision and history.decision.essential:
-                history.message += (
-                    f" It depends on them, and lacks them while sparktune is down. {self._how_to_keep(policy)}"
-                )
+                remedy = self._how_to_keep(policy)
+                history.message += f" It depends on them, and lacks them while sparktune is down. {remedy}"
             self._publisher.publish_good(policy, self._own.source, plan, history)
         self._decided_for = basis
 
-    def _keep_safe(self) -> None:
+    def _drop_failed_decision(self) -> None:
         """Without an application nothing new can be dry-run, but a decision that went wrong can be withdrawn."""
         history = self.history
         last = history.runs[-1] if history.runs else None
@@ -227,12 +213,12 @@ class RecurringJob:
 
     def _choose(self, policy: Policy, plan: Plan, suggest: machine.Suggest) -> None:
         history, meanwhile = self.history, machine.fallback(self.history)
-        self._check(policy, plan, meanwhile)
+        self._dry_run_once(policy, plan, meanwhile)
         history.decision = machine.decision_of(history, plan, meanwhile)
         while True:
             choice = machine.next_choice(history, policy.spec, plan, suggest)
             try:
-                self._check(policy, plan, choice)
+                self._dry_run_once(policy, plan, choice)
                 break
             except UserError:
                 # If the cluster rejects the user's own settings too, this raises, and the step is not blamed.
@@ -240,20 +226,16 @@ class RecurringJob:
                 machine.not_admitted(history, policy.spec, choice.settings)
         history.decision = history.decision.model_copy(update={"next": choice})
 
-    def _check(self, policy: Policy, plan: Plan, choice: Choice) -> None:
+    def _dry_run_once(self, policy: Policy, plan: Plan, choice: Choice) -> None:
         key = digest([self.history.progress.fingerprint, choice.settings, self._newest])
         if choice.settings and key not in self._admitted:
             self._dry_run(policy, plan, choice)
             self._admitted = {key, *list(self._admitted)[:3]}
 
     def _dry_run(self, policy: Policy, plan: Plan, choice: Choice) -> None:
-        assert self._own, "a plan is made from it"
-        source = self._own.source
-        metadata = {
-            "name": f"{history_name(policy, self._name)}-check",
-            "labels": source.labels,
-            "annotations": source.annotations,
-        }
+        assert self._own, "the plan was made from it"
+        source, name = self._own.source, f"{policy.history_name(self._name)}-check"
+        metadata = {"name": name, "labels": source.labels, "annotations": source.annotations}
         manifest = {"metadata": metadata, "spec": source.patched(source.settings_patch(choice.settings)).spec}
         self._services.check_accepted(policy.namespace, source, manifest, plan)
 
@@ -262,8 +244,3 @@ class RecurringJob:
         return self._request.answer(
             key, learner.suggest, lambda: ("safe", request, self._services.priors.of(policy, policy.spec.model))
         )
-
-
-def _fingerprint(source: Backend) -> Fingerprint:
-    footprint(app := source.application)  # a size that Spark refuses is a slip, and no edit to start again from
-    return identity.fingerprint(app)

@@ -1,4 +1,4 @@
-"""Which policy and job a run belongs to, and whether it may be changed."""
+"""Decides which policy and job a run belongs to, and whether it may be changed."""
 
 import re
 
@@ -8,8 +8,10 @@ from sparktune.backends.registry import schedule_of
 from sparktune.spark.capacity import matches
 from sparktune.spark.documents import Json, dig
 
-_TRACKED = re.compile(r"argocd\.argoproj\.io/(tracking-id|instance)|\w+\.toolkit\.fluxcd\.io/name|meta\.helm\.sh/.*")
-_DEPLOYERS = ("argocd", "kustomize-controller", "helm")
+_TRACKING_KEYS = re.compile(
+    r"argocd\.argoproj\.io/(tracking-id|instance)|\w+\.toolkit\.fluxcd\.io/name|meta\.helm\.sh/.*"
+)
+_DEPLOY_TOOLS = ("argocd", "kustomize-controller", "helm")
 
 
 def selects(policy: PolicySpec, labels: dict[str, str] | None) -> bool:
@@ -24,25 +26,25 @@ def selects(policy: PolicySpec, labels: dict[str, str] | None) -> bool:
 
 def job_of(policy: PolicySpec, run: Json) -> str | None:
     named: str | None = dig(run, "metadata", "labels", policy.group_by or "")
-    return named or schedule_of(run) or (run["metadata"].get("name") if _deployed(run) else None)
+    return named or schedule_of(run) or (run["metadata"].get("name") if _managed_by_deploy_tool(run) else None)
 
 
 def why_advice_only(run: Json) -> str | None:
-    if _deployed(run):
+    if _managed_by_deploy_tool(run):
         return "Argo CD, Flux or Helm manages it directly, and would rerun it to undo a change"
     if dig(run, "metadata", "labels", OPT_IN_LABEL) != "true":
         return f'its runs lack the label {OPT_IN_LABEL}: "true"'
     return None
 
 
-def _deployed(run: Json) -> bool:
+def _managed_by_deploy_tool(run: Json) -> bool:
     """A schedule's runs inherit its tracking labels, but no tool compares them with a manifest."""
     metadata = run["metadata"]
     keys = [*(metadata.get("labels") or {}), *(metadata.get("annotations") or {})]
     managers = [entry.get("manager", "") for entry in metadata.get("managedFields") or []]
     return not schedule_of(run) and (
-        any(map(_TRACKED.fullmatch, keys))
-        or any(manager.startswith(_DEPLOYERS) for manager in managers)
+        any(map(_TRACKING_KEYS.fullmatch, keys))
+        or any(manager.startswith(_DEPLOY_TOOLS) for manager in managers)
         # Argo CD before version 3 tracks by this label alone.
         or ("app.kubernetes.io/instance" in keys and not metadata.get("ownerReferences"))
     )
