@@ -1,1 +1,1 @@
-"""The admission webhook that gives production runs their settings."""
+"""This admission webhook gives production runs their settings."""

@@ -1,4 +1,4 @@
-"""The webhook's own certificate: self-signed, kept in a Secret, and renewed when a third of its life is left."""
+"""Keeps the webhook's self-signed certificate in a Secret, and renews it when a third of its life is left."""
 
 import base64
 import ipaddress
@@ -21,7 +21,7 @@ from sparktune.spark import units
 log = logging.getLogger(__name__)
 
 WEBHOOKS = Kind("admissionregistration.k8s.io/v1", "MutatingWebhookConfiguration")
-_CHECKED_EVERY_SECONDS = 60
+_RESYNC_SECONDS = 60
 _RETRY_SECONDS = 2
 
 
@@ -33,18 +33,18 @@ class Certificate:
         self.tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
 
     def keep(self) -> None:
-        threading.Thread(target=self._keep, name="certificate", daemon=True).start()
+        threading.Thread(target=self._reconcile_forever, name="certificate", daemon=True).start()
 
-    def _keep(self) -> None:
+    def _reconcile_forever(self) -> None:
         while True:
             try:
-                self._check()
-                time.sleep(min(_CHECKED_EVERY_SECONDS, self._life.total_seconds() / 10))
+                self._reconcile()
+                time.sleep(min(_RESYNC_SECONDS, self._life.total_seconds() / 10))
             except Exception:
                 log.exception("the webhook's certificate will be checked again; runs are admitted unchanged meanwhile")
                 time.sleep(_RETRY_SECONDS)
 
-    def _check(self) -> None:
+    def _reconcile(self) -> None:
         config = self._config
         secret = self._cluster.get(SECRET, config.namespace, config.name)
         hooks = self._cluster.get(WEBHOOKS, None, config.name)
@@ -53,7 +53,7 @@ class Certificate:
         data = {name: base64.b64decode(value) for name, value in secret.get("data", {}).items()}
         if not self._usable(data.get("tls.crt", b"")):
             certificate, key = _issue(config.host, self._life)
-            # The last one stays trusted, as it is served until the API server has heard of the new one.
+            # The previous certificate stays trusted, since it is served until the API server has the new one.
             data = {"tls.crt": certificate, "tls.key": key, "ca.crt": certificate + data.get("tls.crt", b"")}
             stored = {name: base64.b64encode(value).decode() for name, value in data.items()}
             if not self._cluster.replace(SECRET, secret | {"data": stored}):
@@ -99,6 +99,5 @@ def _issue(host: str, life: timedelta) -> tuple[bytes, bytes]:
         .sign(key, hashes.SHA256())
     )
     pem = serialization.Encoding.PEM
-    return certificate.public_bytes(pem), key.private_bytes(
-        pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
-    )
+    private_key = key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
+    return certificate.public_bytes(pem), private_key

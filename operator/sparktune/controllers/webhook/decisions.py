@@ -1,4 +1,4 @@
-"""What the webhook answers from: the policies, and each job's decision. It asks nothing of anyone."""
+"""Caches the policies and each job's decision, so that the webhook can answer without calling the API server."""
 
 import threading
 import time
@@ -13,12 +13,12 @@ from sparktune.errors import UserError
 from sparktune.policy import machine
 from sparktune.spark.documents import Json, dig
 
-_CLAIM_SECONDS = 60
-"""A run that was given a step and is not seen by then was refused further on."""
+_LEASE_SECONDS = 60
+"""If a run that was given a step has not appeared after this long, a later admission check has rejected it."""
 
 
 @dataclass(frozen=True)
-class _Known:
+class _CachedPolicy:
     name: str
     generation: int
     spec: PolicySpec
@@ -28,35 +28,34 @@ class _Known:
 class Decisions:
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._policies: dict[str, dict[str, _Known]] = {}
+        self._policies: dict[str, dict[str, _CachedPolicy]] = {}
         self._deleted: set[str] = set()
         self._decisions: dict[tuple[str, str], Decision] = {}
         self._latest_unproven: dict[tuple[str, str], str] = {}
-        self._claims: dict[tuple[str, str], float] = {}
+        self._leases: dict[tuple[str, str], float] = {}
 
     def note_policy(self, body: Json, gone: bool = False) -> None:
         metadata = body["metadata"]
         try:
             spec = PolicySpec.parse(body["spec"])
         except UserError:
-            # It changes nothing itself, and still keeps other policies off its runs.
+            # An invalid policy changes no run, but it still keeps other policies off the runs that it selects.
             spec = PolicySpec(selector=Selector.model_validate(body["spec"]["selector"]))
         with self._lock:
             uid, policies = metadata["uid"], self._policies.setdefault(metadata["namespace"], {})
+            cached = policies.get(uid)
             if gone or "deletionTimestamp" in metadata:
                 policies.pop(uid, None)
                 self._deleted.add(uid)
                 self._decisions = {key: each for key, each in self._decisions.items() if key[0] != uid}
-            elif uid not in self._deleted and (
-                uid not in policies or policies[uid].generation < metadata["generation"]
-            ):
-                policies[uid] = _Known(metadata["name"], metadata["generation"], spec, machine.policy_key(spec))
+            elif uid not in self._deleted and (not cached or cached.generation < metadata["generation"]):
+                policies[uid] = _CachedPolicy(metadata["name"], metadata["generation"], spec, machine.policy_key(spec))
 
     def selecting(self, namespace: str, labels: dict[str, str] | None) -> dict[str, str]:
-        """The names of the policies, by UID."""
+        """Returns the names, by UID, of the policies that select these labels."""
         with self._lock:
             policies = self._policies.get(namespace, {})
-            return {uid: known.name for uid, known in policies.items() if selection.selects(known.spec, labels)}
+            return {uid: policy.name for uid, policy in policies.items() if selection.selects(policy.spec, labels)}
 
     def publish(self, policy_uid: str, job: str, history: HistorySpec | None) -> None:
         with self._lock:
@@ -68,38 +67,38 @@ class Decisions:
             latest = next((run.uid for run in reversed(history.runs) if run.purpose.unproven), "")
             if self._latest_unproven.get(key, "") != latest:
                 self._latest_unproven[key] = latest
-                self._claims.pop(key, None)
+                self._leases.pop(key, None)
 
     def withhold(self, policy_uid: str, job: str) -> None:
-        """For a job whose latest runs could not be read. It keeps only what it cannot do without."""
+        """Drops the decision of a job whose latest runs could not be read, unless the job cannot do without it."""
         with self._lock:
             if (decision := self._decisions.get((policy_uid, job))) and not decision.essential:
                 del self._decisions[policy_uid, job]
 
     def patch_for(self, namespace: str, run: Json, dry_run: bool) -> list[Json]:
-        """Empty for a run that is left alone."""
+        """Returns the JSON patch for a new run. It is empty if the run is left alone."""
         selecting = self.selecting(namespace, run["metadata"].get("labels"))
         if len(selecting) != 1 or selection.why_advice_only(run):
             return []
         if dig(run, "metadata", "annotations", injection.RECORD_ANNOTATION):
-            return []  # the API server may ask twice
+            return []  # The API server may ask twice.
         [uid], source = selecting, source_of(run)
         own = source.application
         with self._lock:
-            if not (known := self._policies[namespace].get(uid)) or known.spec.mode == Mode.RECOMMEND:
+            if not (policy := self._policies[namespace].get(uid)) or policy.spec.mode == Mode.RECOMMEND:
                 return []
-            key = uid, selection.job_of(known.spec, run) or ""
+            key = uid, selection.job_of(policy.spec, run) or ""
             if not (decision := self._decisions.get(key)):
                 return []
-            choice = machine.choice_for(decision, known.key, own)
-            if choice.purpose.unproven and not self._claim(key, dry_run):
-                choice = machine.choice_for(decision.model_copy(update={"next": decision.meanwhile}), known.key, own)
-        return injection.admission_patch(run, source, choice, known.name) if choice.settings else []
+            choice = machine.choice_for(decision, policy.key, own)
+            if choice.purpose.unproven and not self._acquire_lease(key, dry_run):
+                choice = machine.choice_for(decision.model_copy(update={"next": decision.meanwhile}), policy.key, own)
+        return injection.admission_patch(run, source, choice, policy.name) if choice.settings else []
 
-    def _claim(self, key: tuple[str, str], dry_run: bool) -> bool:
+    def _acquire_lease(self, key: tuple[str, str], dry_run: bool) -> bool:
         """Only one run at a time gets settings that are not proven."""
-        if time.monotonic() < self._claims.get(key, 0):
+        if time.monotonic() < self._leases.get(key, 0):
             return False
         if not dry_run:
-            self._claims[key] = time.monotonic() + _CLAIM_SECONDS
+            self._leases[key] = time.monotonic() + _LEASE_SECONDS
         return True

@@ -1,4 +1,4 @@
-"""The mutating admission webhook. It has a thread of its own, so that no burst of events delays an answer."""
+"""Serves the mutating admission webhook on a thread of its own, so that no burst of events delays an answer."""
 
 import asyncio
 import base64
@@ -15,7 +15,7 @@ from sparktune.errors import UserError
 from sparktune.spark.documents import Json
 
 log = logging.getLogger(__name__)
-_LARGEST_REVIEW_BYTES = 4 * 2**20
+_MAX_REQUEST_BYTES = 4 * 2**20
 
 
 def serve(decisions: Decisions, address: str, port: int, tls: ssl.SSLContext) -> None:
@@ -27,7 +27,7 @@ def serve(decisions: Decisions, address: str, port: int, tls: ssl.SSLContext) ->
                 raise web.HTTPBadRequest(text="expected an AdmissionReview") from None
 
     async def listen() -> None:
-        application = web.Application(client_max_size=_LARGEST_REVIEW_BYTES)
+        application = web.Application(client_max_size=_MAX_REQUEST_BYTES)
         application.router.add_post("/mutate", mutate)
         runner = web.AppRunner(application, access_log=None)
         await runner.setup()
@@ -42,12 +42,11 @@ def _review(decisions: Decisions, request: Json) -> Json:
     """Whatever goes wrong, the run is admitted as it came."""
     response: Json = {"uid": request["uid"], "allowed": True}
     try:
-        if request["operation"] == "CREATE" and (
-            patch := decisions.patch_for(request["namespace"], request["object"], bool(request.get("dryRun")))
-        ):
+        creating, dry_run = request["operation"] == "CREATE", bool(request.get("dryRun"))
+        if creating and (patch := decisions.patch_for(request["namespace"], request["object"], dry_run)):
             response |= {"patchType": "JSONPatch", "patch": base64.b64encode(json.dumps(patch).encode()).decode()}
     except UserError:
-        pass  # Spark will refuse it too, and say why
+        pass  # Spark will reject the run too, and say why.
     except Exception:
         log.exception("a run was admitted unchanged")
     return {"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response}
