@@ -36,7 +36,7 @@ def adopt(history: HistorySpec, policy: PolicySpec, own: Fingerprint) -> None:
     """Records the user's latest application. New code keeps the good settings, and new settings do not."""
     old = history.progress
     edited = old.fingerprint != own.settings
-    if edited and not (history.decision and _outlives_edit(history.decision, own)):
+    if edited and not is_essential(history.decision, own):
         fire(history, policy, Trigger(Event.SETTINGS_EDITED))
     elif edited:
         for run in history.current_runs:
@@ -70,14 +70,14 @@ def choice_for(decision: Decision, current_policy_key: str, own: Application) ->
     if same and decision.code in (None, code):
         choice = decision.next
     else:
-        choice = decision.meanwhile if same or _outlives_edit(decision, found) else Choice()
+        choice = decision.meanwhile if same or is_essential(decision, found) else Choice()
     unsafe = {violation.key for violation in broken_by(own, choice.settings)}
     return choice.model_copy(update={"settings": {k: v for k, v in choice.settings.items() if k not in unsafe}})
 
 
-def _outlives_edit(decision: Decision, own: Fingerprint) -> bool:
+def is_essential(decision: Decision | None, own: Fingerprint) -> bool:
     """Settings that a job cannot do without stay until the user changes its size."""
-    return bool(decision.essential) and decision.sizes == own.sizes
+    return bool(decision and decision.essential and decision.sizes == own.sizes)
 
 
 def _deployed_often(history: HistorySpec) -> bool:

@@ -9,11 +9,10 @@ from sparktune.backends.results import result_files
 from sparktune.controllers import config_maps
 from sparktune.controllers.policy.history import Policy
 from sparktune.controllers.services import Services
-from sparktune.policy import machine
 from sparktune.policy.comparison import references
 from sparktune.policy.config import CONFIG
 from sparktune.policy.guardrails import request_for
-from sparktune.policy.machine import Suggest
+from sparktune.policy.machine import Suggest, suggest
 from sparktune.search.experience import runs_of
 from sparktune.search.plan import Plan
 
@@ -32,7 +31,7 @@ class Publisher:
         self._published_for: object = None
         self._shared_steps = 0
 
-    def advise(self, policy: Policy, source: Backend, plan: Plan, history: HistorySpec, suggest: Suggest) -> str:
+    def advise(self, policy: Policy, source: Backend, plan: Plan, history: HistorySpec, strategy: Suggest) -> str:
         """Publishes unproven advice, and returns the history's message."""
         name, known = policy.history_name(history.job), references(history)
         if not known:
@@ -40,7 +39,7 @@ class Publisher:
         # Each of the first runs shows more about the job's memory, so the advice is renewed after each.
         age = min(len(known), CONFIG.min_own_references), history.finished // CONFIG.advice_interval
         if self._published_for != (basis := (age, policy.generation, history.progress.fingerprint)):
-            suggested = machine.suggest(history, plan, suggest, for_advice=True) or Evaluation()
+            suggested = suggest(history, plan, strategy, for_advice=True) or Evaluation()
             _write(policy, name, source, plan, suggested, "Unproven")
             self._published_for = basis
         return f"Unproven advice is in ConfigMap {name}."

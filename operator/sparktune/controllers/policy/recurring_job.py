@@ -116,9 +116,9 @@ class RecurringJob:
 
     def _begin(self, policy: Policy, application: Json) -> None:
         history, (source, choice) = self.history, injection.as_submitted(application)
-        own, decision = fingerprint_of(source), history.decision
+        own = fingerprint_of(source)
         run = production_runs.new_run(history, application, own, choice)
-        needed = decision and decision.essential and decision.sizes == own.sizes
+        needed = machine.is_essential(history.decision, own)
         if needed and not run.settings and not selection.why_advice_only(application):
             metrics.MISSED_RUNS.labels(policy.namespace, policy.name).inc()
             message = f"{run.name} started without the settings that it needs, as the webhook did not answer."
