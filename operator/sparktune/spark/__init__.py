@@ -1,1 +1,1 @@
-"""What sparktune knows of Spark. No I/O."""
+"""This package models Spark's settings, pods and runs. It does no I/O."""

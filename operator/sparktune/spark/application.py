@@ -1,23 +1,13 @@
-"""What a Spark job asks for, whichever launcher starts it."""
+"""Describes what a Spark job asks for, whichever launcher starts it."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import TypeVar
 
 from sparktune.errors import UserError
+from sparktune.spark import catalogue as keys
 from sparktune.spark import units
-from sparktune.spark.catalogue import (
-    ADAPTIVE,
-    ALIASES,
-    CATALOGUE,
-    EXECUTOR_CORES,
-    INITIAL_PARTITIONS,
-    INSTANCES,
-    MAX_EXECUTORS,
-    PARALLELISM,
-    SHUFFLE_PARTITIONS,
-    Settings,
-)
+from sparktune.spark.catalogue import ALIASES, CATALOGUE, Settings
 from sparktune.spark.documents import Json
 
 T = TypeVar("T")
@@ -38,34 +28,34 @@ _LIBRARY_KEYS = (
 
 @dataclass(frozen=True)
 class PodShape:
-    """What the launcher gives a pod apart from Spark's settings. The JSON here is Kubernetes' own."""
+    """This is what the launcher gives a pod apart from Spark's settings. The JSON here is Kubernetes' own."""
 
     container: Json = field(default_factory=dict)
-    """The pod template's Spark container."""
+    """This is the pod template's Spark container."""
     sidecars: Sequence[Json] = ()
     memory_limit_mib: int = 0
     """Zero means that the limit equals the request."""
     placements: Sequence[Json] = ()
-    """Parts of a pod's spec that may hold a node selector, an affinity, tolerations or a priority class."""
+    """These parts of a pod's spec may hold a node selector, an affinity, tolerations or a priority class."""
     image: str | None = None
     environment: str = ""
-    """The values of its environment variables, which can hold options for the JVM."""
+    """The values of its environment variables can hold options for the JVM."""
 
 
 @dataclass(frozen=True)
 class Application:
     conf: Settings = field(default_factory=dict)
-    """The settings that reach Spark, wherever in its manifest the user wrote them."""
+    """These settings reach Spark, wherever in its manifest the user wrote them."""
     main_file: str = ""
     main_class: str | None = None
     arguments: Sequence[str] = ()
     dependencies: Sequence[str] = ()
-    """The jars, packages and Python files that the launcher is asked to fetch."""
+    """The launcher is asked to fetch these jars, packages and Python files."""
     image: str | None = None
     spark_version: str | None = None
     pods: dict[str, PodShape] = field(default_factory=lambda: dict.fromkeys(ROLES, PodShape()))
     default_executors: int = 1
-    """How many executors the launcher starts when the job names no number."""
+    """The launcher starts this many executors when the job names no number."""
     launcher_sets_java_options: bool = False
     gang_scheduled: bool = False
     """The manifest repeats the pods' sizes for a gang scheduler, so they cannot be changed in one place."""
@@ -92,14 +82,14 @@ class Application:
         if key.endswith(".memoryOverheadFactor"):
             return self.conf.get("spark.kubernetes.memoryOverheadFactor", "0.1" if self.on_jvm else "0.4")
         if key == "spark.rdd.compress" and self.main_file.endswith(".py"):
-            return "true"  # PySpark sets it in every release
-        if key == PARALLELISM:
+            return "true"  # PySpark sets it in every release.
+        if key == keys.PARALLELISM:
             # This is only an estimate. While it is unset, a shuffle has as many partitions as its input.
-            return str(self.local_threads or max(2, self.executors * self.count(EXECUTOR_CORES)))
+            return str(self.local_threads or max(2, self.executors * self.count(keys.EXECUTOR_CORES)))
         return CATALOGUE[key].default_for(self.spark_version or "")
 
     def count(self, key: str, default: int = 1) -> int:
-        return int(self.read(key, CATALOGUE[PARALLELISM].read, float(default)))
+        return self.read(key, units.whole_number, default)
 
     def flag(self, key: str) -> bool:
         return self.read(key, units.boolean, False)
@@ -119,20 +109,17 @@ class Application:
         return in_conf or self.launcher_sets_java_options
 
     @property
-    def task_role(self) -> str:
-        """The role of the JVMs in which tasks run."""
-        return "driver" if self.local_threads else "executor"
-
-    @property
     def cores_per_jvm(self) -> int:
-        return self.local_threads or self.count(EXECUTOR_CORES)
+        return self.local_threads or self.count(keys.EXECUTOR_CORES)
 
     @property
     def shuffle_partitions_key(self) -> str:
-        """The setting from which a query's shuffles take their number of partitions."""
-        switches = (ADAPTIVE, "spark.sql.adaptive.coalescePartitions.enabled")
+        """A query's shuffles take their number of partitions from this setting."""
+        switches = (keys.ADAPTIVE, "spark.sql.adaptive.coalescePartitions.enabled")
         coalesces = all(self.read(key, units.boolean, True) for key in switches)
-        return INITIAL_PARTITIONS if coalesces and INITIAL_PARTITIONS in self.conf else SHUFFLE_PARTITIONS
+        return (
+            keys.INITIAL_PARTITIONS if coalesces and keys.INITIAL_PARTITIONS in self.conf else keys.SHUFFLE_PARTITIONS
+        )
 
     @property
     def dynamic(self) -> bool:
@@ -142,16 +129,17 @@ class Application:
     def initial_executors(self) -> int:
         floors = ("minExecutors", "initialExecutors") if self.dynamic else ()
         counts = [self.count(f"spark.dynamicAllocation.{name}", 0) for name in floors]
-        return max([self.count(INSTANCES, self.default_executors), *counts])
+        return max([self.count(keys.INSTANCES, self.default_executors), *counts])
 
     @property
     def executors(self) -> int:
-        """The most executors that run at once."""
+        """At most this many executors run at once."""
         if self.local_threads:
             return 0
-        return self.count(MAX_EXECUTORS, max(1, self.initial_executors)) if self.dynamic else self.initial_executors
+        initial = self.initial_executors
+        return self.count(keys.MAX_EXECUTORS, max(1, initial)) if self.dynamic else initial
 
     @property
     def slots(self) -> int:
-        """The most tasks that run at once."""
+        """At most this many tasks run at once."""
         return max(1, self.executors) * max(1, int(self.cores_per_jvm // self.read("spark.task.cpus", float, 1.0)))

@@ -1,20 +1,20 @@
-"""What a cluster can hold: its nodes, and a namespace's quotas and limit ranges."""
+"""Checks an application against a cluster's nodes, and against a namespace's quotas and limit ranges."""
 
 import math
 from dataclasses import dataclass, field
 from typing import Any
 
 from sparktune.spark import units
-from sparktune.spark.application import Application
+from sparktune.spark.application import ROLES, Application
 from sparktune.spark.documents import Json, dig
 from sparktune.spark.footprint import Footprint, PodSize, Resources
 
-_MADE_TO_FIT = {"karpenter.sh/nodepool", "karpenter.sh/provisioner-name", "cloud.google.com/compute-class"}
+_AUTO_PROVISIONED = {"karpenter.sh/nodepool", "karpenter.sh/provisioner-name", "cloud.google.com/compute-class"}
 
 
 @dataclass(frozen=True)
 class Capacity:
-    """Kubernetes objects as the API gives them. What is not known does not constrain."""
+    """This holds Kubernetes objects as the API gives them. What is not known does not constrain."""
 
     nodes: list[Json] = field(default_factory=list)
     quotas: list[Json] = field(default_factory=list)
@@ -22,49 +22,33 @@ class Capacity:
 
     def limits_for(self, app: Application) -> "ClusterLimits":
         """Placement is never tuned, so one answer serves every trial of an application."""
-        nodes = {
-            role: _sizes([node for node in self.nodes if _admits(node, app, role)]) for role in ("driver", "executor")
-        }
-        quotas = [_Quota.of(quota) for quota in self.quotas if _covers(quota, app)]
+        nodes = {role: _allocatable([node for node in self.nodes if _admits(node, app, role)]) for role in ROLES}
+        quotas = [quota for quota in self.quotas if _covers(quota, app)]
         rules = [rule for item in self.limit_ranges for rule in dig(item, "spec", "limits") or []]
         return ClusterLimits(nodes, quotas, rules)
 
 
-def _sizes(nodes: list[Json]) -> list[Resources]:
-    """None at all where nodes are made to fit their pods, since today's then say nothing of tomorrow's."""
-    if any(_MADE_TO_FIT & (dig(node, "metadata", "labels") or {}).keys() for node in nodes):
+def _allocatable(nodes: list[Json]) -> list[Resources]:
+    """Returns no sizes if an autoscaler makes nodes to fit their pods, since the next node may have any size."""
+    if any(_AUTO_PROVISIONED & (dig(node, "metadata", "labels") or {}).keys() for node in nodes):
         return []
     return [Resources.of(dig(node, "status", "allocatable")) for node in nodes]
 
 
 @dataclass(frozen=True)
-class _Quota:
-    name: str
-    hard: dict[str, float]
-    used: dict[str, float]
-
-    @classmethod
-    def of(cls, quota: Json) -> "_Quota":
-        hard, used = (
-            {name: units.quantity(value) for name, value in (dig(quota, *path) or {}).items()}
-            for path in (("spec", "hard"), ("status", "used"))
-        )
-        return cls(quota["metadata"]["name"], hard, used)
-
-
-@dataclass(frozen=True)
 class ClusterLimits:
     nodes: dict[str, list[Resources]] = field(default_factory=dict)
-    quotas: list[_Quota] = field(default_factory=list)
+    quotas: list[Json] = field(default_factory=list)
     limit_rules: list[Json] = field(default_factory=list)
 
     @property
     def bounds(self) -> object:
-        """All that `constraint_violation` goes by. What a quota has in use is left out."""
-        return self.nodes, [(quota.name, quota.hard) for quota in self.quotas], self.limit_rules
+        """This is all that `constraint_violation` depends on, so it leaves out what a quota has in use."""
+        hard = [(quota["metadata"]["name"], dig(quota, "spec", "hard")) for quota in self.quotas]
+        return self.nodes, hard, self.limit_rules
 
     def constraint_violation(self, size: Footprint) -> str | None:
-        """Why an application of this size could never run here, if so."""
+        """Returns the reason why an application of this size could never run here, if there is one."""
         for role, (pod, _) in size.pods.items():
             nodes = self.nodes.get(role)
             if nodes and not any(pod.requests.within(node) for node in nodes):
@@ -82,11 +66,11 @@ class ClusterLimits:
         return self._quota_breach([size], count_used=False)
 
     def shortage(self, size: Footprint, beside: list[Footprint]) -> str | None:
-        """Why it could not run now. `beside` is launched, but may not show in the quota's use yet."""
+        """Returns why it could not run now. The runs in `beside` are launched, but a quota may not count them yet."""
         return self._quota_breach([size, *beside], count_used=True)
 
     def executors_on_nodes(self, size: Footprint) -> float:
-        """How many such executors today's nodes could hold beside the driver, were they empty."""
+        """Returns how many such executors today's nodes could hold beside the driver, if they were empty."""
         nodes = self.nodes.get("executor")
         if not nodes:
             return math.inf
@@ -137,9 +121,10 @@ class ClusterLimits:
             "limits.memory": limits.memory_mib * units.MIB,
         }
         for quota in self.quotas:
-            for name in sorted(needed.keys() & quota.hard.keys()):
-                if needed[name] + quota.used.get(name, 0) * count_used > quota.hard[name] + 1e-9:
-                    return f"quota {quota.name} has too little {name} for {requests}"
+            hard, used = dig(quota, "spec", "hard") or {}, dig(quota, "status", "used") or {}
+            for name in sorted(needed.keys() & hard.keys()):
+                if needed[name] + units.quantity(used.get(name, 0)) * count_used > units.quantity(hard[name]) + 1e-9:
+                    return f"quota {quota['metadata']['name']} has too little {name} for {requests}"
         return None
 
 
@@ -179,7 +164,7 @@ def _admits(node: Json, app: Application, role: str) -> bool:
 
 
 def _covers(quota: Json, app: Application) -> bool:
-    """Whether a quota counts Spark's executors, which have requests and no deadline."""
+    """Tells whether a quota counts Spark's executors, which have requests and no deadline."""
     classes = _placement(app, "executor", "priorityClassName")
     scopes = {"NotTerminating": "", "NotBestEffort": ""} | ({"PriorityClass": str(classes[0])} if classes else {})
     listed = [{"scopeName": name, "operator": "Exists"} for name in dig(quota, "spec", "scopes") or []]

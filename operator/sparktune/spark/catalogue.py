@@ -1,4 +1,4 @@
-"""The settings that can be tuned, and how each is read and written."""
+"""Lists the settings that can be tuned, and reads and writes their values."""
 
 import math
 import re
@@ -28,22 +28,16 @@ ADAPTIVE = "spark.sql.adaptive.enabled"
 ADVISORY_SIZE = "spark.sql.adaptive.advisoryPartitionSizeInBytes"
 SPLIT_SIZE = "spark.sql.files.maxPartitionBytes"
 BROADCAST_THRESHOLD = "spark.sql.autoBroadcastJoinThreshold"
-SIZING = frozenset(
-    {INSTANCES, MAX_EXECUTORS, OFF_HEAP}
-    | {
-        f"spark.{role}.{name}"
-        for role in ("driver", "executor")
-        for name in ("cores", "memory", "memoryOverhead", "memoryOverheadFactor")
-    }
-)
+OVERHEADS = [f"spark.{role}.memoryOverhead{form}" for role in ("driver", "executor") for form in ("", "Factor")]
+SIZING = frozenset({*EXECUTORS, EXECUTOR_CORES, EXECUTOR_MEMORY, DRIVER_CORES, DRIVER_MEMORY, OFF_HEAP, *OVERHEADS})
 
 Settings = dict[str, str]
-"""Spark keys and their values, as Spark is given them."""
+"""This maps Spark's keys to their values, as Spark is given them."""
 
 
 @dataclass(frozen=True)
 class Setting:
-    """One entry of catalogue.yaml, which explains the fields."""
+    """This is one entry of catalogue.yaml, which explains the fields."""
 
     key: str
     kind: Literal["count", "fraction", "size", "time", "flag", "choice"]
@@ -71,7 +65,7 @@ class Setting:
         return moved[-1] if moved else self.default
 
     def read(self, value: object) -> float:
-        """The number that `value` stands for, in this setting's unit; for a choice, its place."""
+        """Returns the number that `value` stands for, in this setting's unit. For a choice, that is its index."""
         text = units.conf_text(value).strip()
         match self.kind:
             case "size":
@@ -79,13 +73,9 @@ class Setting:
             case "time":
                 return round(units.time_seconds(text, self.unit) / units.TIME_UNITS[self.unit], 6)
             case "count":
-                if not re.fullmatch(r"[-+]?\d+", digits := text.lower().removesuffix(self.unit)):
-                    raise ValueError("expected a whole number")
-                return int(digits)
+                return units.whole_number(text, self.unit)
             case "fraction":
-                if not re.fullmatch(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,2})?", text):
-                    raise ValueError("expected a number")
-                return float(text)
+                return units.real_number(text)
             case "flag":
                 return int(units.boolean(text))
             case "choice":

@@ -1,4 +1,4 @@
-"""Helpers for JSON documents, such as Kubernetes objects."""
+"""Reads, patches and hashes JSON documents, such as Kubernetes objects."""
 
 import copy
 import hashlib

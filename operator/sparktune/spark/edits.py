@@ -3,22 +3,15 @@
 import math
 from dataclasses import replace
 
+from sparktune.spark import catalogue as keys
 from sparktune.spark import units
 from sparktune.spark.application import ROLES, Application
-from sparktune.spark.catalogue import (
-    EXECUTOR_CORES,
-    INSTANCES,
-    MAX_EXECUTORS,
-    OFF_HEAP,
-    PYSPARK_MEMORY,
-    SIZING,
-    Settings,
-)
+from sparktune.spark.catalogue import SIZING, Settings
 from sparktune.spark.footprint import off_heap_mib, overhead_mib, pod_size, pyspark_mib
 
 
 def with_settings(app: Application, settings: Settings) -> Application:
-    """A memory limit keeps its ratio to the pod's request."""
+    """Returns the changed application, in which a memory limit keeps its ratio to the pod's request."""
     changed, pods = replace(app, conf=app.conf | complete(app, settings)), dict(app.pods)
     for role in (role for role in ROLES if pods[role].memory_limit_mib):
         before, after = pod_size(app, role), pod_size(changed, role)
@@ -40,10 +33,10 @@ def complete(app: Application, settings: Settings) -> Settings:
         # repeating the whole container, secrets and all.
         if size.core_limit:
             moved[f"spark.kubernetes.{role}.limit.cores"] = units.cpu_text(size.core_limit * growth)
-    if MAX_EXECUTORS in settings:
-        for key in (INSTANCES, "spark.dynamicAllocation.minExecutors", "spark.dynamicAllocation.initialExecutors"):
-            if app.count(key, 0) > int(settings[MAX_EXECUTORS]):
-                moved[key] = settings[MAX_EXECUTORS]
+    if keys.MAX_EXECUTORS in settings:
+        for key in (keys.INSTANCES, "spark.dynamicAllocation.minExecutors", "spark.dynamicAllocation.initialExecutors"):
+            if app.count(key, 0) > int(settings[keys.MAX_EXECUTORS]):
+                moved[key] = settings[keys.MAX_EXECUTORS]
     return _memory_outside_heap(app, settings) | settings | moved
 
 
@@ -52,8 +45,8 @@ def _memory_outside_heap(app: Application, settings: Settings) -> Settings:
     if app.local_threads or not settings.keys() & SIZING:
         return {}
     resized = replace(app, conf=app.conf | settings)
-    growth = max(1, resized.count(EXECUTOR_CORES) / app.count(EXECUTOR_CORES))
-    shared = {OFF_HEAP: off_heap_mib(app), PYSPARK_MEMORY: pyspark_mib(app)} if growth > 1 else {}
+    growth = max(1, resized.count(keys.EXECUTOR_CORES) / app.count(keys.EXECUTOR_CORES))
+    shared = {keys.OFF_HEAP: off_heap_mib(app), keys.PYSPARK_MEMORY: pyspark_mib(app)} if growth > 1 else {}
     moved = {key: f"{math.ceil(mib * growth)}m" for key, mib in shared.items() if mib}
     for role in ROLES:
         factor, by_spark = f"spark.{role}.memoryOverheadFactor", overhead_mib(resized, role)

@@ -1,4 +1,4 @@
-"""Settings as measures in real units, which mean the same in every search space, and their likely effects."""
+"""Turns settings into features that mean the same in every search space, and gives priors for their effects."""
 
 import math
 import re
@@ -9,21 +9,12 @@ from importlib import resources
 
 import yaml
 
+from sparktune.spark import catalogue as keys
 from sparktune.spark import units
-from sparktune.spark.catalogue import (
-    CATALOGUE,
-    DRIVER_MEMORY,
-    EXECUTOR_CORES,
-    EXECUTOR_MEMORY,
-    INSTANCES,
-    MAX_EXECUTORS,
-    PARALLELISM,
-    SHUFFLE_PARTITIONS,
-    Settings,
-)
+from sparktune.spark.catalogue import CATALOGUE, Settings
 
 Features = dict[str, float]
-"""Numbers as their binary logarithm, fractions as they are, a switch as 0 or 1, and a choice as `key=value`: 1."""
+"""A number becomes its binary logarithm, a switch 0 or 1, and a choice `key=value`: 1. A fraction is unchanged."""
 
 TASK_CPUS = "spark.task.cpus"
 SLOTS, HEAP_A_SLOT, TOTAL_HEAP = "slots", "heapASlot", "totalHeap"
@@ -32,7 +23,7 @@ _PLAIN_NUMBER = re.compile(r"(-?\d{1,18}(?:\.\d*)?(?:e-?\d\d?)?)([a-z]*)")
 
 @dataclass(frozen=True)
 class Effect:
-    """One entry of effects.yaml, which explains the fields. The defaults are for a setting that it lacks."""
+    """This is one entry of effects.yaml, which explains the fields. The defaults are for a setting that it lacks."""
 
     prior_std: float = 0.015
     prior_mean: float | dict[str, float] = 0
@@ -46,39 +37,38 @@ EFFECTS = {
 }
 
 
-def key_of(measure: str) -> str:
-    return measure.partition("=")[0]
+def key_of(feature: str) -> str:
+    return feature.partition("=")[0]
 
 
-def effect_of(measure: str) -> Effect:
-    return EFFECTS.get(key_of(measure), Effect())
+def effect_of(feature: str) -> Effect:
+    return EFFECTS.get(key_of(feature), Effect())
 
 
-def prior_mean_of(measure: str) -> float:
-    prior_mean = effect_of(measure).prior_mean
-    return prior_mean.get(measure.partition("=")[2], 0) if isinstance(prior_mean, dict) else prior_mean
+def prior_mean_of(feature: str) -> float:
+    prior_mean = effect_of(feature).prior_mean
+    return prior_mean.get(feature.partition("=")[2], 0) if isinstance(prior_mean, dict) else prior_mean
 
 
 def features(settings: Settings, local_slots: int | None = None) -> Features:
     """`settings` are all those in force, not only the changed ones."""
-    found = dict(map(_feature, settings.items()))
+    found = dict(_feature(key, value.strip()) for key, value in settings.items())
     if local_slots:
-        executors, slots_each, heap = 0.0, math.log2(local_slots), found.get(DRIVER_MEMORY)
+        executors, slots_each, heap = 0.0, math.log2(local_slots), found.get(keys.DRIVER_MEMORY)
     else:
-        executors, heap = found.get(MAX_EXECUTORS, found.get(INSTANCES, 0)), found.get(EXECUTOR_MEMORY)
-        slots_each = math.log2(max(1, int(2 ** (found.get(EXECUTOR_CORES, 0) - found.get(TASK_CPUS, 0)) + 1e-6)))
+        executors, heap = found.get(keys.MAX_EXECUTORS, found.get(keys.INSTANCES, 0)), found.get(keys.EXECUTOR_MEMORY)
+        slots_each = math.log2(max(1, int(2 ** (found.get(keys.EXECUTOR_CORES, 0) - found.get(TASK_CPUS, 0)) + 1e-6)))
     found[SLOTS] = executors + slots_each
     if heap is not None:
         found |= {HEAP_A_SLOT: heap - slots_each, TOTAL_HEAP: heap + executors}
-    for name, key in (("parallelismASlot", PARALLELISM), ("partitionsASlot", SHUFFLE_PARTITIONS)):
+    for name, key in (("parallelismASlot", keys.PARALLELISM), ("partitionsASlot", keys.SHUFFLE_PARTITIONS)):
         if key in found:
             found[name] = found[key] - found[SLOTS]
     return found
 
 
 @lru_cache(maxsize=2**16)
-def _feature(item: tuple[str, str]) -> tuple[str, float]:
-    key, text = item[0], item[1].strip()
+def _feature(key: str, text: str) -> tuple[str, float]:
     if text.lower() in ("true", "false"):
         return key, float(text.lower() == "true")
     if (setting := CATALOGUE.get(key)) and setting.numeric:

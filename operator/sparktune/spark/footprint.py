@@ -1,4 +1,4 @@
-"""What an application's pods request. Limits, capacity and cost all use this one account."""
+"""Works out what an application's pods request. Limits, capacity and cost all use these figures."""
 
 import math
 from dataclasses import dataclass
@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from sparktune.errors import UserError
 from sparktune.spark import units
 from sparktune.spark.application import Application
-from sparktune.spark.catalogue import CATALOGUE, OFF_HEAP, PYSPARK_MEMORY
+from sparktune.spark.catalogue import OFF_HEAP, PYSPARK_MEMORY
 from sparktune.spark.documents import Json, dig
 
 
@@ -29,7 +29,7 @@ class Resources:
 
     @classmethod
     def of(cls, listed: Json | None, missing: float = 0) -> "Resources":
-        """From a Kubernetes resource list."""
+        """Reads a Kubernetes resource list."""
         listed = listed or {}
         return cls(
             units.quantity(listed["cpu"]) if "cpu" in listed else missing,
@@ -40,7 +40,7 @@ class Resources:
 @dataclass(frozen=True)
 class PodSize:
     spark: Resources
-    """What the Spark container requests."""
+    """The Spark container requests this much."""
     core_limit: float | None
     memory_limit_mib: float
     sidecars: Resources
@@ -71,7 +71,9 @@ def footprint(app: Application) -> Footprint:
 
 
 def pod_size(app: Application, role: str) -> PodSize:
-    memory = _container_mib(app, role)
+    memory = heap_mib(app, role) + overhead_mib(app, role)
+    if role == "executor":
+        memory += off_heap_mib(app) + pyspark_mib(app)
     if app.local_threads:
         return PodSize(Resources(app.local_threads, memory), None, memory, Resources())
     task_cores = float(app.count(f"spark.{role}.cores"))
@@ -80,29 +82,26 @@ def pod_size(app: Application, role: str) -> PodSize:
     try:
         # Spark overwrites a template's requests and memory limit, but keeps its CPU limit.
         template_limit = Resources.of(dig(shape.container, "resources", "limits")).cores or None
-        sidecars = sum((container_requests(container) for container in shape.sidecars), Resources())
+        sidecars = sum((_requests(container) for container in shape.sidecars), Resources())
     except ValueError as error:
-        raise UserError(
-            "InvalidApplication", f"the resources of a container of the {role} are invalid: {error}"
-        ) from None
+        message = f"the resources of a container of the {role} are invalid: {error}"
+        raise UserError("InvalidApplication", message) from None
     core_limit = app.read(f"spark.kubernetes.{role}.limit.cores", units.quantity, template_limit)
     return PodSize(Resources(cores, memory), core_limit, max(memory, shape.memory_limit_mib), sidecars)
 
 
-def container_requests(container: Json) -> Resources:
+def _requests(container: Json) -> Resources:
     # Kubernetes takes a missing request from the limit.
     limits, requests = (dig(container, "resources", name) or {} for name in ("limits", "requests"))
     return Resources.of(limits | requests)
 
 
 def overhead_mib(app: Application, role: str) -> int:
-    factor_key = f"spark.{role}.memoryOverheadFactor"
-    read_factor = CATALOGUE[factor_key].read
-    shared_factor = app.read("spark.kubernetes.memoryOverheadFactor", read_factor, 0.1 if app.on_jvm else 0.4)
+    shared_factor = app.read("spark.kubernetes.memoryOverheadFactor", units.real_number, 0.1 if app.on_jvm else 0.4)
     floor = 384
     if not str(app.spark_version).startswith("3"):
         floor = app.read(f"spark.{role}.minMemoryOverhead", units.size_mib, floor)
-    factor = app.read(factor_key, read_factor, shared_factor)
+    factor = app.read(f"spark.{role}.memoryOverheadFactor", units.real_number, shared_factor)
     by_factor = max(math.floor(factor * heap_mib(app, role)), floor)
     return app.read(f"spark.{role}.memoryOverhead", units.size_mib, by_factor)
 
@@ -119,8 +118,3 @@ def off_heap_mib(app: Application) -> int:
 
 def pyspark_mib(app: Application) -> int:
     return app.read(PYSPARK_MEMORY, units.size_mib, 0) if app.main_file.endswith(".py") else 0
-
-
-def _container_mib(app: Application, role: str) -> int:
-    total = heap_mib(app, role) + overhead_mib(app, role)
-    return total + off_heap_mib(app) + pyspark_mib(app) if role == "executor" else total

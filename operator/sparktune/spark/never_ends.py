@@ -17,11 +17,8 @@ _SERVERS = re.compile(
 
 def check_ends(app: Application) -> None:
     if sign := _sign(app):
-        raise UserError(
-            "NeverEnds",
-            f"this is {sign}, and only a job that ends can be timed. If it does end, "
-            "set workload.runsToCompletion to true in its SparkTuningJob",
-        )
+        advice = "If it does end, set workload.runsToCompletion to true in its SparkTuningJob"
+        raise UserError("NeverEnds", f"this is {sign}, and only a job that ends can be timed. {advice}")
 
 
 def _sign(app: Application) -> str | None:

@@ -1,4 +1,4 @@
-"""Which settings to search for one application, and over what ranges."""
+"""Decides which settings to search for one application, and over what ranges."""
 
 import difflib
 import math
@@ -7,18 +7,9 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 from sparktune.errors import UserError
+from sparktune.spark import catalogue as keys
 from sparktune.spark.application import Application
-from sparktune.spark.catalogue import (
-    CATALOGUE,
-    EXECUTOR_CORES,
-    INITIAL_PARTITIONS,
-    INSTANCES,
-    MAX_EXECUTORS,
-    SHUFFLE_PARTITIONS,
-    SIZING,
-    Setting,
-    Settings,
-)
+from sparktune.spark.catalogue import CATALOGUE, INITIAL_PARTITIONS, SHUFFLE_PARTITIONS, Setting, Settings
 from sparktune.spark.footprint import off_heap_mib
 from sparktune.spark.sensitive import SENSITIVE_NAME
 from sparktune.spark.space import Parameter, Space
@@ -26,7 +17,7 @@ from sparktune.spark.space import Parameter, Space
 
 @dataclass(frozen=True)
 class ParameterOverride:
-    """What the user asked of one setting."""
+    """This is what the user's `parameters` says about one setting."""
 
     low: object = None
     high: object = None
@@ -47,14 +38,14 @@ CONDITIONS: dict[str, Callable[[Application], bool]] = {
     "noInitialPartitions": lambda app: app.shuffle_partitions_key == SHUFFLE_PARTITIONS,
     "ownJavaOptions": lambda app: app.has_java_options,
 }
-"""When a setting has no effect, or is not ours to change, whatever else is tuned."""
+"""Under these conditions a setting has no effect, or is not ours to change, whatever else is tuned."""
 
 DEPENDS_ON = {
     "notAdaptive": ("spark.sql.adaptive.enabled", "true"),
     "notLz4": ("spark.io.compression.codec", "lz4"),
     "notKryo": ("spark.serializer", "org.apache.spark.serializer.kryoserializer"),
 }
-"""When it has none unless another setting, perhaps a tuned one, has a certain value."""
+"""Under these, a setting has an effect only while another one, which may be tuned too, has the given value."""
 
 # Outside the catalogue, these may change results, repeat side effects or resize pods unseen.
 _NEVER_ADDED = re.compile(
@@ -74,18 +65,15 @@ def without_inert(app: Application, settings: Settings) -> Settings:
 
 
 def build_space(app: Application, overrides: Mapping[str, ParameterOverride]) -> tuple[Space, list[str]]:
-    """The space, and notes on what was left out that the user might have expected in it."""
+    """Returns the space, and notes on what was left out that the user might have expected in it."""
     settings = [s for s in CATALOGUE.values() if not s.optional or s.key in overrides]
-    settings += [
-        _added(app, key, override)
-        for key, override in overrides.items()
-        if key not in CATALOGUE and _wanted(app, key, override)
-    ]
-    frozen, notes = _frozen_sizes(app)
+    unknown = {key: override for key, override in overrides.items() if key not in CATALOGUE}
+    settings += [_custom(app, key, override) for key, override in unknown.items() if _wanted(app, key, override)]
+    pinned, notes = _pinned_sizes(app)
     parameters = []
     for setting in settings:
         override = overrides.get(setting.key)
-        if setting.key in frozen or (override and override.pinned):
+        if setting.key in pinned or (override and override.pinned):
             continue
         if inert := [name for name in setting.inert if name in CONDITIONS and CONDITIONS[name](app)]:
             if override:
@@ -101,38 +89,33 @@ def build_space(app: Application, overrides: Mapping[str, ParameterOverride]) ->
     return Space(parameters), notes
 
 
-def _frozen_sizes(app: Application) -> tuple[frozenset[str], list[str]]:
+def _pinned_sizes(app: Application) -> tuple[frozenset[str], list[str]]:
     if app.local_threads:
         return frozenset(), []
     if app.gang_scheduled:
-        return SIZING, ["Pod sizes and counts are pinned, since the job's gang-scheduling settings repeat them."]
+        return keys.SIZING, ["Pod sizes and counts are pinned, since the job's gang-scheduling settings repeat them."]
     if app.requests_gpus or any(".resource." in key for key in app.conf):
         note = "Executor cores and counts are pinned, since limits and cost do not count GPUs."
-        return frozenset({INSTANCES, MAX_EXECUTORS, EXECUTOR_CORES}), [note]
+        return frozenset({*keys.EXECUTORS, keys.EXECUTOR_CORES}), [note]
     return frozenset(), []
 
 
 def _wanted(app: Application, key: str, override: ParameterOverride) -> bool:
-    """Whether a key outside the catalogue is to be searched. Refuses one that cannot be."""
-    if key in app.conf and override.pinned:
-        return False
-    close = [] if key in app.conf else difflib.get_close_matches(key, [*CATALOGUE, *app.conf], 1, 0.85)
-    if close:
+    """Tells whether a key outside the catalogue is to be searched, and raises a UserError if it cannot be."""
+    if key not in app.conf and (close := difflib.get_close_matches(key, [*CATALOGUE, *app.conf], 1, 0.85)):
         raise UserError("InvalidParameter", f"{key} is not a known setting; did you mean {close[0]}?")
     if override.pinned:
         return False
     if _NEVER_ADDED.search(key) or SENSITIVE_NAME.search(key):
         raise UserError("InvalidParameter", f"{key} cannot be tuned: it could change results, safety or pod sizes")
     if key not in app.conf:
-        raise UserError(
-            "InvalidParameter",
-            f"{key} is not in the catalogue; to tune it, give it its current value in the job's sparkConf",
-        )
+        advice = "to tune it, give it its current value in the job's sparkConf"
+        raise UserError("InvalidParameter", f"{key} is not in the catalogue; {advice}")
     return True
 
 
-def _added(app: Application, key: str, override: ParameterOverride) -> Setting:
-    """A setting outside the catalogue, whose kind follows from the job's own value."""
+def _custom(app: Application, key: str, override: ParameterOverride) -> Setting:
+    """Describes a setting outside the catalogue. Its kind follows from the job's own value."""
     value = app.conf[key].strip().lower()
     if value in ("true", "false"):
         return Setting(key, "flag")
@@ -156,20 +139,20 @@ def _parameter(app: Application, setting: Setting, override: ParameterOverride) 
         baseline = setting.read(app.value(setting.key))
     except ValueError:
         if setting.kind != "choice":
-            app.read(setting.key, setting.read, 0.0)
+            app.read(setting.key, setting.read, 0.0)  # This raises a UserError if the job's own value is invalid.
         return None
     floor, ceiling = setting.valid_range()
-    if setting.key == EXECUTOR_CORES:
+    if setting.key == keys.EXECUTOR_CORES:
         floor = math.ceil(app.read("spark.task.cpus", float, 1.0))
     if override.low is None and override.high is None and baseline <= 0 < floor:
-        return None  # such as a broadcast threshold of -1, which the user switched off on purpose
+        return None  # The user switched it off on purpose, as with a broadcast threshold of -1.
     low, high = _usual_range(setting, baseline)
-    if setting.key == MAX_EXECUTORS:
+    if setting.key == keys.MAX_EXECUTORS:
         low = max(low, min(baseline, app.count("spark.dynamicAllocation.minExecutors", 0)))
     low, high = max(low, floor), min(high, ceiling)
     if baseline > 0 or floor <= 0:
         low, high = min(low, baseline), max(high, baseline)
-    asked_low, asked_high = (_end(setting, end, floor, ceiling) for end in (override.low, override.high))
+    asked_low, asked_high = (_bound(setting, end, floor, ceiling) for end in (override.low, override.high))
     if asked_low is not None and asked_high is not None and asked_low > asked_high:
         raise UserError("InvalidParameter", f"min of {setting.key} is above its max")
     if asked_low is not None:
@@ -188,7 +171,7 @@ def _usual_range(setting: Setting, baseline: float) -> tuple[float, float]:
     return (baseline, baseline) if setting.numeric else setting.valid_range()
 
 
-def _end(setting: Setting, end: object, floor: float, ceiling: float) -> float | None:
+def _bound(setting: Setting, end: object, floor: float, ceiling: float) -> float | None:
     if end is None:
         return None
     if not setting.numeric:

@@ -1,4 +1,4 @@
-"""What a run costs."""
+"""Works out what a run costs."""
 
 from dataclasses import dataclass
 

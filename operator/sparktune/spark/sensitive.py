@@ -1,4 +1,4 @@
-"""The names that announce a secret."""
+"""Recognises the names of keys, flags and variables that hold secrets."""
 
 import re
 

@@ -1,4 +1,4 @@
-"""The search space: the one codec between Spark settings and unit vectors."""
+"""The search space is the one place that converts between Spark settings and unit vectors."""
 
 import math
 from collections.abc import Iterable
@@ -20,7 +20,7 @@ def scaled(numbers: Numbers, factor: float, *keys: str) -> Numbers:
 
 @dataclass(frozen=True)
 class Parameter:
-    """A setting with its range for one job. Numbers are in the setting's unit."""
+    """This is a setting with its range for one job. Numbers are in the setting's unit."""
 
     setting: Setting
     low: float
@@ -41,7 +41,7 @@ class Parameter:
         return self.low <= setting.read(value) <= self.high if setting.numeric else value in setting.choices
 
     def snap(self, number: float) -> float:
-        """The nearest value that is tried: on the setting's grid, or the baseline's own."""
+        """Returns the nearest value that may be tried, which is on the setting's grid or is the baseline's own."""
         step = self.setting.step
         on_grid = min(max(round(round(number / step) * step, 6), self.low), self.high)
         return self.baseline if not self.forced and abs(number - self.baseline) <= abs(number - on_grid) else on_grid
@@ -81,17 +81,15 @@ class Space:
     def __contains__(self, key: str) -> bool:
         return key in self.parameters
 
-    def numbers(self, settings: Settings) -> dict[str, float]:
-        return {
-            key: p.setting.read(settings[key]) if key in settings else p.baseline for key, p in self.parameters.items()
-        }
+    def numbers(self, settings: Settings) -> Numbers:
+        return {key: parameter.baseline for key, parameter in self.parameters.items()} | self.given(settings)
 
-    def given(self, settings: Settings) -> dict[str, float]:
-        """The numbers of those of `settings` that are searched."""
+    def given(self, settings: Settings) -> Numbers:
+        """Returns the numbers of those of `settings` that are searched."""
         return {key: self.parameters[key].setting.read(value) for key, value in settings.items() if key in self}
 
-    def settings(self, numbers: dict[str, float]) -> Settings:
-        """The changes that `numbers` make, each snapped into its range."""
+    def settings(self, numbers: Numbers) -> Settings:
+        """Returns the changes that `numbers` make, each snapped into its range."""
         snapped = {key: p.snap(numbers.get(key, p.baseline)) for key, p in self.parameters.items()}
         return {key: p.setting.write(snapped[key]) for key, p in self.parameters.items() if snapped[key] != p.baseline}
 

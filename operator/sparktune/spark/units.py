@@ -1,8 +1,9 @@
-"""Sizes, times and quantities, read as Spark and Kubernetes read them."""
+"""Reads sizes, times and quantities as Spark and Kubernetes read them."""
 
 import math
 import re
 from decimal import Decimal
+from functools import lru_cache
 
 MIB = 2**20
 SIZE_UNITS = {"b": 1, "k": 2**10, "m": 2**20, "g": 2**30, "t": 2**40, "p": 2**50}
@@ -16,15 +17,31 @@ _QUANTITY_UNITS = {
 
 
 def conf_text(value: object) -> str:
-    """A YAML scalar as the text that Spark would be given."""
+    """Returns a YAML scalar as the text that Spark would be given."""
     return str(value).lower() if isinstance(value, bool) else str(value)
 
 
+def _parsed(pattern: str, text: str, expected: str) -> re.Match[str]:
+    if match := re.fullmatch(pattern, text.strip()):
+        return match
+    raise ValueError(f"expected {expected}")
+
+
+@lru_cache(maxsize=4096)
+def whole_number(text: str, suffix: str = "") -> int:
+    return int(_parsed(rf"([-+]?\d+)(?:{suffix})?", text.lower(), "a whole number")[1])
+
+
+@lru_cache(maxsize=4096)
+def real_number(text: str) -> float:
+    return float(_parsed(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,2})?", text, "a number")[0])
+
+
+@lru_cache(maxsize=4096)
 def size_bytes(text: str, bare_unit: str) -> int:
-    """A Spark size. Every unit is binary, and a bare number is in the setting's own unit."""
-    match = re.fullmatch(r"(-?\d+)(?:([kmgtp])(?:b|ib?)?|(b))?", text.strip().lower())
-    if not match:
-        raise ValueError("expected a whole number with a unit, such as 512m or 2g")
+    """Reads a Spark size. Every unit is binary, and a bare number is in the setting's own unit."""
+    pattern = r"(-?\d+)(?:([kmgtp])(?:b|ib?)?|(b))?"
+    match = _parsed(pattern, text.lower(), "a whole number with a unit, such as 512m or 2g")
     return int(match[1]) * SIZE_UNITS[match[2] or match[3] or bare_unit]
 
 
@@ -33,23 +50,19 @@ def size_mib(text: str) -> int:
 
 
 def time_seconds(text: str, bare_unit: str) -> float:
-    match = re.fullmatch(r"(-?\d+)(us|ms|s|min|m|h|d)?", text.strip().lower())
-    if not match:
-        raise ValueError("expected a whole number with a unit, such as 500ms or 3s")
+    match = _parsed(r"(-?\d+)(us|ms|s|min|m|h|d)?", text.lower(), "a whole number with a unit, such as 500ms or 3s")
     return int(match[1]) * TIME_UNITS[match[2] or bare_unit]
 
 
+@lru_cache(maxsize=4096)
 def boolean(text: str) -> bool:
-    if (word := text.strip().lower()) not in ("true", "false"):
-        raise ValueError("expected true or false")
-    return word == "true"
+    return _parsed("true|false", text.lower(), "true or false")[0] == "true"
 
 
 def quantity(value: object) -> float:
-    """A Kubernetes quantity, such as 200m or 4Gi."""
-    match = re.fullmatch(r"(\d+\.?\d*(?:[eE][-+]?\d+)?|\.\d+)([mkMGTPE]|[KMGTPE]i)?", str(value).strip())
-    if not match:
-        raise ValueError("expected a Kubernetes quantity, such as 500m or 4Gi")
+    """Reads a Kubernetes quantity, such as 200m or 4Gi."""
+    pattern = r"(\d+\.?\d*(?:[eE][-+]?\d+)?|\.\d+)([mkMGTPE]|[KMGTPE]i)?"
+    match = _parsed(pattern, str(value), "a Kubernetes quantity, such as 500m or 4Gi")
     return float(Decimal(match[1]) * _QUANTITY_UNITS[match[2] or ""])
 
 
@@ -59,7 +72,7 @@ def cpu_text(cores: float) -> str:
 
 
 def duration_seconds(text: str) -> float:
-    """A duration in a resource, such as 90s or 1h30m."""
+    """Reads a duration in a resource, such as 90s or 1h30m."""
     return sum(float(count) * TIME_UNITS[unit] for count, unit in re.findall(r"([\d.]+)([hms])", text))
 
 
