@@ -11,7 +11,7 @@ from sparktune.api.metrics import StageFigures
 from sparktune.api.trial import Cause, TrialStatus
 from sparktune.backends.kubeflow import Kubeflow
 from sparktune.errors import UserError
-from sparktune.safety.protections import PROTECTIONS
+from sparktune.safety.dependencies import PROTECTIONS
 from sparktune.spark.documents import merge
 from sparktune.spark.edits import with_settings
 from sparktune.spark.footprint import heap_mib, off_heap_mib, overhead_mib, pyspark_mib

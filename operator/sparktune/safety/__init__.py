@@ -1,6 +1,6 @@
-"""Whether a change of settings may run. Trials, policies, the webhook and `apply` all ask `check`."""
+"""Decides whether a change of settings may run. Trials, policies, the webhook and `apply` all call `check`."""
 
-from sparktune.safety import dependencies, memory, partitions, protections, steps
+from sparktune.safety import dependencies, memory, partitions, steps
 from sparktune.safety.change import Change, Evidence, Range, Violation
 from sparktune.spark.application import Application
 from sparktune.spark.catalogue import Settings
@@ -11,7 +11,7 @@ _RULES = (
     dependencies.serializer,
     dependencies.codec,
     dependencies.initial_heap,
-    protections.stay_on,
+    dependencies.protections,
     memory.heap,
     memory.off_heap,
     memory.unmeasured,
@@ -25,6 +25,6 @@ _RULES = (
 
 
 def check(application: Application, change: Settings, evidence: Evidence) -> list[Violation]:
-    """The reasons why `change` may not be made to the user's `application`, or none."""
+    """Returns the reasons why `change` may not be made to the user's `application`. A safe change has none."""
     proposed = Change(application, change, evidence)
     return [violation for rule in _RULES for violation in rule(proposed)] if change else []

@@ -1,4 +1,4 @@
-"""What a safety rule is given, and what it answers."""
+"""A safety rule takes a Change and yields a Violation for each thing that is wrong with it."""
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
@@ -12,7 +12,7 @@ from sparktune.spark.catalogue import CATALOGUE, Settings
 
 @dataclass(frozen=True)
 class Range:
-    """The `min` and `max` that the user gave a setting, in its unit."""
+    """These are the `min` and `max` that the user gave a setting, in its unit."""
 
     low: float | None = None
     high: float | None = None
@@ -20,19 +20,23 @@ class Range:
 
 @dataclass(frozen=True)
 class Evidence:
-    """What is known of a job. By default nothing is, which allows the fewest changes."""
+    """This is what is known of a job. By default nothing is, which allows the fewest changes."""
 
     named: Mapping[str, Range] = field(default_factory=dict)
-    """The settings that the user's `parameters` asks to have searched."""
+    """The user's `parameters` asks to have these settings searched."""
     memory: MemoryNeed = field(default_factory=MemoryNeed)
     metrics: Sequence[RunMetrics] = ()
-    """Of its recent runs."""
+    """These come from the job's recent runs."""
     nodes_ran_out: bool = False
     """Executors have waited for nodes in vain, so no autoscaler is adding any."""
     step_from: Settings | None = None
-    """For an unproven step on a production run, the settings that its runs have now."""
+    """If the change is an unproven step on a production run, these are the settings that the job runs with now."""
     in_force: bool = False
     """The change is proven and running. It then needs a smaller margin, so that one heavy day does not undo it."""
+
+    @property
+    def spilled(self) -> bool:
+        return any(run.spill_mib for run in self.metrics)
 
 
 @dataclass(frozen=True)
@@ -40,7 +44,7 @@ class Violation:
     key: str
     reason: str
     nearest: float | None = None
-    """The nearest value that is allowed, where that is not simply the job's own."""
+    """This is the nearest value that is allowed. None stands for the job's own value."""
     lasting: bool = False
     """No run could show the change to be safe."""
 
@@ -60,6 +64,9 @@ class Change:
     def after(self, key: str) -> float:
         return CATALOGUE[key].read(self.settings[key]) if key in self.settings else self.before(key)
 
+    def lowers(self, key: str) -> bool:
+        return key in self.settings and self.after(key) < self.before(key)
+
     def sets(self, key: str) -> bool:
         return key in self.settings and self.settings[key] != self.app.value(key)
 
@@ -69,12 +76,12 @@ class Change:
     def range(self, key: str) -> Range:
         return self.evidence.named.get(key, Range())
 
-    def at_least(self, key: str, least: float, reason: str, lasting: bool = False) -> Iterator[Violation]:
-        """A `max` under `least` is the user's order to go that low."""
+    def at_least(self, key: str, least: float, reason: str) -> Iterator[Violation]:
+        """Yields a violation if the setting ends up under `least`, or under the user's `max` if that is lower."""
         least = min(least, self.range(key).high or math.inf)
         if self.after(key) < least - 1e-9:
             step = CATALOGUE[key].step
             nearest = math.ceil(least / step - 1e-9) * step
-            yield Violation(
-                key, reason, min(nearest, self.before(key)) if least <= self.before(key) else nearest, lasting
-            )
+            if least <= self.before(key):
+                nearest = min(nearest, self.before(key))
+            yield Violation(key, reason, nearest)

@@ -1,4 +1,4 @@
-"""Settings that the job's own code, its libraries or its JVM options depend on."""
+"""Keeps the settings that a job depends on for its code, its libraries, its JVM options or a growing input."""
 
 import re
 from collections.abc import Iterator
@@ -6,12 +6,22 @@ from collections.abc import Iterator
 from sparktune.safety.change import Change, Violation
 from sparktune.spark import units
 from sparktune.spark.application import ROLES, Application
-from sparktune.spark.catalogue import CATALOGUE
+from sparktune.spark.catalogue import ADAPTIVE, CATALOGUE
 
 _SERIALIZER, _CODEC = "spark.serializer", "spark.io.compression.codec"
 _NEEDS_KRYO = re.compile(r"hudi|hoodie|sedona|geomesa|geotrellis|celeborn|uniffle", re.I)
 _NATIVE_ENGINES = re.compile(r"gluten|comet|auron|blaze|rapids|com\.nvidia\.spark", re.I)
 _INITIAL_HEAP = re.compile(r"-(?:Xms|Xmn|XX:(?:InitialHeapSize|MinHeapSize|NewSize)=)(\d+[kKmMgGtT]?)\b")
+PROTECTIONS = (
+    ADAPTIVE,
+    "spark.sql.adaptive.skewJoin.enabled",
+    "spark.sql.adaptive.coalescePartitions.enabled",
+    "spark.shuffle.compress",
+    "spark.shuffle.spill.compress",
+    "spark.broadcast.compress",
+    "spark.rdd.compress",
+    "spark.sql.inMemoryColumnarStorage.compressed",
+)
 
 
 def serializer(change: Change) -> Iterator[Violation]:
@@ -34,7 +44,7 @@ def codec(change: Change) -> Iterator[Violation]:
 
 def initial_heap(change: Change) -> Iterator[Violation]:
     for role in ROLES:
-        if (key := f"spark.{role}.memory") not in change.settings or change.after(key) >= change.before(key):
+        if not change.lowers(key := f"spark.{role}.memory"):
             continue
         # Options reach a JVM from the conf and from the environment.
         options = [value for name, value in change.app.conf.items() if role in name]
@@ -44,6 +54,14 @@ def initial_heap(change: Change) -> Iterator[Violation]:
             reason = f"the {role}'s Java options start its heap at {least:.0f} MiB, and no JVM starts with less"
             step = CATALOGUE[key].step
             yield Violation(key, reason, min(-(-least // step) * step, change.before(key)), lasting=True)
+
+
+def protections(change: Change) -> Iterator[Violation]:
+    """Adaptive execution and compression cost a little on a small input, and save the job when it grows."""
+    reason = "what protects a job as its input grows stays on, unless parameters names it"
+    for key in PROTECTIONS:
+        if change.lowers(key) and not change.names(key):
+            yield Violation(key, reason, lasting=True)
 
 
 def _uses(app: Application, libraries: re.Pattern[str]) -> str | None:

@@ -7,7 +7,7 @@ from sparktune.spark.catalogue import CATALOGUE
 from sparktune.spark.sensitive import SENSITIVE_NAME
 
 PACKAGE = re.compile(r"(?<![\w.-])[a-z][\w-]*(?:\.[\w-]+)+:[\w.-]+:\d+\.[\w.-]+")
-"""A Maven coordinate."""
+"""This matches a Maven coordinate."""
 
 # This matches more than SENSITIVE_NAME does, since a wrong guess here only hides a harmless value.
 _SECRET_NAME = re.compile(
@@ -24,15 +24,15 @@ _LOCATION = re.compile(r"(?:(?:jdbc:)?[a-z][a-z0-9]*://[\w.-]*(?::\d{1,5})?|file
 _PATH_KEY = re.compile(r"(?<![^/])([^/=]*)=")  # This matches "day" in /orders/day=3.
 _WORD = re.compile(r"[a-z]{1,20}\d{0,4}[a-z]?|\d{1,8}|[a-z]{0,20}(?:[A-Z][a-z]{2,20})+\d{0,2}|[A-Z]{1,8}\d?")
 _CLASS = re.compile(r"(?:[a-z][a-z0-9]*\.){2,}[A-Z][A-Za-z0-9]*")
-_SPARKS_OWN = re.compile(
+_SPARK_KEY = re.compile(
     r"spark\.(?:sql(?!\.catalog)|shuffle|memory|executor|driver|task|stage|scheduler|dynamicAllocation|network|rpc|io"
     r"|kubernetes|storage|broadcast|reducer|kryoserializer|speculation|locality|eventLog|ui|python|files|default)\."
 )
-_NAMES_A_THING = re.compile(r"\.(?:image|pullPolicy|namespace|serviceAccountName|codec|mode|timeZone)$")
+_KEY_OF_A_NAME = re.compile(r"\.(?:image|pullPolicy|namespace|serviceAccountName|codec|mode|timeZone)$")
 
 
 def suggests_secret(name: str) -> bool:
-    """Whether the name of a flag, a variable or a key suggests that its value is a secret."""
+    """Tells whether the name of a flag, a variable or a key suggests that its value is a secret."""
     return bool(_SECRET_NAME.search(name))
 
 
@@ -41,26 +41,22 @@ def is_flag(word: str) -> bool:
 
 
 def is_opaque(text: str) -> bool:
-    """Whether some part looks like a random token, and not like a word or a number."""
+    """Tells whether some part looks like a random token, and not like a word or a number."""
     return not all(_WORD.fullmatch(part) for part in re.findall(r"[^\W_]+", text))
 
 
 def is_harmless(value: str, name: str = "") -> bool:
-    if suggests_secret(name):
-        return False
-    return all(
-        _SCALAR.fullmatch(item)
-        or _CLASS.fullmatch(item)
-        or PACKAGE.fullmatch(item)
-        or (
-            _LOCATION.fullmatch(item) and not is_opaque(item) and not any(map(suggests_secret, _PATH_KEY.findall(item)))
-        )
-        for item in value.split(",")
-    )
+    return not suggests_secret(name) and all(map(_is_harmless_item, value.split(",")))
+
+
+def _is_harmless_item(item: str) -> bool:
+    if _LOCATION.fullmatch(item) and not is_opaque(item) and not any(map(suggests_secret, _PATH_KEY.findall(item))):
+        return True
+    return any(pattern.fullmatch(item) for pattern in (_SCALAR, _CLASS, PACKAGE))
 
 
 def is_tunable(key: str, value: str) -> bool:
-    """Whether this is a valid value of a tunable setting, which a tuning's result may print anyway."""
+    """Tells whether this is a valid value of a tunable setting, which a tuning's result may print anyway."""
     with suppress(KeyError, ValueError):
         CATALOGUE[key].read(value)
         return True
@@ -71,6 +67,6 @@ def is_harmless_setting(key: str, value: str) -> bool:
     """Under Spark's own keys, a number of any length is a quantity, and some words are known to be names."""
     if is_tunable(key, value) or is_harmless(value, key):
         return True
-    if suggests_secret(key) or not _SPARKS_OWN.match(key):
+    if suggests_secret(key) or not _SPARK_KEY.match(key):
         return False
-    return bool(_NUMBER.fullmatch(value) or (_NAMES_A_THING.search(key) and re.fullmatch(r"[\w.:/-]+", value)))
+    return bool(_NUMBER.fullmatch(value) or (_KEY_OF_A_NAME.search(key) and re.fullmatch(r"[\w.:/-]+", value)))

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from sparktune.safety.change import Change, Violation
 from sparktune.spark.catalogue import ADVISORY_SIZE, EXECUTOR_CORES, EXECUTORS, PARALLELISM, PARTITIONS, SPLIT_SIZE
 
-FEWEST = 16
-_TASKS_A_SLOT = 2
+_MIN_PARTITIONS = 16
+_TASKS_PER_SLOT = 2
 _TASK_MIB = 128
 _GROWTH, _GROWTH_IN_FORCE = 4, 2
 
@@ -32,25 +32,22 @@ def room_to_grow(change: Change) -> Iterator[Violation]:
 def larger_tasks(change: Change) -> Iterator[Violation]:
     """On a job with few tasks a larger size does nothing today, so no trial would show what it does later."""
     metrics = change.evidence.metrics
-    for key, stages in (
-        (SPLIT_SIZE, [run.scans for run in metrics]),
-        (ADVISORY_SIZE, [run.reduces for run in metrics]),
-    ):
+    sized_by = {SPLIT_SIZE: [run.scans for run in metrics], ADVISORY_SIZE: [run.reduces for run in metrics]}
+    for key, stages in sized_by.items():
         if key not in change.settings or change.names(key) or change.after(key) <= (own := change.before(key)):
             continue
         tasks = max((stage.tasks for stage in stages if stage), default=0)
-        if any(run.spill_mib for run in metrics):
+        if change.evidence.spilled:
             yield Violation(key, "the job spills, and a larger task would hold more")
-        elif change.after(key) > (most := own * max(1, tasks // (_TASKS_A_SLOT * _slots(change)))):
+        elif change.after(key) > (most := own * max(1, tasks // (_TASKS_PER_SLOT * _slots(change)))):
             yield Violation(key, "no run has shown enough tasks to keep the slots busy with larger ones", most)
 
 
 def _fewest(change: Change, own: float) -> tuple[float, str]:
-    metrics = change.evidence.metrics
-    if any(run.spill_mib for run in metrics):
+    if change.evidence.spilled:
         return own, "the job spills, and with fewer partitions each task would hold more"
-    usual = max(FEWEST, _TASKS_A_SLOT * _slots(change))
-    if not (shuffle := max((run.largest_shuffle_mib for run in metrics), default=0)):
+    usual = max(_MIN_PARTITIONS, _TASKS_PER_SLOT * _slots(change))
+    if not (shuffle := max((run.largest_shuffle_mib for run in change.evidence.metrics), default=0)):
         return max(usual, own / 2), "no run has shown the size of the job's shuffles, so it is at most halved"
     growth = _GROWTH_IN_FORCE if change.evidence.in_force else _GROWTH
     least = max(usual, growth * shuffle / _TASK_MIB)

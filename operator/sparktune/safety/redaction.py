@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Literal
 
 from sparktune.safety import harmless
-from sparktune.safety.echoes import TRIAL_PLACEHOLDER, Echoes, Span
+from sparktune.safety.matcher import TRIAL_PLACEHOLDER, SecretMatcher, Span
 from sparktune.spark.documents import Json
 from sparktune.spark.sensitive import SENSITIVE_NAME
 from sparktune.spark.units import conf_text
@@ -34,7 +34,8 @@ _IN_ANY_FIELD = [
 # This one is for prose only. In a manifest's fields, a colon comes before a tag, a port or a version.
 _AFTER_COLON = re.compile(rf"""{_NAME}["']?\s?:\s?{_VALUE}""", re.I)
 
-_FREE_MAPS = ("sparkConf", "hadoopConf", "annotations", "serviceAnnotations", "ingressAnnotations", "options")
+# Whatever the launcher, a map with such a name holds keys and values of the user's choice.
+_FREE_FORM_MAP = re.compile(r"\w+Conf|\w*[aA]nnotations|options|volumeAttributes")
 _ENVIRONMENT_KEY = re.compile(r"spark\.(?:executorEnv|kubernetes\.driverEnv|yarn\.appMasterEnv)\.")
 _SHELL_WORD = re.compile(r"""(?:"[^"]*"|'[^']*'|\S)+""")
 _JVM_OPTION = re.compile(
@@ -73,11 +74,11 @@ class Redactor:
             return text
 
         _walk(list(manifests), collect)
-        self._echoes = Echoes(secrets)
+        self._matcher = SecretMatcher(secrets)
 
     def __call__(self, text: str, limit: int = 500) -> str:
         text = text[: limit * 8]
-        text = " ".join(_masked(text, [*self._echoes(text), *_likely_secrets(text)]).split())
+        text = " ".join(_masked(text, [*self._matcher(text), *_likely_secrets(text)]).split())
         return text if len(text) <= limit else text[: limit - 1] + "…"
 
 
@@ -105,7 +106,7 @@ def _name_and_kind(parent: Json, key: str, parent_name: str, parent_kind: _Kind)
         return key, "environment"
     if key.lower().endswith("javaoptions"):
         return key, "java_options"
-    return key, "setting" if parent_name in (*_FREE_MAPS, "volumeAttributes") else "field"
+    return key, "setting" if _FREE_FORM_MAP.fullmatch(parent_name) else "field"
 
 
 def _shown(kind: _Kind, name: str, text: str) -> str:

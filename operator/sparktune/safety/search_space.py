@@ -10,7 +10,7 @@ from sparktune.spark.space import Parameter, Space
 
 
 def safe_space(app: Application, space: Space, evidence: Evidence) -> tuple[Space, list[str]]:
-    """The space, and a note on each reason why settings were left out of it."""
+    """Returns the narrowed space, and a note on each reason why settings were left out of it."""
     kept, left_out = [], defaultdict(list)
     for parameter in space.parameters.values():
         narrowed, violation = _narrowed(app, parameter, evidence)
@@ -31,7 +31,7 @@ def _narrowed(app: Application, parameter: Parameter, evidence: Evidence) -> tup
         return [each for each in check(app, {parameter.key: setting.write(number)}, evidence) if each.lasting]
 
     if not setting.numeric:
-        refused = {choice: found[0] for place, choice in enumerate(setting.choices) if (found := lasting(place))}
+        refused = {choice: found[0] for index, choice in enumerate(setting.choices) if (found := lasting(index))}
         if not refused:
             return parameter, None
         choices = [choice for choice in setting.choices if choice not in refused]

@@ -1,6 +1,7 @@
 """An unproven step on a production run changes one setting, by at most half of its value."""
 
 import math
+import string
 from collections.abc import Iterator
 
 from sparktune.safety.change import Change, Violation
@@ -13,7 +14,7 @@ def bounded(change: Change) -> Iterator[Violation]:
     if (start := change.evidence.step_from) is None:
         return
     moved = [key for key in start | change.settings if start.get(key) != change.settings.get(key)]
-    moved = [key for key in moved if not _ordered(change, key)]
+    moved = [key for key in moved if not _forced(change, key)]
     if len(moved) > 1:
         yield Violation(", ".join(moved), "a step on a production run changes one setting")
         return
@@ -30,18 +31,18 @@ def bounded(change: Change) -> Iterator[Violation]:
             yield Violation(key, reason, rounded(round(edge / step, 6)) * step)
 
 
-def _ordered(change: Change, key: str) -> bool:
-    """The user's range leaves out the value in force, so every step has to change it."""
+def _forced(change: Change, key: str) -> bool:
+    """Tells whether the user's range leaves out the value in force, so that every step has to change it."""
     asked = change.range(key)
     value = _number(key, (change.evidence.step_from or {}).get(key) or change.app.value(key))
     return value is not None and not (asked.low or -math.inf) <= value <= (asked.high or math.inf)
 
 
 def _number(key: str, value: str | None) -> float | None:
-    """None for a switch or a choice. A key of the user's own keeps one unit throughout."""
+    """Returns None for a switch or a choice. A key outside the catalogue always has one unit, which is dropped."""
     setting = CATALOGUE.get(key) or Setting(key, "fraction")
     try:
-        text = value if key in CATALOGUE else (value or "").rstrip("abcdefghijklmnopqrstuvwxyz")
+        text = value if key in CATALOGUE else (value or "").rstrip(string.ascii_lowercase)
         return setting.read(text) if setting.numeric else None
     except ValueError:
         return None

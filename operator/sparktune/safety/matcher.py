@@ -1,4 +1,4 @@
-"""Finds where a text repeats known values, even escaped, encoded or cut short."""
+"""Finds known secrets in a text, even where they are escaped, encoded or truncated."""
 
 import base64
 import html
@@ -32,7 +32,7 @@ _DECODERS: list[tuple[re.Pattern[str], Callable[[re.Match[str]], str]]] = [
 ]
 
 
-class Echoes:
+class SecretMatcher:
     def __init__(self, values: Iterable[str]) -> None:
         given = {value.strip() for value in values} - {""}
         self._values = {spelling for value in given for spelling in _spellings(value) if spelling}
