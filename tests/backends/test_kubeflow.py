@@ -1,11 +1,11 @@
 import pytest
 
 from sparktune.backends.kubeflow import Kubeflow
+from sparktune.backends.results import properties_text
 from sparktune.errors import UserError
 from sparktune.spark.catalogue import SIZING
 from sparktune.spark.documents import merge
 from sparktune.spark.footprint import footprint
-from sparktune.spark.properties import properties_text
 from testbed.simulation import APPLICATION, plan_for
 
 

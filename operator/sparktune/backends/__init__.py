@@ -1,1 +1,1 @@
-"""The launchers of Spark jobs. No other package knows what their objects look like."""
+"""This package holds the launchers of Spark jobs. No other package knows what their objects look like."""

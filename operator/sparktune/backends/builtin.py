@@ -1,4 +1,4 @@
-"""A built-in workload as a SparkApplication."""
+"""Describes a built-in workload as a SparkApplication."""
 
 from sparktune.api.job import HiBench
 from sparktune.backends.kubeflow import Kubeflow
@@ -21,7 +21,7 @@ def cluster_source(workload: HiBench, image: SparkImage, script_config_map: str)
     spec = _spec(workload, generated)
     if "spark.executor.instances" not in spec.get("sparkConf", {}):
         spec["executor"].setdefault("instances", _EXECUTORS[workload.size])
-    # Added after the merge, which would replace these lists with the user's own.
+    # These are added after the merge, which would replace these lists with the user's own.
     spec.setdefault("volumes", []).append({"name": "sparktune", "configMap": {"name": script_config_map}})
     for role in ROLES:
         spec[role].setdefault("volumeMounts", []).append({"name": "sparktune", "mountPath": _MOUNT})

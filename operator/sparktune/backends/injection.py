@@ -1,4 +1,4 @@
-"""A choice of settings as a change to a new run, with the annotations that say what it was and how to undo it."""
+"""Injects a choice of settings into a new run, with annotations that say what changed and how to undo it."""
 
 import json
 from contextlib import suppress
@@ -31,18 +31,18 @@ class _Record(Model):
     purpose: Purpose
     settings: dict[str, str]
     undo: dict[str, Any] = Field(default_factory=dict)
-    """A merge patch. It holds only the user's values of what was tuned."""
+    """This merge patch holds only the user's values of what was tuned."""
 
 
 def admission_patch(run: Json, source: Backend, choice: Choice, policy: str) -> list[Json]:
-    """A JSON patch. It replaces whole sections, so it holds whether or not they have been defaulted yet."""
+    """Returns a JSON patch. It replaces whole sections, so it holds whether or not they have been defaulted yet."""
     own, patch = source.application, source.settings_patch(choice.settings)
     reasons = dict.fromkeys(choice.settings, "") | choice.reasons
     lines = [f"SparkTuningPolicy {policy} gave this run {_HEADINGS[choice.purpose]}."] + [
         f"{key}: {_own_value(own, key)} -> {value}. {reasons.get(key, 'It moves with the sizes.')}".strip()
         for key, value in (choice.settings | complete(own, choice.settings)).items()
     ]
-    record = {"purpose": choice.purpose, "settings": choice.settings, "undo": _undoing(run["spec"], patch)}
+    record = {"purpose": choice.purpose, "settings": choice.settings, "undo": _inverse_patch(run["spec"], patch)}
     annotations = {CHANGES_ANNOTATION: "\n".join(lines), RECORD_ANNOTATION: json.dumps(record)}
     values = {f"/spec/{name}": merge(run["spec"].get(name), section) for name, section in patch.items()}
     values["/metadata/annotations"] = (run["metadata"].get("annotations") or {}) | annotations
@@ -50,7 +50,7 @@ def admission_patch(run: Json, source: Backend, choice: Choice, policy: str) -> 
 
 
 def as_submitted(run: Json) -> tuple[Backend, Choice]:
-    """The user's own application, and what was injected into it. It is their own once they edit what was injected."""
+    """Returns the user's own job and the injected choice. If they have edited that choice, all of it is theirs."""
     source = source_of(run)
     if text := dig(run, "metadata", "annotations", RECORD_ANNOTATION):
         with suppress(ValueError, UserError):
@@ -65,8 +65,8 @@ def _own_value(own: Application, key: str) -> str:
     return (own.conf.get(key) if key == PARALLELISM else own.value(key)) or "unset"
 
 
-def _undoing(before: Any, patch: Json) -> Json:
+def _inverse_patch(before: Any, patch: Json) -> Json:
     return {
-        key: _undoing(dig(before, key), value) if isinstance(value, dict) else dig(before, key)
+        key: _inverse_patch(dig(before, key), value) if isinstance(value, dict) else dig(before, key)
         for key, value in patch.items()
     }

@@ -23,11 +23,11 @@ from sparktune.analysis.metrics import summarise
 from sparktune.api.trial import Cause, NodeLoad, TrialStatus
 from sparktune.backends.base import Backend
 from sparktune.backends.kubeflow import Kubeflow
+from sparktune.backends.results import properties_text
 from sparktune.errors import UserError
 from sparktune.spark.application import Application
 from sparktune.spark.documents import dig
 from sparktune.spark.footprint import footprint
-from sparktune.spark.properties import properties_text
 from sparktune.telemetry import event_log, logs
 from sparktune.telemetry.errors import MetricsUnknown
 from sparktune.tuning.lifecycle import Supervisor
@@ -50,7 +50,7 @@ _CLUSTER_ONLY = ("spark.kubernetes.", "spark.dynamicAllocation.", "spark.master"
 
 @dataclass(frozen=True)
 class Local(Kubeflow):
-    """A SparkApplication's spec that is run with this machine's Spark."""
+    """This is a SparkApplication's spec that is run with this machine's Spark."""
 
     threads: int = 1
 
@@ -97,15 +97,14 @@ def local_path(uri: str, folder: Path) -> str:
 
 
 def run_with_metrics(job: Local, folder: Path, log_path: Path, own_timer: bool, supervise: Supervisor) -> TrialStatus:
-    """Does what `run` does, with an event log that is read and then deleted."""
+    """Runs the job with a temporary event log, and adds the metrics from that log to its status."""
     with tempfile.TemporaryDirectory(prefix="sparktune-events-") as events:
         conf = {"enabled": "true", "dir": events, "rolling.enabled": "false", "compress": "false"}
         logged = job.patched({"sparkConf": {f"spark.eventLog.{name}": value for name, value in conf.items()}})
         status = run(logged, folder, log_path, own_timer, supervise, Path(events))
         written = [path for path in Path(events).iterdir() if not path.name.startswith(".")]
-        with suppress(MetricsUnknown):
-            if written:
-                largest = max(written, key=lambda path: path.stat().st_size)
+        if largest := max(written, key=lambda path: path.stat().st_size, default=None):
+            with suppress(MetricsUnknown):
                 status.metrics = summarise(event_log.read(events, largest.stem))
         return status
 
@@ -129,20 +128,18 @@ def run(
             status.run_seconds = status.wall_seconds = round(time.monotonic() - started, 3)
             status.core_hours = size.cores * status.run_seconds / 3600
             status.gib_hours = size.memory_mib / 1024 * status.run_seconds / 3600
-            with suppress(OSError):  # Spark renames its event log as it ends
-                if (
-                    events
-                    and (size_now := sum(path.stat().st_size for path in [log_path, *events.iterdir()])) != written
-                ):
+            with suppress(OSError):  # Spark renames its event log as it ends.
+                files = [log_path, *events.iterdir()] if events else []
+                if (size_now := sum(path.stat().st_size for path in files)) != written:
                     written, grew_at = size_now, status.run_seconds
             status.seconds_without_progress = status.run_seconds - grew_at if events else None
             stop = supervise(status) if process.returncode is None else None
         status.node_cpu, status.neighbour_cpu = meter.shares()
     status.finished_at, status.seconds_without_progress = datetime.now(UTC), None
-    return status.ended(*stop) if stop else _judge(status, process.returncode, _tail(log_path), own_timer)
+    return status.ended(*stop) if stop else _outcome(status, process.returncode, _tail(log_path), own_timer)
 
 
-def _judge(status: TrialStatus, exit_code: int, log: str, own_timer: bool) -> TrialStatus:
+def _outcome(status: TrialStatus, exit_code: int, log: str, own_timer: bool) -> TrialStatus:
     if logs.memory_cause(log, failed=exit_code != 0):
         # In local mode the driver's heap is the only one.
         status.memory_loss = Cause.DRIVER_HEAP
@@ -165,7 +162,7 @@ def _submitted(job: Local, folder: Path, log_path: Path) -> Iterator["subprocess
         conf = {"spark.local.dir": scratch, "spark.ui.enabled": "false"}
         conf |= {key: value for key, value in job.application.conf.items() if not key.startswith(_CLUSTER_ONLY)}
         conf |= {f"spark.hadoop.{key}": value for key, value in job.spec.get("hadoopConf", {}).items()}
-        # A file, because anyone on the machine can read a command line.
+        # The settings go in a file, because anyone on the machine can read a command line.
         properties = Path(scratch, "spark.properties")
         properties.write_text(properties_text(conf), encoding="utf-8")
         process = subprocess.Popen(
@@ -201,13 +198,8 @@ def _environment(job: Local) -> dict[str, str]:
     defaults = {"PYSPARK_PYTHON": sys.executable, "SPARK_LOCAL_IP": "127.0.0.1"}
     listed = [*(job.application.pods["driver"].container.get("env") or []), *(dig(job.spec, "driver", "env") or [])]
     own = {entry["name"]: str(entry["value"]) for entry in listed if "value" in entry}
-    return (
-        defaults
-        | dict(os.environ)
-        | (dig(job.spec, "driver", "envVars") or {})
-        | own
-        | {"SPARK_HOME": str(spark_home())}
-    )
+    variables = (dig(job.spec, "driver", "envVars") or {}) | own
+    return defaults | dict(os.environ) | variables | {"SPARK_HOME": str(spark_home())}
 
 
 def _tail(path: Path) -> str:
@@ -217,7 +209,7 @@ def _tail(path: Path) -> str:
 
 
 class _CpuMeter:
-    """The machine's busy share during a run, and the part of it outside the run's own processes."""
+    """Measures the machine's CPU utilisation during a run, and how much of it other processes caused."""
 
     def __init__(self, pid: int) -> None:
         self._root = psutil.Process(pid)

@@ -1,4 +1,4 @@
-"""Spark's pods, reduced to what a trial needs, and the time that they took."""
+"""Reduces Spark's pods to the records that a trial needs, and works out the time that they took."""
 
 import re
 from datetime import datetime
@@ -9,7 +9,7 @@ from sparktune.spark.documents import Json, dig
 _HEAP_FULL_EXIT_CODE = 52
 _IMAGE_TROUBLE = ("ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull")
 _DISRUPTIONS = ("Evicted", "Preempting", "NodeShutdown", "Shutdown", "Terminated", "NodeLost")
-# The pod's own limit, as against a node that ran short of disk because of all its pods.
+# This matches a pod that passed its own limit, and not a node that ran short of disk because of all its pods.
 _OVER_DISK_LIMIT = re.compile(r"exceeds the (total )?limit|exceeded its local ephemeral storage limit")
 
 
@@ -17,10 +17,7 @@ def record(pod: Json, gone_at: datetime | None = None) -> PodRecord:
     status = pod.get("status") or {}
     conditions = {condition["type"]: condition for condition in status.get("conditions") or []}
     containers = status.get("containerStatuses") or []
-    main: Json = next(
-        (c for c in containers if c["name"].startswith("spark-kubernetes-")),
-        containers[0] if containers else {},
-    )
+    main: Json = next((c for c in containers if c["name"].startswith("spark-kubernetes-")), (containers or [{}])[0])
     ended, scheduling = dig(main, "state", "terminated") or {}, conditions.get("PodScheduled", {})
     fields = {
         "name": pod["metadata"]["name"],
@@ -53,12 +50,12 @@ def record(pod: Json, gone_at: datetime | None = None) -> PodRecord:
 
 
 def updated(old: PodRecord | None, new: PodRecord) -> PodRecord:
-    """Sightings may arrive out of order, so the first word on each fact stands."""
+    """Events may arrive out of order, so a field keeps the first value that it was given."""
     if old is None or old.created_at != new.created_at:
         return new
     known = old.model_dump(exclude_none=True, exclude={"waiting", "message"})
     if new.ending in ("DiskFull", "PastDeadline") and old.ending in ("Error", "Preempted"):
-        del known["ending"]  # the kubelet may tell how a container ended before it tells why
+        del known["ending"]  # The kubelet may tell how a container ended before it tells why.
     return new.model_copy(update=known | ({"message": old.message} if old.ending == "DiskFull" else {}))
 
 
@@ -67,19 +64,17 @@ def running_seconds(pod: PodRecord, now: datetime) -> float:
 
 
 def held_seconds(pod: PodRecord, now: datetime) -> float:
-    """How long it kept its requests from others: image pulls count, the queue does not."""
+    """Returns how long the pod reserved its requests. An image pull counts, but the wait for a node does not."""
     since = pod.scheduled_at or pod.started_at
     return max(0.0, (min(pod.ended_at or now, now) - since).total_seconds()) if since else 0.0
 
 
 def waiting_seconds(pods: list[PodRecord], now: datetime) -> float:
-    """How long at least one of them had been asked for and was not yet running."""
+    """Returns for how long at least one of the pods had been asked for and was not yet running."""
     total, counted_until = 0.0, None
     for pod in sorted(pods, key=lambda pod: pod.created_at):
-        start, end = (
-            max(pod.created_at, counted_until or pod.created_at),
-            pod.started_at or pod.ended_at or now,
-        )
+        start = max(pod.created_at, counted_until or pod.created_at)
+        end = pod.started_at or pod.ended_at or now
         total += max(0.0, (end - start).total_seconds())
         counted_until = max(start, end)
     return total

@@ -1,14 +1,17 @@
-"""The files in which settings are published."""
+"""Writes the files in which settings are published."""
 
 import json
+import re
 
 import yaml
 
 from sparktune.backends.base import Backend
 from sparktune.search.plan import Plan
 from sparktune.spark.catalogue import Settings
-from sparktune.spark.properties import properties_text
 from sparktune.tuning.result import result_conf
+
+_ENDS_A_KEY = r"[\s=:#!]"
+_LOST_AT_START = r"^[ =:]"
 
 
 def result_files(source: Backend, plan: Plan, settings: Settings) -> dict[str, str]:
@@ -18,3 +21,13 @@ def result_files(source: Backend, plan: Plan, settings: Settings) -> dict[str, s
         "conf.json": json.dumps(conf, indent=2, sort_keys=True) + "\n",
         "patch.yaml": yaml.safe_dump(source.manifest_patch(settings and plan.with_bounds(settings))),
     }
+
+
+def properties_text(conf: Settings) -> str:
+    """Returns a spark-defaults.conf, escaped for Java's Properties so that no value can start a new line or key."""
+    lines = (f"{_escaped(key, _ENDS_A_KEY)} {_escaped(value, _LOST_AT_START)}\n" for key, value in sorted(conf.items()))
+    return "".join(lines)
+
+
+def _escaped(text: str, special: str) -> str:
+    return re.sub(rf"[\\\x00-\x1f]|{special}", lambda match: f"\\u{ord(match[0]):04x}", text)

@@ -1,4 +1,4 @@
-"""Works out how a run stands from its launcher's word, its pods and its driver's log. It does no I/O."""
+"""Works out a run's status from its launcher's state, its pods and its driver's log. It does no I/O."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ from sparktune.api.trial import Cause, PodRecord, TrialStatus
 from sparktune.backends import pods
 from sparktune.backends.base import DYNAMIC_WAIT_SECONDS, RunState
 from sparktune.spark.application import Application
-from sparktune.spark.footprint import Resources, footprint
+from sparktune.spark.footprint import footprint
 from sparktune.telemetry import logs
 from sparktune.workloads.builtin import read_report
 
@@ -25,19 +25,14 @@ class Snapshot:
     driver: PodRecord | None
     executors: list[PodRecord]
     driver_log: Callable[[], str]
-    """Fetched, like the warnings, only when the run has ended or is stuck."""
+    """The log and the warnings are fetched only when the run has ended or is stuck."""
     driver_warnings: Callable[[], list[str]]
 
 
 def observe(
-    before: TrialStatus,
-    seen: Snapshot,
-    app: Application,
-    own_timer: bool,
-    now: datetime,
-    pending_seconds: float,
+    before: TrialStatus, seen: Snapshot, app: Application, own_timer: bool, now: datetime, pending_seconds: float
 ) -> TrialStatus:
-    """The trial's status after one more look. It has an outcome once nothing is left to wait for."""
+    """Returns the trial's status after one more snapshot. It has an outcome once nothing is left to wait for."""
     status = _progress(before, seen, app, now)
     state = seen.state
     ending: Ending | None
@@ -57,7 +52,7 @@ def observe(
 
 
 def observe_production(before: TrialStatus, seen: Snapshot, app: Application, now: datetime) -> TrialStatus:
-    """The same for a run that is not ours to stop: whatever befalls it, it is followed to its end."""
+    """Returns a production run's status. Such a run is never stopped, so it is followed to its end."""
     status = _progress(before, seen, app, now)
     if (state := seen.state) is None:
         return status.ended(*_never_started(status) or (Cause.DELETED, None))
@@ -117,18 +112,14 @@ def _progress(before: TrialStatus, seen: Snapshot, app: Application, now: dateti
         if driver.ended_at and not executors:
             # They came and went while the operator was down, so the most that they could have cost is charged.
             executor_seconds = size.executors * pods.running_seconds(driver, end)
-        spent: Resources = (
-            size.driver.requests * pods.held_seconds(driver, end) + size.executor.requests * executor_seconds
-        )
-        status.core_hours, status.gib_hours = (
-            round(spent.cores / 3600, 7),
-            round(spent.memory_mib / 1024 / 3600, 7),
-        )
+        spent = size.driver.requests * pods.held_seconds(driver, end) + size.executor.requests * executor_seconds
+        status.core_hours = round(spent.cores / 3600, 7)
+        status.gib_hours = round(spent.memory_mib / 1024 / 3600, 7)
     return status
 
 
 def _carried_over(earlier: list[PodRecord], seen: Snapshot, now: datetime) -> Iterator[PodRecord]:
-    """Earlier records, with those closed whose pods went while the operator was down."""
+    """Yields the earlier records, and closes those whose pods were deleted while the operator was down."""
     present = {pod.name for pod in seen.executors}
     for pod in earlier:
         if pod.ended_at or pod.name in present:
@@ -140,13 +131,10 @@ def _carried_over(earlier: list[PodRecord], seen: Snapshot, now: datetime) -> It
 
 
 def stop_ending(status: TrialStatus, app: Application, stop: tuple[Cause, str]) -> Ending:
-    """A run that is slow for want of its executors says nothing about its settings."""
-    started = _started(status)
-    if stop[0] == Cause.CUT_OFF and started < app.initial_executors:
-        return (
-            Cause.FEWER_EXECUTORS,
-            f"Only {started} of {app.initial_executors} executors had come when it was stopped.",
-        )
+    """A run that is slow because it lacks executors says nothing about its settings."""
+    started, wanted = _started(status), app.initial_executors
+    if stop[0] == Cause.CUT_OFF and started < wanted:
+        return Cause.FEWER_EXECUTORS, f"Only {started} of {wanted} executors had come when it was stopped."
     return stop
 
 
@@ -159,12 +147,9 @@ def _completed(status: TrialStatus, app: Application, log: str, own_timer: bool)
         return Cause.EXECUTOR_PREEMPTED, "An executor was evicted, so the run's time means little."
     if any(pod.ending == "Unseen" for pod in executors):
         return Cause.UNKNOWN, "How long its executors waited is not known, since the operator was down."
-    started = _started(status)
-    if started < app.initial_executors and (left_out := next((p for p in executors if not p.started_at), None)):
-        return (
-            Cause.FEWER_EXECUTORS,
-            f"It ran on {started} of {app.initial_executors} executors. {left_out.message or ''}",
-        )
+    started, wanted = _started(status), app.initial_executors
+    if started < wanted and (left_out := next((pod for pod in executors if not pod.started_at), None)):
+        return Cause.FEWER_EXECUTORS, f"It ran on {started} of {wanted} executors. {left_out.message or ''}"
     if not app.dynamic and (refused := logs.set_up_cause(log)) and refused[0] == Cause.OVER_QUOTA:
         return Cause.FEWER_EXECUTORS, f"Some executors were refused: {refused[1]}"
     if not own_timer:
@@ -202,9 +187,9 @@ def _failed(status: TrialStatus, state: RunState, log: str) -> Ending:
     return Cause.JOB_ERROR, logs.error_line(log)
 
 
-def _stuck(status: TrialStatus, seen: Snapshot, app: Application, now: datetime, patience: float) -> Ending | None:
+def _stuck(status: TrialStatus, seen: Snapshot, app: Application, now: datetime, timeout: float) -> Ending | None:
     def overdue(since: datetime | None) -> bool:
-        return since is not None and (now - since).total_seconds() > patience
+        return since is not None and (now - since).total_seconds() > timeout
 
     driver = status.driver
     if driver is None:
@@ -230,8 +215,8 @@ def _stuck(status: TrialStatus, seen: Snapshot, app: Application, now: datetime,
     last_start = max(filter(None, (pod.started_at for pod in [driver, *ran])))
     waiting = [pod for pod in executors if not pod.started_at and (not pod.ended_at or pod.ended_at > last_start)]
     pending = next((pod for pod in waiting if not pod.ended_at), None)
-    if pending and pods.waiting_seconds(waiting, now) > patience:
-        return _not_started(pending, Cause.EXECUTORS_UNSCHEDULABLE, None)
+    if pending and pods.waiting_seconds(waiting, now) > timeout:
+        return _not_started(pending, Cause.EXECUTORS_UNSCHEDULABLE)
     # Executors that a quota refuses never become pods, and some releases of Spark try for ever.
     last_change = max(filter(None, [last_start, *(pod.ended_at for pod in ran)]))
     refused = logs.set_up_cause(seen.driver_log()) if overdue(last_change) else None
@@ -239,22 +224,22 @@ def _stuck(status: TrialStatus, seen: Snapshot, app: Application, now: datetime,
 
 
 def _never_started(status: TrialStatus) -> Ending | None:
-    """For a run that its scheduler gave up on."""
+    """Returns why a run that its scheduler gave up on never started, if a pod was still waiting."""
     driver = status.driver
     if driver and driver.waiting and not driver.started_at:
-        return _not_started(driver, Cause.DRIVER_UNSCHEDULABLE, None)
+        return _not_started(driver, Cause.DRIVER_UNSCHEDULABLE)
     pending = next((pod for pod in status.executors or [] if pod.waiting), None)
-    return _not_started(pending, Cause.EXECUTORS_UNSCHEDULABLE, None) if pending and not _started(status) else None
+    return _not_started(pending, Cause.EXECUTORS_UNSCHEDULABLE) if pending and not _started(status) else None
 
 
 def _disk_full(status: TrialStatus) -> Ending | None:
-    full = (pod for pod in [status.driver, *(status.executors or [])] if pod and pod.ending == "DiskFull")
-    return next(
-        ((Cause.DISK_FULL, f"Pod {pod.name} was evicted for its use of disk. {pod.message}") for pod in full), None
-    )
+    for pod in [status.driver, *(status.executors or [])]:
+        if pod and pod.ending == "DiskFull":
+            return Cause.DISK_FULL, f"Pod {pod.name} was evicted for its use of disk. {pod.message}"
+    return None
 
 
-def _not_started(pod: PodRecord, unschedulable: Cause, seen: Snapshot | None) -> Ending:
+def _not_started(pod: PodRecord, unschedulable: Cause, seen: Snapshot | None = None) -> Ending:
     if pod.waiting:
         causes = {"Unschedulable": unschedulable, "Image": Cause.IMAGE_MISSING, "Volume": Cause.VOLUME_MISSING}
         return causes[pod.waiting], pod.message

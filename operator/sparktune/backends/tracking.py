@@ -1,4 +1,4 @@
-"""The labels and annotations by which schedulers and deploy tools find the objects that they own."""
+"""Removes the labels and annotations by which schedulers and deploy tools find the objects that they own."""
 
 import re
 from typing import Any
@@ -8,27 +8,27 @@ from sparktune.spark import units
 METADATA_IN_CONF = re.compile(r"spark\.kubernetes\.(?:driver|executor)\..*?\b(?:label|annotation)\.(.+)")
 _METADATA_FIELD = re.compile(r"(service|ingress)?(labels|annotations)", re.I)
 _DOMAINS = (
-    # Deploy tools, which prune what bears their label and is not in their manifests.
+    # Deploy tools prune what bears their label and is not in their manifests.
     "argoproj.io fluxcd.io helm.sh kapp.k14s.io kubectl.kubernetes.io applyset.kubernetes.io config.k8s.io "
     "configsync.gke.io configmanagement.gke.io cattle.io spinnaker.io skaffold.dev tanka.dev werf.io crossplane.io "
-    # Schedulers, which reattach to a run, stop it or clean it up.
+    # Schedulers reattach to a run, stop it or clean it up.
     "airflow.apache.org dagster prefect.io flyte.org tekton.dev pipelines.kubeflow.org kestra.io batch.kubernetes.io "
     "sparkoperator.k8s.io sparktune.dev"
 )
 _KEYS = (
-    # Helm and Argo CD.
+    # Helm and Argo CD set these.
     "app.kubernetes.io/instance app.kubernetes.io/managed-by app.kubernetes.io/version heritage release chart "
-    # Airflow.
+    # Airflow sets these.
     "dag_id parent_dag_id task_id run_id try_number map_index execution_date logical_date already_checked "
     "spark_kubernetes_operator kubernetes_pod_operator kubernetes_executor airflow-worker airflow_version "
     "airflow_kpo_in_cluster "
-    # Flyte, Kubeflow Pipelines, DolphinScheduler, Livy, Kyuubi and Kubernetes' own Jobs.
+    # Flyte, Kubeflow Pipelines, DolphinScheduler, Livy, Kyuubi and Kubernetes' own Jobs set these.
     "execution-id workflow-name task-name node-id shard-key pipeline/runid dolphinscheduler-label "
     "dolphinscheduler-task-name spark-app-tag kyuubi-unique-tag controller-uid job-name "
-    # One run's place in a gang.
+    # These tie one run to its gang.
     "yunikorn.apache.org/app-id applicationId scheduling.k8s.io/group-name scheduling.volcano.sh/group-name"
 )
-# What a user tells Kueue. It sets every other key of its domain itself, on one particular run.
+# A user sets these for Kueue. Kueue sets every other key of its domain itself, on one particular run.
 _ASKED_OF_KUEUE = "queue-name|priority-class|max-exec-time-seconds|podset-(required|preferred|slice|group)-.*"
 
 
@@ -46,7 +46,7 @@ def is_tracking(key: str) -> bool:
 
 
 def untracked(metadata: dict[str, Any] | None) -> dict[str, str]:
-    """Labels or annotations for a copy that nothing may take for the original. One with no value is dropped."""
+    """Returns labels or annotations for a copy that no tool will take for the original. It drops null values."""
     given = (metadata or {}).items()
     return {str(key): units.conf_text(value) for key, value in given if value is not None and not is_tracking(str(key))}
 

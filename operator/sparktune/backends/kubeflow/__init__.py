@@ -1,4 +1,4 @@
-"""The Kubeflow Spark operator, with its SparkApplications and ScheduledSparkApplications."""
+"""Reads and edits the Kubeflow Spark operator's SparkApplications and ScheduledSparkApplications."""
 
 import math
 import re
@@ -80,6 +80,8 @@ class Kubeflow(Backend):
             if (value := dig(spec, *path)) is not None:
                 conf[key] = units.conf_text(value)
         deps = [item for name in ("jars", "packages", "pyFiles", "archives") for item in dig(spec, "deps", name) or []]
+        java_options = dig(spec, "monitoring", "prometheus") or re.search("JAVA_TOOL_OPTIONS|JAVA_OPT", text)
+        gang_size = _GANG_SIZE.search(f"{self.annotations}{text}") or dig(spec, "batchSchedulerOptions", "resources")
         return Application(
             conf=conf,
             main_file=str(spec.get("mainApplicationFile") or ""),
@@ -91,32 +93,28 @@ class Kubeflow(Backend):
             pods={role: self._pod(role) for role in ROLES},
             # Kubeflow's webhook stores one instance, except under its own dynamic allocation.
             default_executors=0 if dig(spec, "dynamicAllocation", "enabled") else 1,
-            launcher_sets_java_options=bool(
-                dig(spec, "monitoring", "prometheus") or re.search("JAVA_TOOL_OPTIONS|JAVA_OPT", text)
-            ),
-            gang_scheduled=bool(
-                _GANG_SIZE.search(f"{self.annotations}{text}") or dig(spec, "batchSchedulerOptions", "resources")
-            ),
+            launcher_sets_java_options=bool(java_options),
+            gang_scheduled=bool(gang_size),
             requests_gpus=any(dig(spec, role, "gpu") for role in ROLES),
         )
 
     def conf_patch(self, conf: dict[str, str | None]) -> Json:
         patch: Json = {}
         for key, value in conf.items():
-            losing = [alias for alias, current in ALIASES.items() if current == key]
+            stale = [alias for alias, current in ALIASES.items() if current == key]
             # A typed field is written even where the manifest has none. The live object may have one
             # that Kubeflow's webhook stored, and that would beat sparkConf.
             if key in self._typed_fields and value is not None:
                 section, name = self._typed_fields[key]
                 typed = value == "true" if name == "enabled" else int(value) if name in WHOLE_NUMBER_FIELDS else value
                 patch.setdefault(section, {})[name] = typed
-                losing.append(key)
+                stale.append(key)
             else:
                 patch.setdefault("sparkConf", {})[key] = value
-                for section, name in _rivals(key):
+                for section, name in _overriding_fields(key):
                     if dig(self.spec, section, name) is not None:
                         patch.setdefault(section, {})[name] = None
-            for copy in (self.spec.get("sparkConf") or {}).keys() & losing:
+            for copy in (self.spec.get("sparkConf") or {}).keys() & stale:
                 patch.setdefault("sparkConf", {})[copy] = None
         return patch
 
@@ -180,10 +178,9 @@ class Kubeflow(Backend):
     def _pod(self, role: str) -> PodShape:
         own, (main, *others) = self.spec.get(role) or {}, _containers(self.spec, role)
         places = [own, dig(own, "template", "spec") or {}]
+        init_containers = [container for place in places for container in place.get("initContainers") or []]
         # An init container that is always restarted is a sidecar, and lasts as long as the pod.
-        native = [
-            c for place in places for c in place.get("initContainers") or [] if c.get("restartPolicy") == "Always"
-        ]
+        native = [container for container in init_containers if container.get("restartPolicy") == "Always"]
         return PodShape(
             container=main,
             sidecars=[*others, *(own.get("sidecars") or []), *native],
@@ -209,7 +206,7 @@ def _memory_limit_mib(limit: object, role: str) -> int:
         raise UserError("InvalidApplication", f"the job's {role}.memoryLimit is invalid: {error}") from None
 
 
-def _rivals(key: str) -> list[tuple[str, str]]:
+def _overriding_fields(key: str) -> list[tuple[str, str]]:
     """Returns the other fields that Kubeflow turns into this key. They are passed after sparkConf, and so win."""
     if key.startswith("spark.hadoop."):
         return [("hadoopConf", key.removeprefix("spark.hadoop.")), ("hadoopConf", key)]

@@ -9,16 +9,10 @@ from sparktune.spark.documents import Json, dig, merge
 
 # Airflow takes a memory limit for the heap plus 40% of overhead.
 _LIMIT_TO_HEAP = 1.4
-_POD_FIELDS = {
-    "volume_mounts": "volumeMounts",
-    "affinity": "affinity",
-    "tolerations": "tolerations",
-    "node_selector": "nodeSelector",
-}
 
 
 def submitted(document: Json) -> Json:
-    """Any other document is returned as it is."""
+    """Returns the application that Airflow would submit, or the document itself if it is no such template."""
     manifest = document.get("spark", document)
     if dig(manifest, "kind") != "SparkApplication" or not isinstance(manifest.get("spec"), dict):
         return document
@@ -54,9 +48,8 @@ def _resources(given: Json, role: str) -> Json:
         if dig(given, "gpu", "name") and (quantity := dig(given, "gpu", "quantity")):
             fields["gpu"] = {"name": given["gpu"]["name"], "quantity": int(float(quantity))}
     except (ValueError, TypeError, OverflowError):
-        raise UserError(
-            "InvalidApplication", f"{where} needs numbers of cores, and memory such as 4Gi or 512m"
-        ) from None
+        message = f"{where} needs numbers of cores, and memory such as 4Gi or 512m"
+        raise UserError("InvalidApplication", message) from None
     return fields
 
 
@@ -64,14 +57,16 @@ def _with_pod_settings(patch: Json, section: Json, labels: Json | None) -> Json:
     """The `kubernetes` section replaces these fields of both roles, even where it leaves them empty."""
     env, secrets = section.get("env_vars"), section.get("image_pull_secrets")
     mounts = section.get("config_map_mounts") or {}
-    pod: Json = {field: section.get(name) or [] for name, field in _POD_FIELDS.items()} | {"labels": labels}
+    mounted = [{"name": name, "mountPath": path} for name, path in mounts.items()]
+    pod: Json = {"volumeMounts": (section.get("volume_mounts") or []) + mounted}
+    pod |= {name: section.get(name) for name in ("affinity", "tolerations")}
+    pod |= {"nodeSelector": section.get("node_selector"), "labels": labels}
     pod["env"] = [{"name": name, "value": value} for name, value in env.items()] if isinstance(env, dict) else env
     pod["envFrom"] = [
         *(section.get("env_from") or []),
         *({"configMapRef": {"name": name}} for name in section.get("from_env_config_map") or []),
         *({"secretRef": {"name": name}} for name in section.get("from_env_secret") or []),
     ]
-    pod["volumeMounts"] = pod["volumeMounts"] + [{"name": name, "mountPath": path} for name, path in mounts.items()]
     volumes = [*(section.get("volumes") or []), *({"name": name, "configMap": {"name": name}} for name in mounts)]
     patch = patch | {"volumes": volumes or None}
     if secrets:

@@ -8,6 +8,7 @@ from sparktune.spark.application import ROLES
 from sparktune.spark.documents import Json, dig, merge
 
 _PREFIX = "kueue.x-k8s.io/"
+_LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 _SET_ON_ADMISSION = {f"{_PREFIX}{name}" for name in ("podset", "workload", "cluster-queue-name", "local-queue-name")}
 
 
@@ -20,7 +21,7 @@ def _admitted(manifest: Json) -> bool:
 
 
 def before_admission(spec: Json, manifest: Json, cluster: Cluster | None) -> Json:
-    """`spec` with the user's own placement. Kueue's Workload holds that exactly; without one, it is pieced together."""
+    """Returns `spec` with the user's own placement, taken from Kueue's Workload or else from the metadata."""
     if not _admitted(manifest):
         return spec
     workload = cluster and _workload(cluster, manifest["metadata"])
@@ -56,16 +57,14 @@ def _is_kueue(managed_fields: Json) -> bool:
 
 
 def _set_by_user(manifest: Json, role: str) -> Json:
-    """The node selector's keys that another manager than Kueue owns, or that kubectl applied."""
+    """Returns the node selector's keys that another manager than Kueue owns, or that kubectl applied."""
     found: Json = {}
     for entry in dig(manifest, "metadata", "managedFields") or []:
         if not _is_kueue(entry):
             found |= dig(entry, "fieldsV1", "f:spec", f"f:{role}", "f:nodeSelector") or {}
     found = {key.removeprefix("f:"): value for key, value in found.items()}
     with suppress(ValueError, TypeError):
-        applied = json.loads(
-            dig(manifest, "metadata", "annotations", "kubectl.kubernetes.io/last-applied-configuration")
-        )
+        applied = json.loads(dig(manifest, "metadata", "annotations", _LAST_APPLIED))
         # Kueue moves an application's own selector into each role's.
         found |= (dig(applied, "spec", "nodeSelector") or {}) | (dig(applied, "spec", role, "nodeSelector") or {})
     return found

@@ -9,16 +9,8 @@ from sparktune.spark.documents import Json
 
 WHOLE_NUMBER_FIELDS = {"cores", "instances", "minExecutors", "initialExecutors", "maxExecutors"}
 _SECTIONS = {*ROLES, "deps", "dynamicAllocation", "template", "spec", "metadata", "resources"}
-_MAPS = _SECTIONS | {
-    "sparkConf",
-    "hadoopConf",
-    "labels",
-    "annotations",
-    "nodeSelector",
-    "envVars",
-    "limits",
-    "requests",
-}
+_CONF_MAPS = {"sparkConf", "hadoopConf"}
+_MAPS = _SECTIONS | _CONF_MAPS | {"labels", "annotations", "nodeSelector", "envVars", "limits", "requests"}
 _LISTS_OF_MAPS = {"sidecars", "containers", "initContainers", "tolerations", "env"}
 
 
@@ -38,7 +30,7 @@ def _check_shapes(value: Json, where: str = "") -> None:
 def with_schema_types(spec: Json) -> Json:
     """Makes each value text or a number as Kubeflow's schema wants it, whichever YAML took it for."""
     _check_shapes(spec)
-    for name in spec.keys() & {"sparkConf", "hadoopConf"}:
+    for name in spec.keys() & _CONF_MAPS:
         spec[name] = {str(key): units.conf_text(value) for key, value in spec[name].items()}
     if "arguments" in spec:
         spec["arguments"] = [units.conf_text(value) for value in spec["arguments"]]
