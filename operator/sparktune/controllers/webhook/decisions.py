@@ -47,7 +47,9 @@ class Decisions:
             if gone or "deletionTimestamp" in metadata:
                 policies.pop(uid, None)
                 self._deleted.add(uid)
-                self._decisions = {key: each for key, each in self._decisions.items() if key[0] != uid}
+                for by_job in (self._decisions, self._latest_unproven, self._leases):
+                    for key in [key for key in by_job if key[0] == uid]:
+                        del by_job[key]
             elif uid not in self._deleted and (not cached or cached.generation < metadata["generation"]):
                 policies[uid] = _CachedPolicy(metadata["name"], metadata["generation"], spec, machine.policy_key(spec))
 
