@@ -27,6 +27,20 @@ def naming(path: Path) -> Iterator[None]:
         raise
 
 
+@contextmanager
+def as_user_error(reason: str, action: str) -> Iterator[None]:
+    """Turns an OSError into a message such as "cannot read runs.csv: Permission denied"."""
+    try:
+        yield
+    except OSError as error:
+        raise UserError(reason, f"cannot {action}: {error.strerror}") from None
+
+
+def read_bytes(path: Path) -> bytes:
+    with as_user_error("Unreadable", f"read {path}"):
+        return path.read_bytes()
+
+
 def write_atomically(path: Path, content: str | bytes) -> None:
     """Replaces the file in one step. It follows a symbolic link, and keeps the file's mode."""
     write_together({path: content})
@@ -65,24 +79,20 @@ def write_new(path: Path, content: str | bytes, mode: int = 0o666) -> None:
 def read_stored(path: Path, model: type[M], newest_format: int, remedy: str) -> M:
     """Reads a JSON file into `model`. It checks the version first, since a later format may not fit the model."""
     try:
-        stored = json.loads(path.read_bytes())
+        stored = json.loads(read_bytes(path))
         if stored.get("formatVersion", 0) > newest_format:
             raise UserError("StateTooNew", f"a later release wrote {path}: upgrade sparktune")
         return model.model_validate(stored)
-    except OSError as error:
-        raise UserError("Unreadable", f"cannot read {path}: {error.strerror}") from None
     except (ValueError, AttributeError, TypeError):
         raise UserError("StateDamaged", f"{path} cannot be read: {remedy}") from None
 
 
 @contextmanager
 def locked(path: Path, wait: bool, if_taken: str) -> Iterator[None]:
-    try:
+    with as_user_error("Unwritable", f"write to {path.parent}"):
         # The folder is private because it may hold drivers' logs, which can quote secrets.
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         lock = path.open("w")
-    except OSError as error:
-        raise UserError("Unwritable", f"cannot write to {path.parent}: {error.strerror}") from None
     with lock:
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))

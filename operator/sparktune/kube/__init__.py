@@ -1,1 +1,1 @@
-"""The Kubernetes client, a cache of watched objects, and a work queue. Nothing here knows of Spark."""
+"""Provides the Kubernetes client, a cache of watched objects and a work queue. It knows nothing of Spark."""

@@ -10,7 +10,7 @@ import time
 from sparktune.kube.client import Kind
 from sparktune.spark.documents import Json
 
-_TRUSTED_SECONDS = 300
+_RESYNC_SECONDS = 300
 """The objects are listed again this often, since a watch that restarts does not report what was deleted meanwhile."""
 
 
@@ -23,21 +23,21 @@ class Cache:
 
     @property
     def stale(self) -> bool:
-        return time.monotonic() - self._loaded_at > _TRUSTED_SECONDS
+        return time.monotonic() - self._loaded_at > _RESYNC_SECONDS
 
     def expire(self) -> None:
         self._loaded_at = -math.inf
 
     def begin_loading(self) -> None:
-        """The caller lists everything and notes it. Events that come meanwhile are kept."""
+        """Empties the cache before the caller lists every object again. Events that arrive meanwhile are kept."""
         with self._lock:
             self._bodies.clear()
             self._loaded_at = time.monotonic()
 
     def note(self, kind: Kind, body: Json, gone: bool = False) -> bool:
-        """Says whether this is news, and not the echo of a write that was noted already."""
+        """Stores the object. Returns False if this version or a later one is cached already."""
         metadata = body["metadata"]
-        metadata.pop("managedFields", None)  # they would take most of the memory
+        metadata.pop("managedFields", None)  # They would take most of the memory.
         with self._lock:
             if gone:
                 return self.drop(kind, body)
@@ -49,7 +49,7 @@ class Cache:
             return True
 
     def drop(self, kind: Kind, body: Json) -> bool:
-        """Says whether it was held."""
+        """Removes the object, and returns whether it was cached."""
         with self._lock:
             known = self.get(kind, body["metadata"]["name"])
             held = known is not None and known["metadata"]["uid"] == body["metadata"]["uid"]

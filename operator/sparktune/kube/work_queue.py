@@ -17,7 +17,7 @@ log = logging.getLogger(__name__)
 RECONCILE_SECONDS = Histogram("sparktune_reconcile_seconds", "Time taken to reconcile one job or policy.")
 RECONCILE_ERRORS = Counter("sparktune_reconcile_errors", "Reconciles that ended in an error and will be retried.")
 _THREADS = 16
-_LONGEST_BACKOFF_SECONDS = 10
+_MAX_BACKOFF_SECONDS = 10
 _STUCK_SECONDS = 900
 
 
@@ -28,11 +28,11 @@ class Reconciler(Protocol):
     def cache(self) -> Cache: ...
 
     def reconcile(self) -> float | None:
-        """Returns how soon to look again, or None to wait for a change."""
+        """Returns the seconds until the next reconcile, or None to wait for a change."""
 
 
 Wake = Callable[[Reconciler], object]
-"""May be called from any thread."""
+"""It queues a reconcile, and may be called from any thread."""
 
 
 class WorkQueue:
@@ -40,7 +40,7 @@ class WorkQueue:
         self._loop = asyncio.get_running_loop()
         self._threads = ThreadPoolExecutor(_THREADS, "reconcile")
         self._wakes: dict[Reconciler, asyncio.Event] = {}
-        self._tasks: set[asyncio.Task[None]] = set()
+        self._tasks: dict[Reconciler, asyncio.Task[None]] = {}
         self._busy_since: dict[Reconciler, float] = {}
 
     def wake(self, reconciler: Reconciler) -> None:
@@ -53,16 +53,14 @@ class WorkQueue:
         return len(self._wakes)
 
     async def close(self) -> None:
-        for task in self._tasks:
+        for task in self._tasks.values():
             task.cancel()
         await asyncio.to_thread(self._threads.shutdown, cancel_futures=True)
 
     def _wake(self, reconciler: Reconciler) -> None:
         if reconciler not in self._wakes:
             self._wakes[reconciler] = asyncio.Event()
-            task = asyncio.create_task(self._keep_reconciling(reconciler))
-            self._tasks.add(task)
-            task.add_done_callback(self._tasks.discard)
+            self._tasks[reconciler] = asyncio.create_task(self._keep_reconciling(reconciler))
         self._wakes[reconciler].set()
 
     async def _keep_reconciling(self, reconciler: Reconciler) -> None:
@@ -80,10 +78,10 @@ class WorkQueue:
                     RECONCILE_ERRORS.inc()
                 failures += 1
                 # Events do not cut this short, or a server that asks for less traffic would get none of it.
-                await asyncio.sleep(min(_LONGEST_BACKOFF_SECONDS, 0.1 * 2 ** min(failures, 8)))
+                await asyncio.sleep(min(_MAX_BACKOFF_SECONDS, 0.1 * 2 ** min(failures, 8)))
                 continue
             if delay is None and not wake.is_set():
-                del self._wakes[reconciler]
+                del self._wakes[reconciler], self._tasks[reconciler]
                 return
             with suppress(TimeoutError):
                 await asyncio.wait_for(wake.wait(), delay)

@@ -1,4 +1,4 @@
-"""The control loop. Each period it measures, asks the fuzzy controller, reloads the servers and saves its state."""
+"""Each period, the control loop measures, asks the fuzzy controller, reloads the servers and saves its state."""
 
 import json
 from pathlib import Path
@@ -18,7 +18,7 @@ from sparktune_rl.fuzzy import Actuator, FuzzyController, FuzzyState
 class ControlState(Model):
     format_version: int = FORMAT_VERSION
     values: Values = Field(default_factory=dict)
-    """The last values that the servers reloaded successfully."""
+    """These are the last values that the servers reloaded successfully."""
     controller: FuzzyState = Field(default_factory=FuzzyState)
 
 

@@ -1,5 +1,6 @@
 """Writes each tier's config and reloads its server. If one reload fails, every tier is rolled back."""
 
+import codecs
 import re
 import tempfile
 from pathlib import Path
@@ -74,11 +75,8 @@ class Reloader:
 
 
 def _read_template(tier: Tier) -> bytes:
-    try:
-        # A server would read an editor's byte order mark as part of the first directive.
-        template = tier.template.read_bytes().removeprefix(b"\xef\xbb\xbf")
-    except OSError as error:
-        raise UserError("Unreadable", f"cannot read {tier.template}: {error.strerror}") from None
+    # A server would read an editor's byte order mark as part of the first directive.
+    template = files.read_bytes(tier.template).removeprefix(codecs.BOM_UTF8)
     if unused := [name for name in tier.parameters if name.encode() not in _PLACEHOLDER.findall(template)]:
         raise UserError("InvalidSpec", f"{tier.template} has no ${{{unused[0]}}}")
     return template

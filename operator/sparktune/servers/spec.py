@@ -1,4 +1,4 @@
-"""The file that `sparktune control` reads."""
+"""Defines and reads the file that configures `sparktune control`."""
 
 import itertools
 import math
@@ -26,11 +26,11 @@ class Parameter(UserModel):
     min: int = Field(ge=0)
     max: int
     start: int
-    """The value that the server has now."""
+    """This is the value that the server has now."""
     relief: Literal["up", "down"] = "up"
-    """The direction that is expected to improve the service. The controller reverses it if it proves wrong."""
+    """This direction is expected to improve the service. The controller reverses it if it proves wrong."""
     scale: float = Field(1, gt=0, le=10)
-    """How far this parameter moves, relative to the others."""
+    """This says how far this parameter moves, relative to the others."""
 
     @model_validator(mode="after")
     def _check_range(self) -> Self:
@@ -49,13 +49,13 @@ class Parameter(UserModel):
 class Tier(UserModel):
     name: Identifier
     template: Path
-    """The server's config file, with ${name} in place of each parameter."""
+    """This is the server's config file, with ${name} in place of each parameter."""
     config: Path
-    """The path to which the rendered template is written."""
+    """The rendered template is written to this path."""
     reload: list[Scalar] = Field(min_length=1)
-    """The program that reloads the server, and its arguments. It runs without a shell."""
+    """This command reloads the server. It runs without a shell."""
     load: str | None = None
-    """A PromQL query for this tier's load. Each tier's parameters move in proportion to its load."""
+    """This PromQL query gives the tier's load. Each tier's parameters move in proportion to its load."""
     parameters: dict[Identifier, Parameter] = Field(min_length=1, max_length=20)
     order: list[list[Identifier]] = Field(default_factory=list)
     """Each list's parameters are kept in strictly increasing order."""
@@ -100,7 +100,7 @@ class ServiceLevel(UserModel):
 class ControlSpec(UserModel):
     prometheus: Endpoint
     histogram: str = Field(pattern=r"^[A-Za-z_:][A-Za-z0-9_:]*$")
-    """The name of a histogram of response times in seconds, without the _bucket suffix."""
+    """This names a histogram of response times in seconds, without the _bucket suffix."""
     labels: dict[Identifier, Scalar] = Field(default_factory=dict)
     bounds: ServiceLevel
     goal: Literal["effectiveThroughput", "meanResponseTime"] = "effectiveThroughput"
@@ -121,7 +121,7 @@ class ControlSpec(UserModel):
 
     @property
     def parameters(self) -> list[tuple[Tier, str, Parameter]]:
-        """The parameters of all tiers, in the order in which the controller sees them."""
+        """Lists the parameters of all tiers, in the order in which the controller sees them."""
         return [(tier, name, parameter) for tier in self.tiers for name, parameter in tier.parameters.items()]
 
     def positions(self, values: Values) -> list[float]:

@@ -1,1 +1,1 @@
-"""The built-in workloads."""
+"""Provides the built-in workloads."""

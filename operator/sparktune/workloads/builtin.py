@@ -1,4 +1,4 @@
-"""The script of the built-in workloads, their default limits, and what they print."""
+"""Locates the script of the built-in workloads, sets their default limits, and reads what they print."""
 
 import json
 import re

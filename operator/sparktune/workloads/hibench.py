@@ -25,7 +25,7 @@ DIMENSIONS = 20
 
 
 def draw(below: int, *keys: object) -> str:
-    """SQL for a whole number in [0, below) that depends only on the keys."""
+    """Returns SQL for a whole number in [0, below) that depends only on the keys."""
     return f"pmod(xxhash64({SEED}, {', '.join(map(str, keys))}), {below})"
 
 
@@ -135,7 +135,7 @@ WORKLOADS = {
 
 
 def generated(spark: SparkSession, workload: Workload, count: int) -> DataFrame:
-    """The input, split as Spark would split files of that size."""
+    """Generates the input, split as Spark would split files of that size."""
     split_bytes = spark._jsparkSession.sessionState().conf().filesMaxPartitionBytes()
     splits = math.ceil(count * workload.bytes_a_row / split_bytes)
     ids = spark.range(0, count, 1, max(splits, spark.sparkContext.defaultParallelism))
@@ -143,7 +143,7 @@ def generated(spark: SparkSession, workload: Workload, count: int) -> DataFrame:
 
 
 def stored(spark: SparkSession, rows: DataFrame, folder: str) -> DataFrame:
-    """The input as Parquet files, written by the first run that needs them."""
+    """Reads the input from Parquet files, which the first run that needs them writes."""
     rows.write.mode("ignore").parquet(folder)
     jvm: Any = spark._jvm
     marker = jvm.org.apache.hadoop.fs.Path(folder, "_SUCCESS")
