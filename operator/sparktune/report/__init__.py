@@ -1,1 +1,1 @@
-"""One self-contained HTML page on a tuning."""
+"""Renders a tuning as one self-contained HTML page."""

@@ -1,6 +1,5 @@
-"""Where the marks of the two plots go. The page draws them as SVG."""
+"""Lays out the two plots, which the page draws as SVG."""
 
-import itertools
 import math
 from dataclasses import dataclass, field
 
@@ -19,62 +18,56 @@ class Mark:
     title: str
 
 
-@dataclass
-class Chart:
-    across: str
-    up: str
-    x_ticks: list[tuple[float, str]]
-    y_ticks: list[tuple[float, str]]
-    marks: list[Mark]
-    line: list[tuple[float, float]] = field(default_factory=list)
-
-
 def figure(value: float) -> str:
-    """Three digits, and never an exponent."""
+    """Formats a number with at least three significant digits and no exponent."""
     return f"{value:,.{max(0, 2 - math.floor(math.log10(abs(value))))}f}" if value else "0"
 
 
 class _Axis:
-    """From zero, so that a small gain looks small."""
+    """An axis starts at zero, so that a small gain looks small."""
 
-    def __init__(self, most: float, start: float, end: float, least_step: float = 0) -> None:
+    def __init__(self, label: str, most: float, start: float, end: float, least_step: float = 0) -> None:
         power = 10 ** math.floor(math.log10(max(most, 1e-9) / 5))
         step = max(least_step, next(each * power for each in (1, 2, 5, 10) if 5 * each * power >= most))
         count = max(1, math.ceil(most / step))
-        self._start, self._scale = start, (end - start) / (count * step)
+        self.label, self._start, self._scale = label, start, (end - start) / (count * step)
         self.ticks = [(self.place(step * number), _plain(step * number)) for number in range(count + 1)]
 
     def place(self, value: float) -> float:
         return round(self._start + value * self._scale, 1)
 
 
+@dataclass(frozen=True)
+class Chart:
+    x_axis: _Axis
+    y_axis: _Axis
+    marks: list[Mark]
+    line: list[tuple[float, float]] = field(default_factory=list)
+
+
 def convergence(trials: list[Trial], objective: str, status: JobStatus) -> Chart | None:
     if not (timed := _timed(trials)):
         return None
-    values = {t.name: (t.status.cost if objective == "cost" else t.status.seconds) or 0 for t in timed}
-    across = _Axis(trials[-1].spec.number, _LEFT, _RIGHT, least_step=1)
-    up = _Axis(max(values.values()), _BOTTOM, _TOP)
-    marks = [_mark(trial, status, across.place(trial.spec.number), up.place(values[trial.name])) for trial in timed]
-    # A stopped run's time is only a lower bound, and the proof's runs are no part of the search.
-    searched = [
-        mark
-        for trial, mark in zip(timed, marks, strict=True)
-        if trial.spec.role != Role.CONFIRMATION and mark.kind != "other"
-    ]
-    line = list(
-        zip([mark.x for mark in searched], itertools.accumulate((mark.y for mark in searched), max), strict=True)
-    )
-    return Chart("Trial", "Cost of a run" if objective == "cost" else "Seconds", across.ticks, up.ticks, marks, line)
+    values = [(trial.status.cost if objective == "cost" else trial.status.seconds) or 0 for trial in timed]
+    x_axis = _Axis("Trial", trials[-1].spec.number, _LEFT, _RIGHT, least_step=1)
+    y_axis = _Axis("Cost of a run" if objective == "cost" else "Seconds", max(values), _BOTTOM, _TOP)
+    chart, best = Chart(x_axis, y_axis, []), -math.inf
+    for trial, value in zip(timed, values, strict=True):
+        mark = _mark(trial, status, x_axis.place(trial.spec.number), y_axis.place(value))
+        chart.marks.append(mark)
+        # A stopped run's time is only a lower bound, and confirmation runs are not part of the search.
+        if trial.spec.role != Role.CONFIRMATION and mark.kind != "other":
+            best = max(best, mark.y)  # In SVG, y grows downwards.
+            chart.line.append((mark.x, best))
+    return chart
 
 
 def time_against_cost(trials: list[Trial], status: JobStatus) -> Chart | None:
-    if not (timed := _timed(trials)):
+    if not (points := [(trial, trial.status.seconds or 0, trial.status.cost or 0) for trial in _timed(trials)]):
         return None
-    points = [(trial.status.seconds or 0, trial.status.cost or 0) for trial in timed]
-    across = _Axis(max(seconds for seconds, _ in points), _LEFT, _RIGHT)
-    up = _Axis(max(cost for _, cost in points), _BOTTOM, _TOP)
-    marks = [_mark(trial, status, across.place(x), up.place(y)) for trial, (x, y) in zip(timed, points, strict=True)]
-    return Chart("Seconds", "Cost of a run", across.ticks, up.ticks, marks)
+    x_axis = _Axis("Seconds", max(seconds for _, seconds, _ in points), _LEFT, _RIGHT)
+    y_axis = _Axis("Cost of a run", max(cost for _, _, cost in points), _BOTTOM, _TOP)
+    return Chart(x_axis, y_axis, [_mark(trial, status, x_axis.place(x), y_axis.place(y)) for trial, x, y in points])
 
 
 def _timed(trials: list[Trial]) -> list[Trial]:
@@ -92,9 +85,5 @@ def _mark(trial: Trial, job: JobStatus, x: float, y: float) -> Mark:
         kind = "other"
     elif result and trial.spec.settings == result:
         kind = "result"
-    return Mark(
-        x,
-        y,
-        kind,
-        f"Trial {trial.spec.number}: {units.duration_text(status.seconds or 0)}, cost {figure(status.cost or 0)}",
-    )
+    title = f"Trial {trial.spec.number}: {units.duration_text(status.seconds or 0)}, cost {figure(status.cost or 0)}"
+    return Mark(x, y, kind, title)

@@ -1,4 +1,4 @@
-"""The page's figures and words."""
+"""Computes the page's figures and headline, and fills in its template."""
 
 import math
 from dataclasses import dataclass
@@ -54,13 +54,11 @@ def _headline(tuning: Tuning) -> str:
 
 
 def _payback(status: JobStatus, run_seconds: float) -> tuple[str, str] | None:
-    """A figure and what it means. Only a confirmed result has one."""
+    """Returns when the tuning pays for itself, and an explanation. Only a confirmed result has them."""
     if status.verdict != Verdict.IMPROVED or not (status.baseline and status.best):
         return None
     if (saved := status.baseline.cost - status.best.cost) > 0:
         return f"{math.ceil(status.spent.cost / saved)} runs", f"Each saves {charts.figure(saved)}"
     time_back = math.ceil(run_seconds / max(status.baseline.seconds - status.best.seconds, 1e-9))
-    return (
-        "Never, in money",
-        f"Each run costs {charts.figure(-saved)} more. The time spent is won back in {time_back} runs",
-    )
+    explanation = f"Each run costs {charts.figure(-saved)} more. The time spent is won back in {time_back} runs"
+    return "Never, in money", explanation
