@@ -1,4 +1,4 @@
-"""`sparktune apply`."""
+"""`sparktune apply` patches an application with the settings that a job or a policy found."""
 
 import difflib
 import json
@@ -14,8 +14,7 @@ from sparktune.api.base import POLICY_LABEL
 from sparktune.api.job import Limits
 from sparktune.api.status import Fingerprint, Verdict
 from sparktune.backends import registry
-from sparktune.cli.connection import connected
-from sparktune.cli.tuning import read_job
+from sparktune.cli.connection import connected, read_job
 from sparktune.controllers.job import baseline
 from sparktune.controllers.job.resource import Job, read_trials
 from sparktune.controllers.kinds import HISTORY
@@ -48,7 +47,7 @@ class _Result:
     settings: Settings
     violations: list[safety.Violation]
     changed: Callable[[], str | None]
-    """Names what has changed in the target since it was tuned."""
+    """It names what has changed in the target since it was tuned."""
 
 
 def run_apply(name: str, policy: str | None, namespace: str | None, context: str | None, options: Options) -> None:
@@ -59,7 +58,7 @@ def run_apply(name: str, policy: str | None, namespace: str | None, context: str
 
 
 def _of_job(job: Job) -> _Result | str:
-    """It goes by the job's status and trials, so the result's ConfigMap may have been deleted."""
+    """Reads the result from the job's status and trials, since its ConfigMap may have been deleted."""
     status = job.status
     if not status.verdict:
         raise UserError("NoResult", f"{job.name} has no result: its phase is {status.phase}")
@@ -96,7 +95,7 @@ def _where_the_patch_is(job: Job) -> str:
 
 
 def _of_policy(cluster: Cluster, namespace: str, policy: str, job: str) -> _Result | str:
-    """It needs no running operator, since its absence is just when this is wanted."""
+    """Reads the result from the policy's history, since users need this most when the operator is not running."""
     stored = cluster.search(HISTORY, namespace, labelSelector=f"{POLICY_LABEL}={policy[:63].rstrip('-.')}")
     if (body := next((each for each in stored if each["spec"]["job"] == job), None)) is None:
         known = ", ".join(sorted(each["spec"]["job"] for each in stored)[:10]) or "none"
@@ -111,7 +110,7 @@ def _of_policy(cluster: Cluster, namespace: str, policy: str, job: str) -> _Resu
         raise UserError("NothingToPatch", f"{job} has no schedule to patch: {where}")
     app = registry.source_of(target).application
     migrate(history, app)
-    # A policy keeps its settings through new code, and so does this.
+    # A policy keeps its settings when the job's code changes, so only edited settings count here.
     edited = "its settings" if fingerprint(app).settings != progress.fingerprint else None
     settings = progress.good.settings
     return _Result(target, settings, broken_by(app, settings), lambda: edited)
@@ -126,39 +125,35 @@ def _difference(tuned: Fingerprint, now: Fingerprint) -> str | None:
 def _apply(cluster: Cluster, namespace: str, result: _Result, options: Options) -> Json:
     target, name = result.target, result.target["metadata"]["name"]
     kind = (source := registry.source_of(target)).kind
+    title = f"{kind.name} {name}"
     if result.settings.items() <= source.application.conf.items():
-        return _unapplied(f"{kind.name} {name} has these settings already.")
+        return _unapplied(f"{title} has these settings already.")
     if not options.force and (changed := result.changed()):
-        raise UserError(
-            "ApplicationChanged",
-            f"{kind.name} {name} has changed since it was tuned ({changed}): tune it again, or pass --force",
-        )
-    if result.violations:
-        raise UserError(
-            "NotSafe", f"the result is not safe, so tune it again. {'. '.join(map(str, result.violations))}"
-        )
+        message = f"{title} has changed since it was tuned ({changed}): tune it again, or pass --force"
+        raise UserError("ApplicationChanged", message)
+    if violations := ". ".join(map(str, result.violations)):
+        raise UserError("NotSafe", f"the result is not safe, so tune it again. {violations}")
     patch = source.manifest_patch(result.settings)
     diff = _diff(target["spec"], merge(target, patch)["spec"], f"{kind.name}/{name}")
     typer.echo(diff, err=options.as_json)
     rerun = "Applying this reruns the application at once, even if it has finished."
     typer.echo("Once this is applied, later runs get these settings." if source.scheduled else rerun, err=True)
     if options.dry_run or not (options.yes or _confirmed()):
-        return _unapplied("Nothing was changed.") | {"diff": diff}
-    # Pinned to the version that was shown, unless only its status has moved since.
+        return _unapplied("Nothing was changed.", diff)
+    # The patch applies only to the version that was shown, or to one that differs from it only in its status.
     latest = cluster.get(kind, namespace, name) or target
     if latest["spec"] != target["spec"]:
-        raise UserError("Changed", f"{kind.name} {name} was edited meanwhile: run this again")
+        raise UserError("Changed", f"{title} was edited meanwhile: run this again")
+    precondition = {"metadata": {"resourceVersion": latest["metadata"]["resourceVersion"]}}
     try:
-        cluster.patch(
-            kind, namespace, name, patch | {"metadata": {"resourceVersion": latest["metadata"]["resourceVersion"]}}
-        )
+        cluster.patch(kind, namespace, name, patch | precondition)
     except ApiError as error:
         raise UserError("ClusterRefused", f"{error}: {Redactor(source.spec)(error.message)}") from None
-    return {"applied": True, "diff": diff, "message": f"Patched {kind.name} {name}."}
+    return {"applied": True, "diff": diff, "message": f"Patched {title}."}
 
 
-def _unapplied(message: str) -> Json:
-    return {"applied": False, "diff": "", "message": message}
+def _unapplied(message: str, diff: str = "") -> Json:
+    return {"applied": False, "diff": diff, "message": message}
 
 
 def _confirmed() -> bool:

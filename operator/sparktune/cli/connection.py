@@ -1,4 +1,4 @@
-"""The cluster that a command talks to."""
+"""Connects a command to the cluster, and reads a SparkTuningJob from it."""
 
 import json
 from collections.abc import Iterator
@@ -6,6 +6,7 @@ from contextlib import contextmanager
 
 import urllib3
 
+from sparktune.controllers.job.resource import Job
 from sparktune.errors import UserError
 from sparktune.kube.client import ApiError, Cluster
 from sparktune.kube.kubeconfig import KubeconfigError
@@ -18,7 +19,7 @@ _RETRIES = urllib3.Retry(total=3, connect=0, read=0, other=0, raise_on_status=Fa
 
 @contextmanager
 def connected(namespace: str | None, context: str | None) -> Iterator[tuple[Cluster, str]]:
-    """The cluster and the namespace, which defaults to the context's. Their errors become refusals."""
+    """Yields the cluster and the namespace, which defaults to the context's. API errors become UserErrors."""
     try:
         cluster = Cluster(context, TIMEOUT_SECONDS, _RETRIES)
         yield cluster, namespace or cluster.default_namespace
@@ -36,3 +37,14 @@ def connected(namespace: str | None, context: str | None) -> Iterator[tuple[Clus
         else:
             message = f"cannot reach a cluster at {cluster.server}; check KUBECONFIG ({mask_text(str(cause))})"
         raise UserError("NoCluster", message) from None
+
+
+def read_job(cluster: Cluster, namespace: str, name: str) -> Job:
+    if (body := cluster.get(Job.kind, namespace, name)) is None:
+        raise UserError("NotFound", f"there is no SparkTuningJob {name} in {namespace}")
+    return Job(cluster, body)
+
+
+def message_of(job: Job) -> str:
+    ready = job.conditions.get("Ready")
+    return ready.message if ready else "The operator has not seen it yet: try `sparktune doctor`."

@@ -1,4 +1,4 @@
-"""`sparktune control`."""
+"""`sparktune control` runs the control loop for a live server."""
 
 import itertools
 import json
@@ -16,7 +16,7 @@ from sparktune.servers.spec import read_spec
 def run_control(file: Path, periods: int | None, as_json: bool) -> None:
     spec, stopped = read_spec(file), threading.Event()
     assert spec.state, "read_spec gives it a place"
-    # A change that has begun is seen through.
+    # A signal only sets a flag, so that a reload that has begun can finish.
     for ending in (signal.SIGTERM, signal.SIGINT):
         signal.signal(ending, lambda *_: stopped.set())
     with files.locked(spec.state.with_suffix(".lock"), False, f"another controller is using {spec.state}"):

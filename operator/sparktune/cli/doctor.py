@@ -3,10 +3,10 @@
 import json
 import re
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
-from typing import Literal, TypeVar
+from functools import cached_property
+from typing import Literal
 
 import typer
 import urllib3
@@ -15,11 +15,9 @@ from sparktune.backends.kubeflow import Kubeflow
 from sparktune.cli import rollout
 from sparktune.cli.connection import connected
 from sparktune.controllers import kinds
-from sparktune.kube.client import CONFIG_MAP, POD, ApiError, Cluster, Kind
+from sparktune.kube.client import CONFIG_MAP, POD, ApiError, Cluster, Kind, ignoring
 from sparktune.spark.documents import Json, dig
 from sparktune.workloads.builtin import SparkImage
-
-T = TypeVar("T")
 
 _DEPLOYMENT = Kind("apps/v1", "Deployment")
 _ACCOUNT, _NAMESPACE = Kind("v1", "ServiceAccount"), Kind("v1", "Namespace")
@@ -29,19 +27,12 @@ _OWN_KINDS = kinds.JOB, kinds.TRIAL, kinds.MODEL, kinds.POLICY, kinds.HISTORY
 _NAME_LABEL = "app.kubernetes.io/name"
 _DRIVER_NEEDS = [(verb, "pods") for verb in ("create", "list", "watch", "delete")] + [("create", "configmaps")]
 
-
-@dataclass(frozen=True)
-class _Wait:
-    """How many seconds to wait for things that are still starting."""
-
-    between_checks: float = 1
-    in_all: float = 90
-    rollout: float = 60
-    api_server: float = 10  # for it to serve a new CRD, reach a new pod or stop throttling
-    prometheus: float = 25  # the operator's query may time out, and kopf then repeats its old report for 10 s
-
-
-_WAIT = _Wait()
+# These say how long to wait for things that are still starting.
+_POLL_SECONDS = 1
+_TOTAL_SECONDS = 90
+_ROLLOUT_SECONDS = 60
+_API_SERVER_SECONDS = 10  # It needs this long to serve a new CRD, reach a new pod or stop throttling.
+_PROMETHEUS_SECONDS = 25  # The operator's query may time out, and kopf then repeats its old report for 10 s.
 
 
 @dataclass(frozen=True)
@@ -49,7 +40,7 @@ class CheckResult:
     state: Literal["ok", "warning", "unknown", "failed"]
     message: str
     remedy: str = ""
-    retry_seconds: float = 0  # above zero for a problem that may go away by itself
+    retry_seconds: float = 0  # It is above zero for a problem that may go away by itself.
 
 
 def run_doctor(namespace: str | None, context: str | None, service_account: str | None, as_json: bool) -> int:
@@ -70,7 +61,7 @@ def run_doctor(namespace: str | None, context: str | None, service_account: str 
 
 def _wait_for(run_checks: Callable[[], dict[str, CheckResult]]) -> dict[str, CheckResult]:
     """Repeats the checks while something is still starting, unless another check has failed for good."""
-    give_up, first_seen = time.monotonic() + _WAIT.in_all, dict[tuple[str, str], float]()
+    give_up, first_seen = time.monotonic() + _TOTAL_SECONDS, dict[tuple[str, str], float]()
     while True:
         results, now = run_checks(), time.monotonic()
         pending = {
@@ -83,7 +74,7 @@ def _wait_for(run_checks: Callable[[], dict[str, CheckResult]]) -> dict[str, Che
         for name, result in pending.items():
             if first_seen.setdefault((name, result.message), now) == now:
                 typer.echo(f"Waiting for {name}: {result.message}", err=True)
-        time.sleep(_WAIT.between_checks)
+        time.sleep(_POLL_SECONDS)
 
 
 def _attempt(check: Callable[[], CheckResult]) -> CheckResult:
@@ -93,7 +84,7 @@ def _attempt(check: Callable[[], CheckResult]) -> CheckResult:
         if error.status == 401:
             raise
         remedy = "Ask an administrator to run this." if error.status == 403 else ""
-        return CheckResult("unknown", f"{error}.", remedy, _WAIT.api_server if error.status in (429, 503) else 0)
+        return CheckResult("unknown", f"{error}.", remedy, _API_SERVER_SECONDS if error.status in (429, 503) else 0)
 
 
 class _Doctor:
@@ -112,17 +103,11 @@ class _Doctor:
         return {name: _attempt(check) for name, check in checks.items()}
 
     def own_crds(self) -> CheckResult:
-        if missing := [kind for kind in _OWN_KINDS if not self._served(kind)]:
-            message = f"{', '.join(kind.name for kind in missing)} missing."
-            remedy = "Install or upgrade the chart, or apply crds/."
-            return self._establishing(missing) or CheckResult("failed", message, remedy)
-        return CheckResult("ok", "installed.")
+        return self._crds(_OWN_KINDS, "Install or upgrade the chart, or apply crds/.")
 
     def spark_crd(self) -> CheckResult:
-        if self._served(Kubeflow.RUN):
-            return CheckResult("ok", "installed.")
-        message, remedy = f"there is no {Kubeflow.RUN.api_version}.", "Install Kubeflow's Spark operator, 2.1 or later."
-        return self._establishing([Kubeflow.RUN]) or CheckResult("failed", message, remedy)
+        remedy = "Install Kubeflow's Spark operator, 2.1 or later."
+        return self._crds([Kubeflow.RUN], remedy, f"there is no {Kubeflow.RUN.api_version}.")
 
     def own_operator(self) -> CheckResult:
         if not self._releases:
@@ -176,17 +161,17 @@ class _Doctor:
         except ApiError as error:
             if error.status in (401, 403):
                 raise
-            return replace(silent, retry_seconds=_WAIT.api_server)
+            return replace(silent, retry_seconds=_API_SERVER_SECONDS)
         if (state := str(json.loads(health).get("prometheus"))) == "ok":
             return CheckResult("ok", "it gives node load.")
         if state.startswith("NotAskedYet"):
             remedy = f"See why: kubectl -n {namespace} logs {name}"
-            return CheckResult("unknown", "the operator has had no answer yet.", remedy, _WAIT.prometheus)
+            return CheckResult("unknown", "the operator has had no answer yet.", remedy, _PROMETHEUS_SECONDS)
         remedy = "Check the chart's prometheus values: url, credentialsSecret, caSecret, tenant."
         return CheckResult("failed", f"{state}.", remedy)
 
     def _pods(self, deployment: Json) -> list[Json]:
-        """The Deployment's pods, except those that are terminating."""
+        """Returns the Deployment's pods, except those that are terminating."""
         selector = ",".join(map("=".join, deployment["spec"]["selector"].get("matchLabels", {}).items()))
         pods = self._cluster.search(POD, deployment["metadata"]["namespace"], labelSelector=selector)
         return [pod for pod in pods if not dig(pod, "metadata", "deletionTimestamp")]
@@ -196,23 +181,32 @@ class _Doctor:
             return None
         namespace, name = deployment["metadata"]["namespace"], deployment["metadata"]["name"]
         remedy = f"See why: kubectl -n {namespace} describe deployment,pods"
-        if obstacle := rollout.obstacle(deployment, _if_allowed(lambda: self._pods(deployment)) or []):
+        pods = []
+        with ignoring(403):  # The pods only add detail, so the user need not be allowed to read them.
+            pods = self._pods(deployment)
+        if obstacle := rollout.obstacle(deployment, pods):
             return CheckResult("failed", f"{name} has no ready pod: {obstacle}.", remedy)
-        return CheckResult("failed", f"{name} has no ready pod yet.", remedy, _WAIT.rollout)
+        return CheckResult("failed", f"{name} has no ready pod yet.", remedy, _ROLLOUT_SECONDS)
 
-    def _establishing(self, kinds: list[Kind]) -> CheckResult | None:
-        """A result to retry if these CRDs exist, since the API server needs a moment to serve a new one."""
-        for kind in kinds:
-            group, version = kind.api_version.split("/")
-            stored = _if_allowed(partial(self._cluster.get, _CRD, None, f"{kind.plural}.{group}"))
-            if not any(each["name"] == version and each["served"] for each in dig(stored, "spec", "versions") or []):
-                return None
-        message = f"{', '.join(kind.name for kind in kinds)} not established yet."
-        return CheckResult("failed", message, "See why: kubectl describe crd", _WAIT.api_server)
+    def _crds(self, wanted: Sequence[Kind], remedy: str, message: str = "") -> CheckResult:
+        if not (missing := [kind for kind in wanted if not self._served(kind)]):
+            return CheckResult("ok", "installed.")
+        names = ", ".join(kind.name for kind in missing)
+        if not all(map(self._has_crd, missing)):
+            return CheckResult("failed", message or f"{names} missing.", remedy)
+        # The API server needs a moment to serve a new CRD.
+        remedy = "See why: kubectl describe crd"
+        return CheckResult("failed", f"{names} not established yet.", remedy, _API_SERVER_SECONDS)
+
+    def _has_crd(self, kind: Kind) -> bool:
+        with ignoring(403):
+            versions = dig(self._cluster.get(_CRD, None, f"{kind.plural}.{kind.group}"), "spec", "versions") or []
+            return any(f"{kind.group}/{each['name']}" == kind.api_version and each["served"] for each in versions)
+        return False
 
     @cached_property
     def _releases(self) -> list[tuple[Json, Json]]:
-        """Each operator that serves the namespace, with its config."""
+        """Finds each operator that serves the namespace, with its config."""
         found = []
         for deployment in self._cluster.search(_DEPLOYMENT, labelSelector=f"{_NAME_LABEL}=sparktune"):
             stored = self._cluster.get(CONFIG_MAP, deployment["metadata"]["namespace"], deployment["metadata"]["name"])
@@ -222,13 +216,10 @@ class _Doctor:
         return found
 
     def _served(self, kind: Kind) -> bool:
-        try:
+        with ignoring(404):
             self._cluster.search(kind, self._namespace, limit="1")
-        except ApiError as error:
-            if error.status == 404:
-                return False
-            raise
-        return True
+            return True
+        return False
 
     def _watches(self, controller: Json) -> bool:
         containers = controller["spec"]["template"]["spec"]["containers"]
@@ -250,13 +241,3 @@ class _Doctor:
             "resourceAttributes": {"namespace": namespace, "verb": verb, "resource": plural},
         }
         return bool(dig(self._cluster.create(_REVIEW, namespace, {"spec": question}), "status", "allowed"))
-
-
-def _if_allowed(read: Callable[[], T]) -> T | None:
-    """Returns None if the user may not read it. Use it for details that a check can do without."""
-    try:
-        return read()
-    except ApiError as error:
-        if error.status == 403:
-            return None
-        raise

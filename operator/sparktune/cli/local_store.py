@@ -1,4 +1,4 @@
-"""A local tuning's files: its progress, its results and its model."""
+"""Stores a local tuning's progress, logs and model in files."""
 
 import errno
 import json
@@ -31,11 +31,11 @@ class State(Model):
     format_version: int = FORMAT_VERSION
     uid: str = Field(default_factory=lambda: str(uuid.uuid4()))
     fingerprint: str
-    """Stands for everything whose change would invalidate the trials. The job itself is not stored."""
+    """It is a digest of everything whose change would invalidate the trials. The job itself is not stored."""
     elapsed_seconds: float = 0
     trials: list[Trial] = Field(default_factory=list)
     summary: Summary | None = None
-    """Present while the tuning is at an end."""
+    """It is set only while the tuning is finished."""
 
 
 def locked(folder: Path, wait: bool) -> AbstractContextManager[None]:
@@ -47,23 +47,17 @@ def stored_state(path: Path) -> State:
 
 
 def read_state(folder: Path, fingerprint: str) -> State:
-    path = folder / "state.json"
-    if not path.exists():
-        if any((folder / name).exists() for name in ("spark-defaults.conf", "conf.json", "patch.yaml")):
-            raise UserError(
-                "OutputTaken", f"{folder} holds files that a result would overwrite: choose another --output"
-            )
-        return State(fingerprint=fingerprint)
-    state = stored_state(path)
-    if state.fingerprint == fingerprint:
-        return state
-    if all(trial.status.cause and not trial.spec.settings for trial in state.trials):
-        return State(fingerprint=fingerprint)  # it never worked, so the edit is the fix and nothing is lost
-    raise UserError(
-        "JobChanged",
-        f"the job has changed since the trials in {folder} ran, and only its budget, limits and training may: "
-        "undo the change, or choose another --output",
-    )
+    if (path := folder / "state.json").exists():
+        if (state := stored_state(path)).fingerprint == fingerprint:
+            return state
+        # If the job never worked, the edit is the fix, and starting again loses nothing.
+        if any(trial.spec.settings or not trial.status.cause for trial in state.trials):
+            problem = f"the job has changed since the trials in {folder} ran"
+            remedy = "undo the change, or choose another --output"
+            raise UserError("JobChanged", f"{problem}, and only its budget, limits and training may: {remedy}")
+    elif any((folder / name).exists() for name in ("spark-defaults.conf", "conf.json", "patch.yaml")):
+        raise UserError("OutputTaken", f"{folder} holds files that a result would overwrite: choose another --output")
+    return State(fingerprint=fingerprint)
 
 
 def write_state(folder: Path, state: State) -> None:
@@ -71,7 +65,7 @@ def write_state(folder: Path, state: State) -> None:
 
 
 def check_room(log: Path) -> None:
-    """While Spark runs, since deleting its scratch files afterwards hides that the disk was full."""
+    """Call this while Spark runs, since deleting its scratch files afterwards hides that the disk was full."""
     if (usage := shutil.disk_usage(log.parent)).total and not usage.free:
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(log))
 

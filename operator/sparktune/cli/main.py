@@ -1,18 +1,64 @@
-"""The commands. Each imports its work late, so that --help is instant."""
+"""Declares the commands. Each imports its code only when it runs, so that --help is instant."""
 
+import errno
 import json
-from collections.abc import Iterator
-from contextlib import contextmanager
+import os
+import sys
+from contextlib import suppress
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
-from sparktune.cli.failures import Commands, user_error_of
 from sparktune.errors import UserError
 
+
+class _Commands(TyperGroup):
+    """Prints a user's mistake or an operating system error, such as a full disk, without a traceback."""
+
+    def invoke(self, ctx: Any) -> Any:
+        try:
+            return super().invoke(ctx)
+        except (UserError, OSError) as error:
+            if isinstance(error, OSError) and not error.filename:
+                raise  # Standard output itself may have failed, so `main` reports it.
+            user_error = error if isinstance(error, UserError) else _user_error(error)
+            typer.echo(f"error: {user_error}", err=True)
+            if ctx.meta.get("json"):
+                typer.echo(json.dumps({"reason": user_error.reason, "error": user_error.message}))
+            raise typer.Exit(1) from None
+
+    def main(self, *args: Any, **options: Any) -> Any:
+        """Also reports errors that happen outside any command, such as a failure to print --help."""
+        try:
+            return super().main(*args, **options)
+        except OSError as error:
+            with suppress(OSError):
+                typer.echo(f"error: {_user_error(error)}", err=True)
+            # Discard the unwritten output. Otherwise Python would try it again at exit and print a traceback.
+            with suppress(OSError):
+                os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            sys.exit(1)
+
+
+def _user_error(error: OSError) -> UserError:
+    if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        target = error.filename or "the output"
+        return UserError("Unwritable", f"cannot write {target}: {error.strerror}. Make room, and run this again")
+    if error.filename:
+        return UserError("Unwritable", f"cannot use {error.filename}: {error.strerror}")
+    return UserError("SystemError", error.strerror or str(error))
+
+
+def _note_json(ctx: typer.Context, as_json: bool) -> bool:
+    """Tells `_Commands` whether to print errors as JSON too."""
+    ctx.meta["json"] = as_json
+    return as_json
+
+
 app = typer.Typer(
-    cls=Commands,
+    cls=_Commands,
     help="Makes Spark jobs faster or cheaper, and proves it.",
     no_args_is_help=True,
     add_completion=False,
@@ -24,44 +70,27 @@ app.add_typer(model, name="model")
 MODELS = Path(typer.get_app_dir("sparktune"), "models")
 
 File = Annotated[Path, typer.Argument(help="A YAML file, or - for standard input.", show_default=False)]
-AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object on standard output.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object on standard output.", callback=_note_json)]
+AsJsonLines = Annotated[bool, typer.Option("--json", help="Print one JSON object a period.", callback=_note_json)]
 Models = Annotated[Path, typer.Option(envvar="SPARKTUNE_MODELS", help="Folder of the models that local tunings share.")]
 Namespace = Annotated[str | None, typer.Option("--namespace", "-n", show_default="the context's")]
 Context = Annotated[str | None, typer.Option(help="A kubeconfig context.")]
 Local = Annotated[bool, typer.Option("--local", help="Use the models of local tunings, not the cluster's.")]
 NewFile = Annotated[Path | None, typer.Option("--output", "-o", help="A new file.", show_default="standard output")]
 Chosen = Annotated[str | None, typer.Option(help="Which one, if FILE holds several.", show_default=False)]
-
-
-@contextmanager
-def _user_errors(as_json: bool) -> Iterator[None]:
-    try:
-        yield
-    except (UserError, OSError) as error:
-        if isinstance(error, OSError) and not error.filename:
-            raise  # it may be standard output itself that failed
-        user_error = error if isinstance(error, UserError) else user_error_of(error)
-        typer.echo(f"error: {user_error}", err=True)
-        if as_json:
-            typer.echo(json.dumps({"reason": user_error.reason, "error": user_error.message}))
-        raise typer.Exit(1) from None
+Folder = Annotated[Path | None, typer.Option(help="Folder for results and progress.", show_default="<name>-tuned")]
+Policy = Annotated[str | None, typer.Option(help="Make permanent what this SparkTuningPolicy gives the job.")]
+Account = Annotated[str | None, typer.Option(help="The driver's.", show_default="the chart's hibench.serviceAccount")]
 
 
 @app.command()
 def tune(
-    file: File,
-    name: Chosen = None,
-    output: Annotated[
-        Path | None, typer.Option(help="Folder for results and progress.", show_default="<name>-tuned")
-    ] = None,
-    models: Models = MODELS,
-    as_json: AsJson = False,
+    file: File, name: Chosen = None, output: Folder = None, models: Models = MODELS, as_json: AsJson = False
 ) -> None:
     """Run a SparkTuningJob on local Spark, with no cluster. After Ctrl-C, run it again to resume."""
     from sparktune.cli.tune import run_tune
 
-    with _user_errors(as_json):
-        raise typer.Exit(run_tune(file, name, output, models, as_json))
+    raise typer.Exit(run_tune(file, name, output, models, as_json))
 
 
 @app.command()
@@ -76,8 +105,7 @@ def plan(
     """Show what a tuning would search and launch, offline. FILE may also hold the application."""
     from sparktune.cli.plan import run_plan
 
-    with _user_errors(as_json):
-        run_plan(file, name, settings or [], as_json)
+    run_plan(file, name, settings or [], as_json)
 
 
 @app.command()
@@ -92,16 +120,13 @@ def init(
     """Print a SparkTuningJob for a SparkApplication or ScheduledSparkApplication manifest."""
     from sparktune.cli.init import run_init
 
-    with _user_errors(as_json):
-        run_init(file, name, safe_to_rerun, as_json)
+    run_init(file, name, safe_to_rerun, as_json)
 
 
 @app.command()
 def apply(
     name: Annotated[str, typer.Argument(help="A finished SparkTuningJob or, with --policy, a recurring job.")],
-    policy: Annotated[
-        str | None, typer.Option(help="Make permanent what this SparkTuningPolicy gives the job.")
-    ] = None,
+    policy: Policy = None,
     namespace: Namespace = None,
     context: Context = None,
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")] = False,
@@ -112,8 +137,7 @@ def apply(
     """Show how a job's result changes its application, then patch it."""
     from sparktune.cli.apply import Options, run_apply
 
-    with _user_errors(as_json):
-        run_apply(name, policy, namespace, context, Options(yes, dry_run, force, as_json))
+    run_apply(name, policy, namespace, context, Options(yes, dry_run, force, as_json))
 
 
 @app.command()
@@ -126,8 +150,7 @@ def watch(
     """Show a job's trials as they run, until it ends. Ctrl-C leaves the job running."""
     from sparktune.cli.watch import run_watch
 
-    with _user_errors(as_json):
-        raise typer.Exit(run_watch(name, namespace, context, as_json))
+    raise typer.Exit(run_watch(name, namespace, context, as_json))
 
 
 @app.command()
@@ -142,37 +165,29 @@ def report(
     """Write one self-contained HTML page on a tuning."""
     from sparktune.cli.report import run_report
 
-    with _user_errors(as_json):
-        run_report(name, local, namespace, context, output, as_json)
+    run_report(name, local, namespace, context, output, as_json)
 
 
 @app.command()
 def doctor(
-    namespace: Namespace = None,
-    context: Context = None,
-    service_account: Annotated[
-        str | None, typer.Option(help="The driver's.", show_default="the chart's hibench.serviceAccount")
-    ] = None,
-    as_json: AsJson = False,
+    namespace: Namespace = None, context: Context = None, service_account: Account = None, as_json: AsJson = False
 ) -> None:
     """Check that a namespace is ready for tuning, and name the remedy where it is not. It changes nothing."""
     from sparktune.cli.doctor import run_doctor
 
-    with _user_errors(as_json):
-        raise typer.Exit(run_doctor(namespace, context, service_account, as_json))
+    raise typer.Exit(run_doctor(namespace, context, service_account, as_json))
 
 
 @app.command()
 def control(
     file: Annotated[Path, typer.Argument(help="A YAML file.", show_default=False)],
     periods: Annotated[int | None, typer.Option(min=0, help="Stop after this many.", show_default="never")] = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object a period.")] = False,
+    as_json: AsJsonLines = False,
 ) -> None:
     """Hold a live server's service level, by rewriting its config and reloading it. Runs beside the server."""
     from sparktune.cli.control import run_control
 
-    with _user_errors(as_json):
-        run_control(file, periods, as_json)
+    run_control(file, periods, as_json)
 
 
 @model.command("export")
@@ -188,8 +203,7 @@ def export_model(
     """Write a model as a manifest."""
     from sparktune.cli.model import Place, run_export
 
-    with _user_errors(as_json):
-        run_export(name, Place(models if local else None, namespace, context), output, as_json)
+    run_export(name, Place(models if local else None, namespace, context), output, as_json)
 
 
 @model.command("import")
@@ -205,8 +219,7 @@ def import_model(
     """Add a manifest's runs to a model. The runs that it has are kept."""
     from sparktune.cli.model import Place, run_import
 
-    with _user_errors(as_json):
-        run_import(file, name, Place(models if local else None, namespace, context), as_json)
+    run_import(file, name, Place(models if local else None, namespace, context), as_json)
 
 
 @model.command("train")
@@ -219,8 +232,7 @@ def train_model(
     """Build a model's manifest from measured runs, offline, and say how well it predicts them."""
     from sparktune.cli.model import run_train
 
-    with _user_errors(as_json):
-        run_train(files, name, output, as_json)
+    run_train(files, name, output, as_json)
 
 
 @app.command()
@@ -231,9 +243,8 @@ def operator(
     from sparktune.controllers.config import Config
     from sparktune.controllers.manager import run_operator
 
-    with _user_errors(as_json=False):
-        try:
-            settings = json.loads(config.read_bytes()) if config else {}
-        except ValueError as error:
-            raise UserError("InvalidFile", f"{config} is not JSON: {error}") from None
-        run_operator(Config.parse(settings, root=()))
+    try:
+        settings = json.loads(config.read_bytes()) if config else {}
+    except ValueError as error:
+        raise UserError("InvalidFile", f"{config} is not JSON: {error}") from None
+    run_operator(Config.parse(settings, root=()))

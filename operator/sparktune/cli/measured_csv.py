@@ -12,6 +12,7 @@ from pathlib import Path
 
 from sparktune.cli.spreadsheet_numbers import NumberFormat, decimal_marks, plain
 from sparktune.errors import UserError
+from sparktune.files import as_user_error
 from sparktune.search.measured import Measured
 from sparktune.spark.catalogue import CATALOGUE
 from sparktune.spark.documents import digest
@@ -27,16 +28,14 @@ _DELIMITERS = ",;\t"
 _INTEGER_SETTINGS = {key for key, setting in CATALOGUE.items() if setting.kind in ("count", "size", "time")}
 
 Row = tuple[int, dict[str, str]]
-"""A row's line number, and its cells by column name."""
+"""A row has its line number, and its cells by column name."""
 
 
 def read_measured(path: Path) -> tuple[list[Measured], set[str]]:
     """Returns the runs, and the names of the columns that were ignored."""
     try:
-        with path.open(encoding="utf-8-sig", newline="") as file:
+        with as_user_error("Unreadable", f"read {path}"), path.open(encoding="utf-8-sig", newline="") as file:
             lines = [unicodedata.normalize("NFC", line) for line in file]
-    except OSError as error:
-        raise UserError("Unreadable", f"cannot read {path}: {error.strerror}") from None
     except UnicodeDecodeError:
         raise UserError("InvalidFile", f"{path} is not UTF-8: save it as CSV UTF-8") from None
     start, delimiter, header = _header(path, lines)

@@ -1,4 +1,4 @@
-"""`sparktune model`: export, import and train."""
+"""`sparktune model` exports, imports and trains models."""
 
 import json
 import re
@@ -18,7 +18,7 @@ from sparktune.cli.measured_csv import read_measured
 from sparktune.controllers import models
 from sparktune.controllers.kinds import MODEL
 from sparktune.errors import UserError
-from sparktune.files import write_new
+from sparktune.files import as_user_error, write_new
 from sparktune.search.experience import ExperienceStore
 from sparktune.search.measured import experience_of
 from sparktune.spark.documents import Json
@@ -26,7 +26,7 @@ from sparktune.spark.documents import Json
 
 @dataclass(frozen=True)
 class Place:
-    """Where models are kept: a folder of local tunings, or else a namespace."""
+    """Models are kept in a local folder if one is given, and otherwise in a namespace."""
 
     folder: Path | None
     namespace: str | None
@@ -47,9 +47,9 @@ class Place:
 
 
 def run_export(name: str, place: Place, output: Path | None, as_json: bool) -> None:
-    if (memory := place.read(name)) is None:
+    if (experience := place.read(name)) is None:
         raise UserError("NotFound", f"there is no model {name} in {place.folder or 'this namespace'}")
-    _emit(name, memory.stored(), output, as_json, {})
+    _emit(name, experience.stored(), output, as_json, {})
 
 
 def run_import(file: Path, name: str | None, place: Place, as_json: bool) -> None:
@@ -60,16 +60,12 @@ def run_import(file: Path, name: str | None, place: Place, as_json: bool) -> Non
     held = place.read(name) or ExperienceStore()
     together = held.adding(incoming.runs)
     if together.stored().runs < len(together.runs):
-        raise UserError(
-            "ModelFull", f"{name} has no room for these runs beside its own: import them under another --name"
-        )
+        message = f"{name} has no room for these runs beside its own: import them under another --name"
+        raise UserError("ModelFull", message)
     runs = place.add(name, incoming.runs, None if held.weights else incoming.weights).runs
     added = len(together.runs) - len(held.runs)
-    typer.echo(
-        json.dumps({"name": name, "added": added, "runs": runs})
-        if as_json
-        else f"{name}: {added} runs added, {runs} in all."
-    )
+    message = f"{name}: {added} runs added, {runs} in all."
+    typer.echo(json.dumps({"name": name, "added": added, "runs": runs}) if as_json else message)
 
 
 def run_train(files: list[Path], name: str, output: Path | None, as_json: bool) -> None:
@@ -94,10 +90,8 @@ def run_train(files: list[Path], name: str, output: Path | None, as_json: bool) 
 def _emit(name: str, spec: ModelSpec, output: Path | None, as_json: bool, figures: Json) -> None:
     manifest = {"apiVersion": API_VERSION, "kind": MODEL.name, "metadata": {"name": name}, "spec": spec.document()}
     if output:
-        try:
+        with as_user_error("Unwritable", f"write {output}"):
             write_new(output, yaml.safe_dump(manifest, sort_keys=False))
-        except OSError as error:
-            raise UserError("Unwritable", f"cannot write {output}: {error.strerror}") from None
     if as_json:
         result = {"output": str(output)} if output else {"model": manifest}
         typer.echo(json.dumps({"name": name, "runs": spec.runs} | figures | result))

@@ -1,8 +1,9 @@
-"""`sparktune plan`."""
+"""`sparktune plan` shows what a tuning would search and launch, without a cluster."""
 
 import difflib
 import json
 import re
+from collections.abc import Iterator
 from pathlib import Path
 
 import typer
@@ -18,8 +19,7 @@ from sparktune.backends import registry
 from sparktune.backends.base import Backend
 from sparktune.backends.builtin import cluster_source
 from sparktune.cli.init import job_for
-from sparktune.cli.manifests import find_application, find_job
-from sparktune.cli.selection import default_name, select
+from sparktune.cli.manifests import default_name, find_application, find_job, find_source, select
 from sparktune.errors import UserError
 from sparktune.safety.redaction import mask_manifest
 from sparktune.search.plan import Plan
@@ -33,12 +33,6 @@ from sparktune.tuning.study import Study
 from sparktune.workloads import builtin
 
 
-def own_source(spec: JobSpec, documents: list[Json]) -> Backend:
-    if reference := spec.workload.application_ref:
-        return registry.source_of(find_application(documents, reference))
-    return registry.source_of_template(spec.workload.template)
-
-
 def run_plan(file: Path, chosen: str | None, assignments: list[str], as_json: bool) -> None:
     documents = select(file, chosen, [JOB_KIND, *registry.kind_names()])
     if not (job := find_job(documents)):
@@ -49,7 +43,7 @@ def run_plan(file: Path, chosen: str | None, assignments: list[str], as_json: bo
     if hibench := spec.workload.hibench:
         source: Backend = cluster_source(hibench, builtin.SparkImage(), f"{stem}-workload")
     else:
-        source = own_source(spec, documents)
+        source = find_source(spec, documents)
     plan = source.plan(spec, Prices(), Capacity())
     report = _report(source, plan, _settings(plan, assignments), f"{stem}-0")
     if as_json:
@@ -66,9 +60,8 @@ def _settings(plan: Plan, assignments: list[str]) -> Settings:
             raise UserError("InvalidSetting", "--set takes KEY=VALUE")
         if not (setting := known.get(key)):
             close = difflib.get_close_matches(key, known, 1)
-            raise UserError(
-                "InvalidSetting", f"{key} cannot be tuned" + (f"; did you mean {close[0]}?" if close else "")
-            )
+            hint = f"; did you mean {close[0]}?" if close else ""
+            raise UserError("InvalidSetting", f"{key} cannot be tuned{hint}")
         try:
             number = setting.read(re.sub(r"^(-?\d+)\.0+(?=[a-zA-Z]*$)", r"\1", value))
         except ValueError as error:
@@ -84,31 +77,29 @@ def _amounts(size: Resources) -> Json:
     return {"cores": size.cores, "memoryMiB": round(size.memory_mib)}
 
 
-def _report(source: Backend, plan: Plan, settings: Settings, trial_name: str) -> Json:
-    notes, study = list(plan.notes), Study(plan, [])
+def _notes(study: Study, settings: Settings) -> Iterator[str]:
+    plan, parameters = study.plan, study.plan.space.parameters
+    yield from plan.notes
     if not (plan.own_timer or plan.spec.workload.safe_to_rerun):
-        notes.append(f"It will not run yet: {NOT_SAFE_MESSAGE}.")
-    if layout := [key for key, parameter in plan.space.parameters.items() if parameter.setting.layout]:
-        notes.append(
-            f"These can change sampling, float sums and file counts; pin them if that matters: {', '.join(layout)}."
-        )
+        yield f"It will not run yet: {NOT_SAFE_MESSAGE}."
+    if layout := ", ".join(key for key, parameter in parameters.items() if parameter.setting.layout):
+        yield f"These can change sampling, float sums and file counts; pin them if that matters: {layout}."
     for key, value in settings.items():
-        parameter = plan.space.parameters.get(key)
-        if not (parameter and parameter.allows(value)):
-            notes.append(f"The search would never try {key}={value}.")
-    if constraint_violation := plan.constraint_violation(settings):
-        notes.append(f"This trial would never be launched: {constraint_violation}.")
-    elif constraint_violation := plan.constraint_violation(settings, study.evidence):
-        notes.append(
-            f"This trial would be launched only if the baseline's metrics showed it to be safe. {constraint_violation}."
-        )
-    parameters = {}
+        if not (key in parameters and parameters[key].allows(value)):
+            yield f"The search would never try {key}={value}."
+    if violation := plan.constraint_violation(settings):
+        yield f"This trial would never be launched: {violation}."
+    elif violation := plan.constraint_violation(settings, study.evidence):
+        yield f"This trial would be launched only if the baseline's metrics showed it to be safe. {violation}."
+
+
+def _report(source: Backend, plan: Plan, settings: Settings, trial_name: str) -> Json:
+    study, parameters = Study(plan, []), {}
     for key, parameter in plan.space.parameters.items():
         setting = parameter.setting
-        ends = {"min": setting.write(parameter.low), "max": setting.write(parameter.high)}
-        parameters[key] = {"baseline": setting.write(parameter.baseline)} | (
-            ends if setting.numeric else {"choices": setting.choices}
-        )
+        bounds = {"min": setting.write(parameter.low), "max": setting.write(parameter.high)}
+        searched = bounds if setting.numeric else {"choices": setting.choices}
+        parameters[key] = {"baseline": setting.write(parameter.baseline), **searched}
     most_seconds = supervision.most_seconds(study, TrialSpec(number=0, role=Role.STEP, settings=settings))
     trial = source.for_trial(plan, settings, trial_name).trial_manifest(trial_name, {}, most_seconds)
     return {
@@ -116,7 +107,7 @@ def _report(source: Backend, plan: Plan, settings: Settings, trial_name: str) ->
         "limits": _amounts(plan.limits),
         "parameters": parameters,
         "maxLaunches": budget.max_launches(study),
-        "notes": notes,
+        "notes": list(_notes(study, settings)),
         "trialRequests": _amounts(plan.size(settings).total),
         "trial": mask_manifest(trial),
     }
@@ -129,9 +120,8 @@ def _show(report: Json) -> None:
     console.print(f"At most {report['maxLaunches']} launches, retries included.\n")
     table = Table(Column("Setting", no_wrap=True), "Baseline", "Searched", box=None, pad_edge=False)
     for key, entry in report["parameters"].items():
-        choices = [
-            choice.removeprefix("org.apache.spark.serializer.") or "JVM's own" for choice in entry.get("choices", [])
-        ]
+        names = (choice.removeprefix("org.apache.spark.serializer.") for choice in entry.get("choices", []))
+        choices = [name or "JVM's own" for name in names]
         baseline = choices[entry["choices"].index(entry["baseline"])] if choices else entry["baseline"]
         table.add_row(key, baseline, ", ".join(choices) or f"{entry['min']} to {entry['max']}")
     console.print(table)

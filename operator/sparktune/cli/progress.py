@@ -1,4 +1,4 @@
-"""The table of trials that `tune` and `watch` show on standard error."""
+"""Prints the table of trials that `tune` and `watch` show on standard error."""
 
 from rich.console import Console
 from rich.live import Live
@@ -12,7 +12,7 @@ _COLUMNS = {"#": 3, "Role": 12, "Tried": 22, "Time": 7, "Outcome": 0}
 
 
 class Progress:
-    """Live on a terminal. Elsewhere, a line for each finished trial."""
+    """Prints a line for each finished trial. On a terminal it also shows the running trials live."""
 
     def __init__(self) -> None:
         self._console = Console(stderr=True, markup=False, highlight=False, emoji=False)
@@ -38,7 +38,7 @@ class Progress:
             self._live.update(_table([trial for trial in waiting if not trial.status.outcome]), refresh=True)
 
     def say(self, text: str) -> None:
-        """Once, however often it is repeated."""
+        """Prints the text, unless it repeats the previous one."""
         if text != self._said:
             self._console.print(text, style="dim")
             self._said = text

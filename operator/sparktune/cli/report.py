@@ -1,4 +1,4 @@
-"""`sparktune report`."""
+"""`sparktune report` writes an HTML page on a tuning."""
 
 import json
 from pathlib import Path
@@ -7,8 +7,7 @@ import typer
 
 from sparktune import files
 from sparktune.cli import local_store
-from sparktune.cli.connection import connected
-from sparktune.cli.tuning import message_of, read_job
+from sparktune.cli.connection import connected, message_of, read_job
 from sparktune.controllers.job.resource import read_trials
 from sparktune.errors import UserError
 from sparktune.report.page import SIGNATURE, Tuning, render
@@ -19,12 +18,10 @@ def run_report(
 ) -> None:
     tuning = _local(Path(name)) if local else _in_cluster(name, namespace, context)
     output = output or Path(f"{tuning.name}-report.html")
-    try:
+    with files.as_user_error("Unwritable", f"write {output}"):
         if output.exists() and not (output.is_file() and SIGNATURE.encode() in output.read_bytes()):
             raise UserError("OutputTaken", f"{output} exists, and is not an earlier report: choose another --output")
         files.write_atomically(output, render(tuning))
-    except OSError as error:
-        raise UserError("Unwritable", f"cannot write {output}: {error.strerror}") from None
     typer.echo(json.dumps({"output": str(output), "verdict": tuning.status.verdict}) if as_json else f"Wrote {output}.")
 
 

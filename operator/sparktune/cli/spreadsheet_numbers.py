@@ -24,7 +24,7 @@ def readings(text: str) -> dict[str, Decimal]:
 
 
 def decimal_marks(texts: Iterable[str]) -> set[str]:
-    """The decimal marks that the texts prove. For example, 93,5 proves a decimal comma, and 1,260 does not."""
+    """Returns the decimal marks that the texts prove. For example, 93,5 proves a decimal comma, and 1,260 does not."""
     return {mark for found in map(readings, texts) if len(found) == 1 for mark in found}
 
 
@@ -34,10 +34,10 @@ def plain(number: Decimal) -> str:
 
 @dataclass(frozen=True)
 class NumberFormat:
-    """How one column writes its numbers."""
+    """Describes how one column writes its numbers."""
 
     mark: str | None
-    """The decimal mark, if it is known."""
+    """This is the decimal mark, or None if it is not known."""
     whole: bool = False
 
     @classmethod

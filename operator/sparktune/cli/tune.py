@@ -1,4 +1,4 @@
-"""`sparktune tune`: drives a study on local Spark."""
+"""`sparktune tune` runs a study on local Spark."""
 
 import hashlib
 import json
@@ -21,10 +21,8 @@ from sparktune.backends import local
 from sparktune.backends.builtin import local_source
 from sparktune.backends.results import result_files
 from sparktune.cli import local_store
-from sparktune.cli.manifests import find_job
-from sparktune.cli.plan import own_source
+from sparktune.cli.manifests import find_job, find_source, select
 from sparktune.cli.progress import Progress, outcome_text
-from sparktune.cli.selection import select
 from sparktune.errors import UserError
 from sparktune.search.experience import runs_of
 from sparktune.search.plan import Plan
@@ -74,16 +72,15 @@ def _local_plan(spec: JobSpec, documents: list[Json], home: Path) -> tuple[local
         raise UserError("NotSafeToRerun", NOT_SAFE_MESSAGE)
     if spec.suspend:
         raise UserError("Suspended", "the job is suspended: set spec.suspend to false")
-    given = local_source(spec.workload.hibench) if spec.workload.hibench else own_source(spec, documents)
+    given = local_source(spec.workload.hibench) if spec.workload.hibench else find_source(spec, documents)
     threads = local.machine_threads()
     # A built-in workload's limits are for its pods, and here there is only the one JVM.
     if spec.limits.cores and spec.workload.hibench:
         spec = spec.model_copy(update={"limits": spec.limits.model_copy(update={"cores": None})})
     elif spec.limits.cores:
         threads = max(1, min(threads, int(units.quantity(spec.limits.cores))))
-    machine = {
-        "status": {"allocatable": {"cpu": threads, "memory": int(psutil.virtual_memory().total * _MEMORY_SHARE)}}
-    }
+    memory = int(psutil.virtual_memory().total * _MEMORY_SHARE)
+    machine = {"status": {"allocatable": {"cpu": threads, "memory": memory}}}
     source = local.Local.running(given, threads)
     plan = source.plan(spec.model_copy(update={"parallelism": 1}), Prices(), Capacity([machine]))
     main_file = local.local_path(plan.baseline.main_file, home)
@@ -101,16 +98,15 @@ class _Tuning(Runner):
         self._name, self._source, self._plan = name, source, plan
         self._home, self._folder, self._model = home, folder, model
         self._state = local_store.read_state(folder, _fingerprint(source, plan, home))
-        self._clock_zero = time.monotonic() - self._state.elapsed_seconds
-        self._strategy = load_strategy(
-            plan.spec.strategy, local_store.read_model(model).prior_for(self.study.request())
-        )
+        self._started_at = time.monotonic() - self._state.elapsed_seconds
+        prior = local_store.read_model(model).prior_for(self.study.request())
+        self._strategy = load_strategy(plan.spec.strategy, prior)
         self._progress = Progress()
         self.abandon_run(Cause.UNKNOWN)
 
     @property
     def study(self) -> Study:
-        return Study(self._plan, list(self._state.trials), time.monotonic() - self._clock_zero)
+        return Study(self._plan, list(self._state.trials), time.monotonic() - self._started_at)
 
     def tune(self) -> Result:
         with self._progress:
@@ -168,7 +164,7 @@ class _Tuning(Runner):
         return self._source.redactor(self._plan)(message)
 
     def elapsed_seconds(self, study: Study, status: TrialStatus) -> float:
-        return time.monotonic() - self._clock_zero
+        return time.monotonic() - self._started_at
 
     def _show(self, trial: Trial, status: TrialStatus) -> None:
         self._state.trials[-1] = trial.with_status(status)
@@ -190,7 +186,7 @@ def _fingerprint(source: local.Local, plan: Plan, home: Path) -> str:
 
 def _report(study: Study, result: Result, folder: Path) -> Json:
     status = summarise(study, result)
-    # That of what is published: with no confirmed win, that is the baseline itself.
+    # The speedup is that of the published settings, which are the baseline's unless a gain was confirmed.
     speedup = 1.0 if status.baseline and result.verdict else None
     if status.speedup and status.baseline and status.best:
         speedup = round(status.baseline.seconds / status.best.seconds, 3)
