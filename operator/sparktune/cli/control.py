@@ -15,7 +15,7 @@ from sparktune.servers.spec import read_spec
 
 def run_control(file: Path, periods: int | None, as_json: bool) -> None:
     spec, stopped = read_spec(file), threading.Event()
-    assert spec.state, "read_spec gives it a place"
+    assert spec.state, "read_spec fills in a default"
     # A signal only sets a flag, so that a reload that has begun can finish.
     for ending in (signal.SIGTERM, signal.SIGINT):
         signal.signal(ending, lambda *_: stopped.set())

@@ -57,13 +57,13 @@ def run_import(file: Path, name: str | None, place: Place, as_json: bool) -> Non
     if len(found) != 1:
         raise UserError("InvalidFile", f"expected one {MODEL.name} in {file}, and found {len(found)}")
     name, incoming = name or name_of(found[0]), ExperienceStore.read(found[0].get("spec"))
-    held = place.read(name) or ExperienceStore()
-    together = held.adding(incoming.runs)
+    existing = place.read(name) or ExperienceStore()
+    together = existing.adding(incoming.runs)
     if together.stored().runs < len(together.runs):
         message = f"{name} has no room for these runs beside its own: import them under another --name"
         raise UserError("ModelFull", message)
-    runs = place.add(name, incoming.runs, None if held.weights else incoming.weights).runs
-    added = len(together.runs) - len(held.runs)
+    runs = place.add(name, incoming.runs, None if existing.weights else incoming.weights).runs
+    added = len(together.runs) - len(existing.runs)
     message = f"{name}: {added} runs added, {runs} in all."
     typer.echo(json.dumps({"name": name, "added": added, "runs": runs}) if as_json else message)
 

@@ -21,6 +21,7 @@ from sparktune.backends import local
 from sparktune.backends.builtin import local_source
 from sparktune.backends.results import result_files
 from sparktune.cli import local_store
+from sparktune.cli.local_store import Summary
 from sparktune.cli.manifests import find_job, find_source, select
 from sparktune.cli.progress import Progress, outcome_text
 from sparktune.errors import UserError
@@ -86,8 +87,8 @@ def _local_plan(spec: JobSpec, documents: list[Json], home: Path) -> tuple[local
     main_file = local.local_path(plan.baseline.main_file, home)
     if "://" not in main_file and not Path(main_file).is_file():
         raise UserError("InvalidApplication", f"mainApplicationFile {main_file} does not exist")
-    if constraint_violation := plan.capacity_violation({}):
-        raise UserError("DoesNotFit", f"the baseline cannot run here: {constraint_violation}")
+    if violation := plan.capacity_violation({}):
+        raise UserError("DoesNotFit", f"the baseline cannot run here: {violation}")
     return source, plan
 
 
@@ -118,9 +119,7 @@ class _Tuning(Runner):
             results = result_files(self._source, self._plan, result.settings)
             files.write_together({self._folder / name: text for name, text in results.items()})
         objective, status = self._plan.spec.objective.minimize, summarise(study, result)
-        self._state.summary = local_store.Summary(
-            name=self._name, objective=objective, message=result.message, status=status
-        )
+        self._state.summary = Summary(name=self._name, objective=objective, message=result.message, status=status)
         self._write_state()
         request = study.request()
         local_store.add_to_model(self._model, runs_of(request), self._strategy.weights(request, self._state.uid))
