@@ -14,7 +14,8 @@ from sparktune.api.base import POLICY_LABEL
 from sparktune.api.job import Limits
 from sparktune.api.status import Fingerprint, Verdict
 from sparktune.backends import registry
-from sparktune.cli.connection import connected, read_job
+from sparktune.cli.connection import connected
+from sparktune.cli.tuning import read_job
 from sparktune.controllers.job import baseline
 from sparktune.controllers.job.resource import Job, read_trials
 from sparktune.controllers.kinds import HISTORY

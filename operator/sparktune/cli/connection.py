@@ -1,4 +1,4 @@
-"""Connects a command to the cluster, and reads a SparkTuningJob from it."""
+"""Connects a command to the cluster, and explains a failure to reach it."""
 
 import json
 from collections.abc import Iterator
@@ -6,7 +6,6 @@ from contextlib import contextmanager
 
 import urllib3
 
-from sparktune.controllers.job.resource import Job
 from sparktune.errors import UserError
 from sparktune.kube.client import ApiError, Cluster
 from sparktune.kube.kubeconfig import KubeconfigError
@@ -37,14 +36,3 @@ def connected(namespace: str | None, context: str | None) -> Iterator[tuple[Clus
         else:
             message = f"cannot reach a cluster at {cluster.server}; check KUBECONFIG ({mask_text(str(cause))})"
         raise UserError("NoCluster", message) from None
-
-
-def read_job(cluster: Cluster, namespace: str, name: str) -> Job:
-    if (body := cluster.get(Job.kind, namespace, name)) is None:
-        raise UserError("NotFound", f"there is no SparkTuningJob {name} in {namespace}")
-    return Job(cluster, body)
-
-
-def message_of(job: Job) -> str:
-    ready = job.conditions.get("Ready")
-    return ready.message if ready else "The operator has not seen it yet: try `sparktune doctor`."

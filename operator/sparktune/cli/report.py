@@ -7,7 +7,8 @@ import typer
 
 from sparktune import files
 from sparktune.cli import local_store
-from sparktune.cli.connection import connected, message_of, read_job
+from sparktune.cli.connection import connected
+from sparktune.cli.tuning import message_of, read_job
 from sparktune.controllers.job.resource import read_trials
 from sparktune.errors import UserError
 from sparktune.report.page import SIGNATURE, Tuning, render

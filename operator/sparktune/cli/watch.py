@@ -7,8 +7,9 @@ import typer
 
 from sparktune.api.trial import Trial
 from sparktune.backends.pods import running_seconds
-from sparktune.cli.connection import connected, message_of, read_job
+from sparktune.cli.connection import connected
 from sparktune.cli.progress import Progress, outcome_text
+from sparktune.cli.tuning import message_of, read_job
 from sparktune.controllers.job.resource import read_trials, settled
 from sparktune.controllers.resource import now
 
