@@ -1,4 +1,4 @@
-"""Every command that talks to a cluster, with a broken kubeconfig or an API server that says nothing."""
+"""Runs every command that talks to a cluster with a broken kubeconfig, or against a silent API server."""
 
 import json
 import socket

@@ -1,4 +1,4 @@
-"""Every command that writes, with no room to. A limit on the size of files stands in for a full disk."""
+"""Runs every command that writes files on a full disk, which a limit on file size simulates."""
 
 import json
 import resource

@@ -1,4 +1,4 @@
-"""What `plan`, `init` and `tune` make of files with several objects, Airflow's templates and Spark's own files."""
+"""Tests `plan`, `init` and `tune` on files with several objects, on Airflow templates and on Spark conf files."""
 
 import json
 

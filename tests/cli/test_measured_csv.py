@@ -1,4 +1,4 @@
-"""Measured runs as spreadsheets and data frames write them."""
+"""Tests reading measured runs as spreadsheets and data frames write them."""
 
 import pytest
 

@@ -1,4 +1,4 @@
-"""`sparktune model`, on files and local models."""
+"""Tests `sparktune model` on files and local models."""
 
 import json
 import random

@@ -1,4 +1,4 @@
-"""`sparktune tune`, on real Spark."""
+"""Tests `sparktune tune` on real Spark."""
 
 import json
 import signal

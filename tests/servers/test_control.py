@@ -1,4 +1,4 @@
-"""`sparktune control`, with a real Prometheus. One test has real Apache httpd and PHP-FPM too."""
+"""Tests `sparktune control` with a real Prometheus. One test has real Apache httpd and PHP-FPM too."""
 
 import asyncio
 import json
