@@ -1,4 +1,4 @@
-"""The cluster that a command talks to."""
+"""Connects a command to the cluster, and explains a failure to reach it."""
 
 import json
 from collections.abc import Iterator
@@ -18,7 +18,7 @@ _RETRIES = urllib3.Retry(total=3, connect=0, read=0, other=0, raise_on_status=Fa
 
 @contextmanager
 def connected(namespace: str | None, context: str | None) -> Iterator[tuple[Cluster, str]]:
-    """The cluster and the namespace, which defaults to the context's. Their errors become refusals."""
+    """Yields the cluster and the namespace, which defaults to the context's. API errors become UserErrors."""
     try:
         cluster = Cluster(context, TIMEOUT_SECONDS, _RETRIES)
         yield cluster, namespace or cluster.default_namespace
