@@ -185,3 +185,15 @@ def test_the_starting_model_holds_several_jobs_of_our_own_with_their_profiles(lo
         run.profile and run.cluster == "starting-model" for run in runs
     )
     assert local or len({(run.settings[INSTANCES], run.settings["spark.executor.cores"]) for run in runs}) >= 3
+
+
+def test_a_diagnosis_that_loses_by_growing_is_tried_again_at_the_jobs_own_size():
+    metrics = CALM.model_copy(update={"largest_shuffle_mib": 30, "reduces": None})
+
+    def on_full_nodes(trial):
+        crowded = 1.5 if INSTANCES in trial.settings else 1
+        return Run(600 * crowded * (0.85 if PARTITIONS in trial.settings else 1), metrics=metrics)
+
+    study, result = tune(on_full_nodes, budget={"steps": 2}, limits=ROOMY)
+    assert [INSTANCES in trial.settings for trial in study.searched] == [True, False]
+    assert result.verdict == "Improved" and result.settings[PARTITIONS] == "16"

@@ -29,6 +29,7 @@ class Thresholds:
     warm_up_seconds: float = 5  # Among very short tasks, the one that warms up the JVM only looks like skew.
     busy_share: float = 0.35  # More slots must be able to shorten this share of the run.
     idle_share: float = 0.25  # This share of the cores may have no task while stages run.
+    gc_share: float = 0.01  # of task time, under which no other collector could save anything
     spill_share: float = 0.05  # This share of the shuffled bytes may spill.
 
 
@@ -128,9 +129,10 @@ def partitions(run: Context) -> Iterator[Move]:
 
 
 def collector(run: Context) -> Iterator[Move]:
-    why = f"Garbage collection took {run.metrics.gc_share:.0%} of task time, "
-    why += "and a batch job has no use for the default collector's short pauses."
-    yield Move("throughput-collector", run.space.given(THROUGHPUT_COLLECTOR), why)
+    if run.metrics.gc_share >= THRESHOLDS.gc_share:
+        why = f"Garbage collection took {run.metrics.gc_share:.0%} of task time, "
+        why += "and a batch job has no use for the default collector's short pauses."
+        yield Move("throughput-collector", run.space.given(THROUGHPUT_COLLECTOR), why)
 
 
 def tiny_scan_tasks(run: Context) -> Iterator[Move]:

@@ -34,11 +34,16 @@ _SECONDS_A_WAVE = 30
 
 
 def expert_step(request: SuggestionRequest, best: Observation) -> Suggestion | None:
-    """Makes every change that the best run's metrics leave little doubt of, together and only once."""
-    if not best.status.complete_metrics or any(t.origin == Origin.DIAGNOSIS for t in request.searched):
+    """Makes every change that the best run's metrics leave little doubt of, together."""
+    earlier = [trial for trial in request.searched if trial.origin == Origin.DIAGNOSIS]
+    # More pods or larger ones can lose on busy nodes, which says nothing against the changes that came with them.
+    lost_by_growing = (
+        len(earlier) == 1 and request.plan.price_ratio(earlier[0].settings) > 1 and _losses(request, Origin.DIAGNOSIS)
+    )
+    if not best.status.complete_metrics or (earlier and not lost_by_growing):
         return None
     run = _context(request, best, best.status.complete_metrics, best.settings)
-    sizes = rules.apply(rules.SIZING_RULES, run)
+    sizes = [] if earlier else rules.apply(rules.SIZING_RULES, run)
     resized = run.now | {key: number for move in sizes for key, number in move.changes.items()}
     # Partitions follow the new size.
     fitted = request.plan.fit(resized, best.settings, request.evidence) or best.settings

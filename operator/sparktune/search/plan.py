@@ -41,6 +41,8 @@ class Plan:
     named: dict[str, safety.Range]
     """The settings that `parameters` asks to have searched."""
     _sizes: dict[frozenset[tuple[str, str]], Footprint] = field(default_factory=dict, compare=False)
+    checked: dict[str, dict[str, str | None]] = field(default_factory=dict, init=False, compare=False)
+    """The answers of `constraint_violation` for settings that have been run, by evidence and then by settings."""
 
     @property
     def own_timer(self) -> bool:

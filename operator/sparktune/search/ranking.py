@@ -81,7 +81,16 @@ class Ranking(Generic[T]):
 
     def constraint_violation(self, settings: Settings) -> str | None:
         """Returns the reason why these settings may not be run again or published, if there is one."""
-        return self.plan.constraint_violation(settings, replace(self._evidence(), step_from=None))
+        if (key := repr(settings)) not in self._checked:
+            self._checked[key] = self.plan.constraint_violation(settings, replace(self._evidence(), step_from=None))
+        return self._checked[key]
+
+    @cached_property
+    def _checked(self) -> dict[str, str | None]:
+        """Every look at a run asks about every trial again, and the answers change only with the evidence."""
+        if (key := repr(self._evidence())) not in self.plan.checked:
+            self.plan.checked.clear()
+        return self.plan.checked.setdefault(key, {})
 
     def eligible(self, trial: T) -> bool:
         """Says whether its settings could be published."""
