@@ -9,11 +9,10 @@ from pathlib import Path
 import numpy as np
 
 from sparktune.spark.documents import merge
-from testbed.simulation import application_of
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 from testbed.production import Production, Ran, cost_of
-from testbed.simulation import APPLICATION
+from testbed.simulation import APPLICATION, application_of
 
 RUNS, DEADLINE, GROWTH, MET = 60, 1800, 3, 0.95
 

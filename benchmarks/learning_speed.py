@@ -22,10 +22,9 @@ from sparktune.search.experience import ExperienceStore, runs_of
 from sparktune.tuning.study import Study
 from sparktune_rl.deepcat import DeepCAT
 from sparktune_rl.replay import Transition
-from testbed.simulation import strategy_of
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
-from testbed.simulation import Run, plan_for, simulate
+from testbed.simulation import Run, plan_for, simulate, strategy_of
 
 ACTION_SIZE, STORED, UPDATES, TURNS = 32, 2000, 300, 7
 RUNS_PER_JOB = 100

@@ -6,6 +6,7 @@ It takes over an hour, and waits whenever the machine is busy. Run it again to r
 import argparse
 import json
 import statistics
+import sys
 from functools import partial
 from pathlib import Path
 
@@ -17,6 +18,8 @@ from peers import optuna_search
 from sparktune.api.trial import Role, TrialSpec
 from sparktune.tuning.decide import next_action
 from sparktune.tuning.study import Study
+
+sys.path.insert(0, str(Path(__file__).parents[1]))
 from testbed.simulation import strategy_of
 
 QUERIES = ("q3", "q13", "q18")

@@ -16,10 +16,9 @@ from sparktune.spark.documents import merge
 from sparktune.spark.effects import TASK_CPUS, features
 from sparktune.spark.footprint import footprint
 from sparktune.spark.prices import Prices
-from testbed.simulation import application_of
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
-from testbed.simulation import APPLICATION
+from testbed.simulation import APPLICATION, application_of
 
 _TREES = {"n_estimators": 150, "learning_rate": 0.06, "subsample": 0.7, "min_samples_leaf": 3, "random_state": 0}
 _DEPENDABLE = 0.05

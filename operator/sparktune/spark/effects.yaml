@@ -21,7 +21,7 @@ spark.executor.cores: {prior_std: 0.08, joint: true}
 spark.executor.memory: {prior_std: 0.08, joint: true}
 spark.executor.memoryOverhead: {prior_std: 0.015}
 spark.executor.memoryOverheadFactor: {prior_std: 0.015}
-spark.memory.offHeap.size: {prior_std: 0.08, joint: true}
+spark.memory.offHeap.size: {prior_std: 0.015}
 spark.driver.cores: {prior_std: 0.015}
 spark.driver.memory: {prior_std: 0.015}
 spark.driver.memoryOverhead: {prior_std: 0.003}
