@@ -61,11 +61,6 @@ class ProductionRun(Model):
         return self.status.outcome == Outcome.SUCCEEDED
 
     @property
-    def timed(self) -> bool:
-        """Tells whether the run's time can be compared with that of other runs."""
-        return self.status.measured
-
-    @property
     def failed(self) -> bool:
         ended_badly = self.status.outcome not in (None, Outcome.SUCCEEDED, Outcome.INTERRUPTED)
         return ended_badly or bool(self.status.memory_loss)

@@ -4,7 +4,7 @@ from sparktune.api.job import ApplicationRef
 from sparktune.backends.base import Backend, RunState
 from sparktune.backends.kubeflow import Kubeflow
 from sparktune.errors import UserError
-from sparktune.kube.client import ApiError, Cluster, Kind
+from sparktune.kube.client import Cluster, Kind, ignoring
 from sparktune.spark.documents import Json, dig
 
 BACKENDS: list[type[Backend]] = [Kubeflow]
@@ -78,9 +78,6 @@ def list_runs(cluster: Cluster, namespace: str | None, selector: str) -> list[Js
     """A launcher that is not installed has none."""
     runs = []
     for kind in run_kinds():
-        try:
+        with ignoring(404):
             runs += cluster.search(kind, namespace, labelSelector=selector)
-        except ApiError as error:
-            if error.status != 404:
-                raise
     return runs

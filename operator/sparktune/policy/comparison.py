@@ -20,7 +20,7 @@ class WorkNormalisedEstimator:
     def __init__(self, runs: list[ProductionRun], measure: Literal["seconds", "cost"]) -> None:
         """`runs` belong to one job, and the user's own settings are the same in all of them."""
         self._measure = measure
-        timed = [run for run in runs if run.timed]
+        timed = [run for run in runs if run.status.measured]
         self._kind = statistics.mode(run.work_kind for run in timed) if timed else None
         self.knows_work = self._kind is not None
         groups = defaultdict(list)
@@ -48,7 +48,7 @@ class WorkNormalisedEstimator:
 
     def fits(self, run: ProductionRun) -> bool:
         """A run can be compared only if it reports its work in the same way as most others."""
-        return run.timed and (self._kind is None or run.work_kind == self._kind)
+        return run.status.measured and (self._kind is None or run.work_kind == self._kind)
 
     def compare(self, runs: list[ProductionRun], references: list[ProductionRun]) -> LogRatio:
         """Outliers are slow, so the mean of `runs` and the median of `references` keep them from faking a gain."""

@@ -73,7 +73,7 @@ def saved(history: HistorySpec, plan: Plan, run: ProductionRun) -> float:
     if not run.settings or not run.completed:
         return -cost if run.settings and run.failed else 0
     share = sizes.of(run.settings) / sizes.own
-    own_runs = [each.status.seconds or 0 for each in history.runs if each.timed and not each.settings]
+    own_runs = [each.status.seconds or 0 for each in history.runs if each.status.measured and not each.settings]
     seconds = run.status.seconds or 1
     own_seconds = min(seconds, max([seconds_at(seconds, 1 / share), *own_runs[-1:]])) if share < 1 else seconds
     return cost / plan.price_ratio(run.settings) * own_seconds / seconds - cost

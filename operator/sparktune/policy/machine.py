@@ -23,7 +23,6 @@ from sparktune.search.strategy import Suggestion, SuggestionRequest
 from sparktune.spark.application import Application
 from sparktune.spark.catalogue import Settings
 from sparktune.spark.documents import digest
-from sparktune.spark.edits import with_settings
 
 Suggest = Callable[[SuggestionRequest], Suggestion | None]
 
@@ -105,7 +104,7 @@ def end(history: HistorySpec, policy: PolicySpec, plan: Plan | None, run: Produc
     history.cost += run.status.cost or 0
     progress.need.ran_out |= run.ran_out_of_memory  # This holds for every version of the job.
     if plan and run.fingerprint == progress.fingerprint:
-        progress.need = need_after(progress.need, with_settings(plan.baseline, run.settings), run.status)
+        progress.need = need_after(progress.need, plan.application(run.settings), run.status)
         if states.holds_deadline(policy):
             saved, triggers = deadline.saved(history, plan, run), list(deadline.classify(history, plan, run))
         else:

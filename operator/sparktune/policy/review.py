@@ -72,7 +72,9 @@ class RunClassifier:
                 return self._trigger(Event.CANDIDATE_SUSPECT, candidate.counted_from(self._history.seen))
             return self._regression(Event.CANDIDATE_REGRESSED, candidate)
         runs = [run for run in self._history.current_runs if run.number >= candidate.since]
-        attempts = sum(run.settings == candidate.settings and (run.timed or not candidate.was_promoted) for run in runs)
+        attempts = sum(
+            run.settings == candidate.settings and (run.status.measured or not candidate.was_promoted) for run in runs
+        )
         unproven = Event.CANDIDATE_REJECTED if attempts >= max(POLICY_TEST.levels) else Event.CANDIDATE_UNDECIDED
         runs, controls = confirmation_runs(self._history, candidate)
         if controls:

@@ -6,7 +6,7 @@ from functools import cached_property
 from sparktune import safety
 from sparktune.analysis.memory import need_after
 from sparktune.api.history import MemoryNeed
-from sparktune.api.trial import Cause, NodeLoad, Outcome, Role, Trial
+from sparktune.api.trial import Cause, Outcome, Role, Trial
 from sparktune.search.ranking import Ranking
 from sparktune.search.strategy import Observation, SuggestionRequest
 
@@ -47,10 +47,10 @@ class Study(Ranking[Trial]):
         """Replaces the trial of that name, or adds it."""
         return replace(self, trials=list({each.name: each for each in [*self.trials, trial]}.values()))
 
-    def request(self, load: NodeLoad | None = None) -> SuggestionRequest:
+    def request(self) -> SuggestionRequest:
         observations = [
             Observation(t.uid, t.spec.number, t.role, t.settings, t.status, t.spec.origin, t.spec.reasons, t.spec.load)
             for t in self.trials
         ]
         steps_left = max(0, self.plan.spec.budget.steps - self.made(Role.STEP))
-        return SuggestionRequest(self.plan, observations, self.evidence, steps_left, load)
+        return SuggestionRequest(self.plan, observations, self.evidence, steps_left)
