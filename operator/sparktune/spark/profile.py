@@ -5,19 +5,23 @@ Times are in milliseconds and sizes are in bytes, as Spark reports them. Points 
 
 import operator
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
+
+from sparktune.spark.memory_use import MemoryUse
+from sparktune.spark.query import Query
 
 Source = Literal["EventLog", "Rest"]
 
 
 class TaskMetrics(NamedTuple):
-    """Holds sums over task attempts. Failed and speculative attempts count too."""
+    """Holds sums over tasks. Only the attempt whose result was used counts, except where a field says otherwise."""
 
     tasks: int = 0
     task_time: float = 0
-    """This is the time spent deserialising and running the tasks."""
+    """This is the time that all attempts spent deserialising and running, failed ones too."""
     gc_time: float = 0
+    """This covers all attempts."""
     input_bytes: float = 0
     input_records: int = 0
     output_bytes: float = 0
@@ -26,10 +30,40 @@ class TaskMetrics(NamedTuple):
     shuffle_write_bytes: float = 0
     shuffle_write_records: int = 0
     spill_bytes: float = 0
-    """This is the size on disk of what was spilled."""
+    """This is the size on disk of what all attempts spilled."""
+    memory_spill_bytes: float = 0
+    """This is the size that the same data had in memory."""
+    shuffle_read_records: int = 0
+    result_bytes: float = 0
+    """Tasks sent this much to the driver."""
+    attempts: int = 0
+    """This many attempts ended, in whatever way."""
+    failures: int = 0
+    """This many attempts failed. One that was killed, such as the loser of a speculative race, did not fail."""
+    slot_time: float = 0
+    """This is the time from launch to finish, so it includes the scheduler's overhead."""
+    lost_time: float = 0
+    """This is the time from launch to finish of attempts that failed or were killed, or whose work was done again."""
+    cpu_time: float = 0
+    """This is the CPU time of the JVM's task threads. It leaves out Python workers."""
+    deserialize_time: float = 0
+    result_serialization_time: float = 0
+    shuffle_write_time: float = 0
+    fetch_wait_time: float = 0
+    empty_tasks: int = 0
+    """These tasks read no record."""
+    empty_slot_time: float = 0
 
     def plus(self, other: "TaskMetrics") -> "TaskMetrics":
         return TaskMetrics(*map(operator.add, self, other))
+
+    @property
+    def read_bytes(self) -> float:
+        return self.input_bytes + self.shuffle_read_bytes
+
+    @property
+    def read_records(self) -> int:
+        return self.input_records + self.shuffle_read_records
 
 
 class Quantiles(NamedTuple):
@@ -44,24 +78,57 @@ class Quantiles(NamedTuple):
 QUANTILE_LEVELS = Quantiles(0.0, 0.25, 0.5, 0.75, 0.95, 1.0)
 
 
+class TaskGroup(NamedTuple):
+    """Describes some of a stage's successful tasks. Its times run from launch to finish."""
+
+    tasks: int
+    slot_time: float
+    read_bytes: float
+    times: Quantiles
+
+
+class Task(NamedTuple):
+    number: int
+    """This is its index in the stage, which is also the order in which tasks are launched."""
+    slot_time: float
+    read_bytes: float
+    read_records: int
+    in_first_wave: bool
+
+
 @dataclass(frozen=True)
 class Stage:
-    """Describes one attempt of a stage that Spark submitted. Skipped stages do not appear in a profile."""
+    """Describes a stage that Spark submitted, over all its attempts. Skipped stages do not appear in a profile."""
 
     id: int
-    attempt: int = 0
+    attempts: int = 1
     name: str = ""
     """The job chooses this text, so it must not be stored in a resource."""
     parents: tuple[int, ...] | None = None
     """These are the ids of the stages that wrote the shuffles it depends on. The REST API does not report them."""
+    job: int | None = None
+    """This is the id of the Spark job that submitted it."""
     query: int | None = None
-    """This is the id of the SQL execution that it belongs to. The REST API does not report it."""
+    """This is the id of the SQL execution that it belongs to."""
     start: float | None = None
     end: float | None = None
     metrics: TaskMetrics = TaskMetrics()  # noqa: RUF009
     task_times: Quantiles | None = None
+    """These are the times that successful tasks spent deserialising and running."""
+    task_bytes: Quantiles | None = None
+    """These are the bytes that successful tasks read, from input and shuffles."""
+    first_wave: TaskGroup | None = None
+    """These tasks were launched before any task of the stage had finished on their executor, so they warmed it up."""
+    later_waves: TaskGroup | None = None
+    slowest: Task | None = None
     peak_task_memory: float = 0
     """This is the most execution memory that one task held."""
+    operators: frozenset[str] = frozenset()
+    """These are the names of Spark's own operators and RDD classes in it, such as Exchange, Scan or PythonRDD."""
+    caches: bool = False
+    barrier: bool = False
+    """All its tasks must run at once."""
+    resource_profile: int = 0
 
 
 @dataclass(frozen=True)
@@ -98,11 +165,42 @@ class ExecutorCount(NamedTuple):
     slots: int
 
 
-class Join(NamedTuple):
-    operator: str
-    """This is the physical operator, such as SortMergeJoin or BroadcastHashJoin."""
-    type: str | None
-    """Spark's join type, such as Inner or LeftOuter."""
+Ending = Literal["Succeeded", "Failed", "Unfinished"]
+"""A run is unfinished if its log has no end: it is still running, its driver was killed, or the log is cut short."""
+
+
+@dataclass(frozen=True)
+class RunInfo:
+    """Says which run this was. Its text comes from the job and may hold secrets."""
+
+    id: str = ""
+    attempt: str | None = None
+    name: str = ""
+    spark_version: str = ""
+    conf: Mapping[str, str] = field(default_factory=dict)
+    main_file: str = ""
+    """It is the Python or R file or the jar, if the log names one. A Python job's always ends in `.py`."""
+    start: float = 0
+    end: float = 0
+    """If the run is unfinished, this is the time of its last event."""
+    ending: Ending = "Unfinished"
+
+
+@dataclass(frozen=True)
+class ExecutorTotals:
+    time: float = 0
+    """This is the lifetime of all executors together. In local mode the driver counts as the one executor."""
+    core_time: float = 0
+    cores: int = 0
+    """Most executors had this many cores."""
+    most: int = 0
+    """At most this many were alive at once."""
+    lost: int = 0
+    """These ended before the run did, and not because the driver gave them back."""
+    killed_for_memory: int = 0
+    """These of the lost ones exceeded their container's memory, or were killed with exit code 137."""
+    heap_errors: int = 0
+    """This many tasks or executors ended with an OutOfMemoryError."""
 
 
 @dataclass(frozen=True)
@@ -121,12 +219,13 @@ class RunProfile:
     """This is the task time that the executors could have provided while stages were running."""
     executors: tuple[ExecutorCount, ...]
     """The counts are sorted by time. If there were very many changes, those that are close together are merged."""
-    peak_heap: float
-    """This is the most heap in use on one executor, garbage included. It is 0 if Spark took no sample."""
-    peak_off_heap: float
-    joins: Mapping[int, tuple[Join, ...]]
-    """This maps each recent SQL execution's id to the joins in its last plan, unless that plan was not read."""
-    uses_sql: bool
-    planned_shuffle_join: bool
-    """This says whether a query started with a shuffle join, even if adaptive execution then replaced it."""
-    uses_cache: bool
+    executor_totals: ExecutorTotals = ExecutorTotals()  # noqa: RUF009
+    memory: MemoryUse = MemoryUse()  # noqa: RUF009
+    queries: tuple[Query, ...] = ()
+    """These are its SQL executions, sorted by id. A run with very many lists only the longest."""
+    run: RunInfo = RunInfo()  # noqa: RUF009
+    uses_sql: bool = False
+    uses_cache: bool = False
+    streaming: bool = False
+    notes: tuple[str, ...] = ()
+    """Each is a sentence on what the source lacks, such as events that Spark dropped."""

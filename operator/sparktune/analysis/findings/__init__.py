@@ -1,0 +1,1 @@
+"""Says what is wrong with a job, and what would help."""
