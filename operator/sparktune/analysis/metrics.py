@@ -27,13 +27,13 @@ def summarise(profile: RunProfile) -> RunMetrics:
         largest_shuffle_mib=_mib(total.largest_shuffle_bytes),
         spill_mib=_mib(metrics.spill_bytes),
         peak_task_mib=_mib(total.peak_task_memory),
-        peak_heap_mib=_mib(profile.peak_heap) or None,
-        peak_off_heap_mib=_mib(profile.peak_off_heap) or None,
+        peak_heap_mib=_mib(profile.memory.peak_heap) or None,
+        peak_off_heap_mib=_mib(profile.memory.peak_off_heap) or None,
         scans=_figures(profile.scans, metrics.task_time),
         reduces=_figures(profile.reduces, metrics.task_time),
         top_stages=[_stage_summary(stage) for stage in top_stages],
         sql=profile.uses_sql,
-        shuffle_joins=profile.planned_shuffle_join,
+        shuffle_joins=any(join.shuffles for query in profile.queries for join in query.joins),
         caches=profile.uses_cache,
     )
 
@@ -46,7 +46,7 @@ def _figures(totals: StageTotals, run_task_time: float) -> StageFigures | None:
         share=round(totals.metrics.task_time / run_task_time, 3),
         tasks=top.tasks,
         mib=_mib(top.shuffle_read_bytes or top.input_bytes),
-        task_seconds=_seconds(top.task_time / top.tasks),
+        task_seconds=_seconds(top.task_time / max(1, top.tasks)),
     )
 
 

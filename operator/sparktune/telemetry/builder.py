@@ -3,25 +3,29 @@
 import heapq
 import re
 
+import msgspec
 from cachetools import FIFOCache
 
 from sparktune.analysis.metrics import summarise
-from sparktune.spark.documents import Json, dig
-from sparktune.spark.profile import ExecutorCount, Join, RunProfile, Source, Stage, StageTotals
+from sparktune.spark.documents import Json
+from sparktune.spark.profile import ExecutorCount, RunProfile, Source, Stage, StageTotals
+from sparktune.spark.query import Join, Query
 from sparktune.telemetry.errors import MetricsUnknown
 from sparktune.telemetry.limits import LIMITS
+from sparktune.telemetry.memory_samples import ExecutorMetrics, MemorySamples
 
 SHUFFLE_JOIN = re.compile("SortMergeJoin|ShuffledHashJoin")
 
 
 class ProfileBuilder:
     def __init__(self) -> None:
-        self.uses_sql = self.planned_shuffle_join = self.uses_cache = False
+        self.uses_sql = self.uses_cache = False
+        self.memory = MemorySamples()
         self.joins: FIFOCache[int, tuple[Join, ...]] = FIFOCache(LIMITS.queries)
         self._total = self._scans = self._reduces = StageTotals()
         # A heap by task time. The second number is unique, so that two stages are never compared.
         self._stages: list[tuple[float, int, Stage]] = []
-        self._clock = self._active_time = self._active_slot_time = self._peak_heap = self._peak_off_heap = 0.0
+        self._clock = self._active_time = self._active_slot_time = 0.0
         self._running_stages = self._executors = self._slots = 0
         self._timeline: dict[int, ExecutorCount] = {}
         self._timeline_interval = 1
@@ -47,8 +51,7 @@ class ProfileBuilder:
             self._timeline = {interval // 2: last for interval, last in self._timeline.items()}
 
     def add_memory_sample(self, executor_metrics: Json | None) -> None:
-        self._peak_heap = max(self._peak_heap, dig(executor_metrics, "JVMHeapMemory") or 0)
-        self._peak_off_heap = max(self._peak_off_heap, dig(executor_metrics, "OffHeapUnifiedMemory") or 0)
+        self.memory.add("1", None, msgspec.convert(executor_metrics or {}, ExecutorMetrics), of_task=False)
 
     def add_stage(self, stage: Stage) -> None:
         """A stage in which no task has ended is left out."""
@@ -68,18 +71,16 @@ class ProfileBuilder:
             raise MetricsUnknown("no task has finished")
         profile = RunProfile(
             source=source,
-            stages=tuple(sorted((stage for _, _, stage in self._stages), key=lambda stage: (stage.id, stage.attempt))),
+            stages=tuple(sorted((stage for _, _, stage in self._stages), key=lambda stage: stage.id)),
             total=self._total,
             scans=self._scans,
             reduces=self._reduces,
             active_time=self._active_time,
             active_slot_time=self._active_slot_time,
             executors=tuple(self._timeline.values()),
-            peak_heap=self._peak_heap,
-            peak_off_heap=self._peak_off_heap,
-            joins=dict(self.joins),
+            memory=self.memory.result(),
+            queries=tuple(Query(id, joins=joins) for id, joins in sorted(self.joins.items())),
             uses_sql=self.uses_sql,
-            planned_shuffle_join=self.planned_shuffle_join,
             uses_cache=self.uses_cache,
         )
         # A job can report impossible figures. They must fail here, in the reader, and not later in its caller.

@@ -12,6 +12,7 @@ import httpx
 from sparktune.spark.application import Application
 from sparktune.spark.documents import Json, dig
 from sparktune.spark.profile import QUANTILE_LEVELS, Quantiles, RunProfile, Stage, TaskMetrics
+from sparktune.spark.query import Join
 from sparktune.telemetry.builder import SHUFFLE_JOIN, ProfileBuilder
 from sparktune.telemetry.errors import MetricsUnknown, NoTaskYet
 from sparktune.telemetry.limits import LIMITS
@@ -93,8 +94,7 @@ def _read(driver: _Driver) -> RunProfile:
         builder.advance(*change)
     queries = driver.get(f"{root}/sql", details="false", planDescription="true", length=LIMITS.rest_queries) or []
     builder.uses_sql = bool(queries)
-    # If there are more queries than were read, one of the others may have a shuffle join.
-    builder.planned_shuffle_join = len(queries) == LIMITS.rest_queries or bool(SHUFFLE_JOIN.search(str(queries)))
+    builder.joins[0] = tuple(map(Join, SHUFFLE_JOIN.findall(str(queries))))
     return builder.build("Rest")
 
 
@@ -121,7 +121,7 @@ def _stage(stage: Json, summary: Json | None) -> Stage:
         times, peak = None, stage["peakExecutionMemory"] / max(1, metrics.tasks)
     return Stage(
         id=stage["stageId"],
-        attempt=stage["attemptId"],
+        attempts=stage["attemptId"] + 1,
         name=stage.get("name", "")[: LIMITS.stage_name_length],
         start=_time(stage["submissionTime"]),
         end=_time(stage.get("completionTime")) or None,

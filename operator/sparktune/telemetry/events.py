@@ -10,8 +10,9 @@ from dataclasses import dataclass, field, replace
 from cachetools import LRUCache
 
 from sparktune.spark.documents import Json, dig
-from sparktune.spark.profile import Join, RunProfile, Stage, TaskMetrics
-from sparktune.telemetry.builder import SHUFFLE_JOIN, ProfileBuilder
+from sparktune.spark.profile import RunProfile, Stage, TaskMetrics
+from sparktune.spark.query import Join
+from sparktune.telemetry.builder import ProfileBuilder
 from sparktune.telemetry.histogram import Histogram
 from sparktune.telemetry.limits import LIMITS
 
@@ -70,10 +71,18 @@ class _Lineage:
         return stage if self._submitted.get(stage) else self._stage_that_ran.get(self._rdd_of_stage.get(stage, -1))
 
 
+Batch = list[bytes]
+
+
+def extract(block: bytes) -> Batch:
+    """`block` holds whole lines, but its last line may be cut short."""
+    return block.splitlines(keepends=True)
+
+
 class EventParser:
-    def __init__(self, check_environment: Callable[[Json], None]) -> None:
+    def __init__(self, check_environment: Callable[[Json], None] | None = None) -> None:
         """`check_environment` sees each EnvironmentUpdate, and may raise an error to stop the reading."""
-        self.application_ended = False
+        self.application_ended, self.events = False, 0
         self._check_environment = check_environment
         self._builder, self._lineage = ProfileBuilder(), _Lineage()
         # The stage that has gone longest without a task comes first.
@@ -92,13 +101,17 @@ class EventParser:
             b"ResourceProfileAdded": self._resource_profile_added,
         }
 
+    def apply(self, batch: Batch) -> None:
+        for line in batch:
+            self.feed(line)
+
     def feed(self, line: bytes) -> None:
         """A line without a newline is incomplete: it was too long, or the driver was killed while writing it."""
         kind = event_type(line)
+        self.events += bool(kind)
         self.application_ended |= kind == b"ApplicationEnd"
         if kind == b"SQLExecutionStart":
             self._builder.uses_sql = True
-            self._builder.planned_shuffle_join |= bool(SHUFFLE_JOIN.search(line.decode(errors="replace")))
         if kind in (b"SQLExecutionStart", b"SQLAdaptiveExecutionUpdate"):
             self._plan(line)
         elif kind in self._handlers and line.endswith(b"\n"):
@@ -156,7 +169,7 @@ class EventParser:
 
     def _open_stage(self, fields: Json) -> _OpenStage:
         key = _stage_key(fields)
-        opened = self._stages[key] = self._stages.pop(key) if key in self._stages else _OpenStage(Stage(*key))
+        opened = self._stages[key] = self._stages.pop(key) if key in self._stages else _OpenStage(Stage(key[0]))
         if len(self._stages) > LIMITS.log_recent_stages:
             self._builder.add_stage(self._stages.popitem(last=False)[1].close())
         return opened
@@ -170,7 +183,8 @@ class EventParser:
         self._builder.advance(event["Timestamp"], executors=-1 if info else 0, slots=-self._slots(info) if info else 0)
 
     def _environment_update(self, event: Json) -> None:
-        self._check_environment(event)
+        if self._check_environment:
+            self._check_environment(event)
         # An executor can be logged before the settings that decide its slots, so they are counted again.
         before = self._all_slots()
         self._task_cpus = float(dig(event, "Spark Properties", "spark.task.cpus") or 1)
