@@ -1,11 +1,10 @@
-"""Finds a run's event log and reads it line by line. The log may be plain or zstd, and single or rolling."""
+"""Reads one run's event log: by its path for a user, or by the application's id for the operator and its tenants."""
 
-import io
 import json
 import logging
+import posixpath
 import re
 import time
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -15,14 +14,17 @@ from fsspec.implementations.local import LocalFileSystem
 
 from sparktune.spark.documents import Json, dig
 from sparktune.spark.profile import RunProfile
-from sparktune.telemetry.errors import MetricsUnknown
-from sparktune.telemetry.events import EventParser, event_type
+from sparktune.telemetry.discovery import find_logs
+from sparktune.telemetry.errors import MetricsUnknown, explain
+from sparktune.telemetry.events import EventParser
+from sparktune.telemetry.layouts import ROLLING_PREFIX, EventLog, File, group
 from sparktune.telemetry.limits import LIMITS
+from sparktune.telemetry.log_reader import LACKS_PARTS, LogReader
 
-log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
-_NOT_FOUND = "no plain or zstd event log of this run was found that the operator may read"
-_LACKS_PARTS = "the rolling event log lacks some of its parts, so the run's totals are not known"
+_NOT_FOUND = "no event log of this run was found that the operator may read"
+_ENVIRONMENT_OR_STAGE = re.compile(rb'^\{"Event":"SparkListener(EnvironmentUpdate|StageSubmitted|TaskEnd)".*', re.M)
 
 
 @dataclass(frozen=True)
@@ -34,97 +36,78 @@ class Tenant:
     """If other namespaces use the folder too, a log must name this namespace to be read or explained."""
 
 
+def read_path(path: str) -> RunProfile:
+    """Raises UserError if the path cannot be listed, and MetricsUnknown unless it holds exactly one readable log."""
+    logs, skipped = find_logs([path])
+    if len(logs) != 1:
+        raise MetricsUnknown(skipped[0].reason if skipped and not logs else f"it holds {len(logs)} event logs, not one")
+    try:
+        return LogReader(logs[0]).profile(EventParser())
+    except Exception as error:
+        raise MetricsUnknown(explain(error)) from None
+
+
 def read(folder: str, application_id: str, tenant: Tenant | None = None) -> RunProfile:
+    """Reads the application's latest attempt."""
     if not re.fullmatch(r"[\w-]{1,100}", application_id):
         raise MetricsUnknown("the application's id is not known")
     may_explain = not (tenant and tenant.shares_folder)
+    deadline = time.monotonic() + LIMITS.log_seconds
     try:
-        files = _LogFiles(folder, application_id)
-        if tenant and (tenant.shares_folder or files.linked):
+        log = _latest_attempt(folder, application_id)
+        local_parts = [Path(part.path) for part in log.parts if isinstance(log.store, LocalFileSystem)]
+        # Only the first part names the namespace, so a later part that is a link could belong to another.
+        if any(
+            not log.store.isfile(part) or (log.key.layout != "single" and part.is_symlink()) for part in local_parts
+        ):
+            raise MetricsUnknown(_NOT_FOUND)
+        # A link could lead into another namespace's folder.
+        if tenant and (tenant.shares_folder or any(part.resolve() != part for part in local_parts)):
             may_explain = False
-            if files.namespace() != tenant.namespace:
+            if _first_namespace(log, deadline) != tenant.namespace:
                 raise MetricsUnknown("the event log does not name the run's namespace")
             may_explain = True
-        return files.parse(EventParser(partial(_check_namespace, tenant)))
-    except MetricsUnknown as unknown:
-        why = str(unknown)
-    # Each file system raises its own errors. Their text may quote credentials or the log, so it is left out.
-    except Exception as error:
-        why = f"the event log cannot be read ({type(error).__name__})"
+        parser = EventParser(partial(_check_namespace, tenant))
+        profile = LogReader(log, deadline).profile(parser)
+        # A killed driver writes no end event, but it leaves its marker. With neither, the last parts are missing.
+        if log.key.layout == "rolling" and not (parser.application_ended or log.in_progress):
+            raise MetricsUnknown(LACKS_PARTS)
+        return profile
+    except Exception as error:  # Each store raises its own errors.
+        why = explain(error)
     if not may_explain:
         # The reason would reveal that another namespace's log exists, so only the administrator sees it.
-        log.info("the event log of %s was not read: %s", application_id, why)
+        logger.info("the event log of %s was not read: %s", application_id, why)
     raise MetricsUnknown(why if may_explain else _NOT_FOUND)
 
 
-class _LogFiles:
-    """Finds the files of one log and reads them in order."""
-
-    def __init__(self, folder: str, application_id: str) -> None:
-        self._deadline = time.monotonic() + LIMITS.log_seconds
-        store, root = fsspec.url_to_fs(folder, use_listings_cache=False)
-        rolling = f"{root}/eventlog_v2_{application_id}"
-        # Only the first part names the namespace, so a later part that is a link could belong to another.
-        if isinstance(store, LocalFileSystem) and any(part.is_symlink() for part in Path(rolling).glob("events_*")):
-            raise MetricsUnknown(_NOT_FOUND)
-        single = (f"{root}/{application_id}{codec}{state}" for codec in ("", ".zstd") for state in ("", ".inprogress"))
-        parts = [path for path in store.glob(f"{rolling}/events_*") if _number(path) is not None and store.isfile(path)]
-        self._store, self._rolling = store, bool(parts)
-        self._paths: list[str] = sorted(parts, key=lambda p: _number(p) or 0) or list(filter(store.isfile, single))[:1]
-        if not self._paths:
-            raise MetricsUnknown(_NOT_FOUND)
-        self._marker = f"{rolling}/appstatus_{application_id}.inprogress"
-
-    @property
-    def linked(self) -> bool:
-        """Tells whether a path has a symbolic link, which could lead into another namespace's folder."""
-        return isinstance(self._store, LocalFileSystem) and any(Path(p).resolve() != Path(p) for p in self._paths)
-
-    def namespace(self) -> str | None:
-        """Returns the namespace that the log names before its first stage."""
-        for line in self._lines(self._paths[0]):
-            if event_type(line) == b"EnvironmentUpdate":
-                return _namespace(json.loads(line))
-            if event_type(line) in (b"StageSubmitted", b"TaskEnd"):
-                break
-        return None
-
-    def parse(self, parser: EventParser) -> RunProfile:
-        if self._rolling and any(".compact" in path.rpartition("/")[2] for path in self._paths):
-            raise MetricsUnknown(
-                "the event log was compacted, so the run's totals are not known: "
-                "unset the history server's spark.history.fs.eventLog.rolling.maxFilesToRetain"
-            )
-        if self._rolling and list(map(_number, self._paths)) != list(range(1, len(self._paths) + 1)):
-            raise MetricsUnknown(_LACKS_PARTS)
-        for path in self._paths:
-            empty = True
-            for line in self._lines(path):
-                parser.feed(line)
-                empty = False
-            if empty and path != self._paths[-1] and not parser.application_ended:
-                raise MetricsUnknown(_LACKS_PARTS)
-        # A killed driver writes no end event, but it leaves its marker. With neither, the last parts are missing.
-        if self._rolling and not (parser.application_ended or self._store.isfile(self._marker)):
-            raise MetricsUnknown(_LACKS_PARTS)
-        return parser.finish()
-
-    def _lines(self, path: str) -> Iterator[bytes]:
-        """Yields each line, or only its start if it is too long."""
-        if codec := re.search(r"\.(lz4|lzf|snappy)$", path):
-            raise MetricsUnknown(f"the event log is in {codec[1]}: set spark.eventLog.compression.codec to zstd")
-        with self._store.open(path, compression="zstd" if ".zstd" in path.rpartition("/")[2] else None) as file:
-            reader, starts_a_line = io.BufferedReader(file), True
-            while piece := reader.readline(LIMITS.log_line_bytes):
-                if time.monotonic() > self._deadline:
-                    raise MetricsUnknown(f"the event log takes over {LIMITS.log_seconds} s to read")
-                if starts_a_line:
-                    yield piece
-                starts_a_line = piece.endswith(b"\n")
+def _latest_attempt(folder: str, application_id: str) -> EventLog:
+    store, root = fsspec.url_to_fs(folder, use_listings_cache=False)
+    # YARN's ids end in four digits or more, which must not be taken for an attempt.
+    own_name = re.compile(rf"{application_id}(?:_(\d{{1,3}}))?")
+    found = {}
+    for prefix in ("", ROLLING_PREFIX):
+        for path, info in store.glob(f"{root}/{prefix}{application_id}*", detail=True).items():
+            if own_name.fullmatch(posixpath.basename(path).removeprefix(prefix).partition(".")[0]):
+                found |= store.glob(f"{path}/*", detail=True) if store.isdir(path) else {path: info}
+    # A link counts even if it leads nowhere. Otherwise the answer would tell whether its target exists.
+    files = [File(path, info["size"]) for path, info in found.items() if info["type"] == "file" or info.get("islink")]
+    attempts = {
+        (int(name[1] or 0), log.key.layout != "single", not log.in_progress): log
+        for log in group(store, files)
+        if log.parts and (name := own_name.fullmatch(log.key.name))
+    }
+    if not attempts:
+        raise MetricsUnknown(_NOT_FOUND)
+    return attempts[max(attempts)]
 
 
-def _number(path: str) -> int | None:
-    return int(match[1]) if (match := re.search(r"/events_(\d+)_[^/]*$", path)) else None
+def _first_namespace(log: EventLog, deadline: float) -> str | None:
+    """Returns the namespace that the log names before its first stage."""
+    for block in LogReader(log, deadline).blocks(log.parts[0]):
+        if event := _ENVIRONMENT_OR_STAGE.search(block):
+            return _namespace(json.loads(event[0])) if event[1] == b"EnvironmentUpdate" else None
+    return None
 
 
 def _check_namespace(tenant: Tenant | None, environment: Json) -> None:

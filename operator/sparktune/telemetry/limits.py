@@ -21,8 +21,19 @@ class Limits:
     """This is the relative error of a task-time quantile from an event log. The minimum and the maximum are exact."""
 
     log_seconds: int = 60
-    log_line_bytes: int = 4 * MIB
-    """Only the start of a longer line is read. Such lines are nearly always query plans."""
+    """The operator reads one log for this long. `analyze` has no time limit."""
+    log_line_bytes: int = 64 * MIB
+    """A longer line is left out, with a note. Such lines are nearly always query plans."""
+    log_endless_line_bytes: int = 256 * MIB
+    """A log with a longer line is refused."""
+    log_mean_line_bytes: int = 16
+    """A log whose lines are shorter than this on average is refused, as no event is so short."""
+    log_compression_ratio: int = 1000
+    """A log that expands more than this is refused as a compression bomb. Real logs expand 20 to 100 times."""
+    log_ratio_free_bytes: int = 256 * MIB
+    """A log may expand to this size at any ratio, because one huge plan can compress very well."""
+    codec_block_bytes: int = 32 * MIB
+    """An lz4 or snappy block may declare this size. Spark writes blocks of 32 KiB by default."""
     log_recent_stages: int = 10_000
     """This many stages stay in memory, because a task can end after its stage and a shuffle can be reused."""
 

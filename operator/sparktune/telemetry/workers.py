@@ -1,0 +1,68 @@
+"""Runs work on all cores."""
+
+import signal
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import Executor, Future
+from contextlib import contextmanager
+from typing import ParamSpec, TypeVar, cast
+
+import loky
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+_START_SECONDS = 0.3
+"""Starting the worker processes takes about this long."""
+_IDLE_SECONDS = 60
+"""An idle worker ends after this long, so that none outlives a parent that was killed."""
+
+
+class WorkerPool(Executor):
+    """Runs calls in the caller's own process until `start` is called or they have taken as long as starting would.
+
+    loky starts workers without forking, which fsspec's asynchronous stores do not survive. It respects CPU affinity and
+    cgroup quotas, and replaces a pool in which a worker has died.
+    """
+
+    def __init__(self, workers: int) -> None:
+        self.workers = workers
+        self._seconds_left = _START_SECONDS
+        self._processes: loky.ProcessPoolExecutor | None = None
+
+    def start(self) -> None:
+        self._seconds_left = 0
+
+    def submit(self, fn: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> Future[T]:
+        if self._seconds_left <= 0:
+            self._processes = loky.get_reusable_executor(
+                self.workers,
+                timeout=_IDLE_SECONDS,
+                # Ctrl-C reaches every process of the terminal, and only the parent should answer it.
+                initializer=signal.signal,
+                initargs=(signal.SIGINT, signal.SIG_IGN),
+                env={"OMP_NUM_THREADS": "1"},
+            )
+            return cast(Future[T], self._processes.submit(fn, *args, **kwargs))
+        future: Future[T] = Future()
+        started = time.monotonic()
+        try:
+            future.set_result(fn(*args, **kwargs))
+        except Exception as error:
+            future.set_exception(error)
+        self._seconds_left -= time.monotonic() - started
+        return future
+
+    def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
+        if self._processes:
+            self._processes.shutdown(wait, kill_workers=cancel_futures)
+
+
+@contextmanager
+def worker_pool(workers: int | None = None) -> Iterator[WorkerPool]:
+    """Work that is unfinished when the block ends, as after Ctrl-C, is abandoned."""
+    pool = WorkerPool(workers or loky.cpu_count())
+    try:
+        yield pool
+    finally:
+        pool.shutdown(cancel_futures=True)
