@@ -8,14 +8,19 @@ from datetime import datetime
 from typing import Any
 
 import httpx
+import msgspec
 
 from sparktune.spark.application import Application
 from sparktune.spark.documents import Json, dig
-from sparktune.spark.profile import QUANTILE_LEVELS, Quantiles, RunProfile, Stage, TaskMetrics
-from sparktune.spark.query import Join
-from sparktune.telemetry.builder import SHUFFLE_JOIN, ProfileBuilder
+from sparktune.spark.profile import QUANTILE_LEVELS, Quantiles, RunInfo, RunProfile, Stage, TaskMetrics
+from sparktune.spark.query import Query
+from sparktune.telemetry.builder import ProfileBuilder
 from sparktune.telemetry.errors import MetricsUnknown, NoTaskYet
+from sparktune.telemetry.executors import Executor, totals
 from sparktune.telemetry.limits import LIMITS
+from sparktune.telemetry.memory_samples import ExecutorMetrics
+from sparktune.telemetry.plans import join_of
+from sparktune.telemetry.profile_limits import PROFILE_LIMITS
 
 
 def address(pod: Json, app: Application) -> str | None:
@@ -72,36 +77,77 @@ def _read(driver: _Driver) -> RunProfile:
     # A stage's times include its running tasks, so only the count shows whether one has finished.
     if not any(stage["numCompleteTasks"] for stage in stages):
         raise NoTaskYet("no task has finished")
-    executors, attempt = driver.get(f"{root}/allexecutors"), application["attempts"][0]
+    builder, attempt = ProfileBuilder(), application["attempts"][0]
     now = max(attempt["startTimeEpoch"] + attempt["duration"], *(_time(stage["submissionTime"]) for stage in stages))
-    # Each change is a time, and what it adds to the running stages, the executors and the task slots.
-    builder, changes = ProfileBuilder(), []
-    for executor in executors:
-        # `maxTasks` allows for spark.task.cpus and the resource profile. The driver is listed too, with no cores.
-        if slots := executor["maxTasks"] if executor["totalCores"] else 0:
-            added, removed = _time(executor["addTime"]), _time(executor.get("removeTime"))
-            changes += [(added, 0, 1, slots)] + ([(removed, 0, -1, -slots)] if removed else [])
-            builder.add_memory_sample(executor.get("peakMemoryMetrics"))
-        builder.uses_cache |= executor["rddBlocks"] > 0
+    builder.run = RunInfo(
+        id=application["id"],
+        name=application.get("name", "")[: PROFILE_LIMITS.name_length],
+        spark_version=attempt.get("appSparkVersion", "")[: PROFILE_LIMITS.name_length],
+        start=attempt["startTimeEpoch"],
+        end=now,
+    )
+    _add_executors(builder, driver.get(f"{root}/allexecutors"), now)
     stages.sort(key=lambda stage: -stage["executorRunTime"])
-    levels = ",".join(map(str, QUANTILE_LEVELS))
+    levels, attempts = ",".join(map(str, QUANTILE_LEVELS)), []
     for rank, reply in enumerate(stages):
         path = f"{root}/stages/{reply['stageId']:d}/{reply['attemptId']:d}/taskSummary"
-        stage = _stage(reply, driver.get(path, quantiles=levels) if rank < LIMITS.rest_task_summaries else None)
+        attempts.append(
+            _stage(reply, driver.get(path, quantiles=levels) if rank < LIMITS.rest_task_summaries else None)
+        )
+    for stage in sorted(attempts, key=lambda stage: (stage.id, stage.attempts)):
         builder.add_stage(stage)
-        changes += [(stage.start or 0, 1, 0, 0), (stage.end or now, -1, 0, 0)]
-    for change in sorted(changes, key=lambda change: change[0]):
-        builder.advance(*change)
-    queries = driver.get(f"{root}/sql", details="false", planDescription="true", length=LIMITS.rest_queries) or []
-    builder.uses_sql = bool(queries)
-    builder.joins[0] = tuple(map(Join, SHUFFLE_JOIN.findall(str(queries))))
+        builder.advance(stage.start or now, stages=1)
+        builder.advance(stage.end or now, stages=-1)
+    queries = driver.get(f"{root}/sql", details="true", planDescription="false", length=LIMITS.rest_queries) or []
+    for query in queries:
+        builder.add_query(_query(query))
+    if len(queries) >= LIMITS.rest_queries:
+        builder.notes.append(f"Only the first {LIMITS.rest_queries} queries were read from the driver.")
     return builder.build("Rest")
 
 
+def _add_executors(builder: ProfileBuilder, replies: list[Json], now: float) -> None:
+    found = []
+    for reply in replies:
+        builder.uses_cache |= reply["rddBlocks"] > 0
+        peaks = msgspec.convert(reply.get("peakMemoryMetrics") or {}, ExecutorMetrics)
+        builder.memory.add(reply.get("id", ""), None, peaks, of_task=False)
+        # The driver is listed too. It has cores only in local mode, where it is also the one executor.
+        if not reply["totalCores"]:
+            continue
+        if reply.get("id") == "driver":
+            builder.memory.add("local", None, peaks, of_task=False)
+        executor = Executor(
+            _time(reply["addTime"]), reply["totalCores"], removed=_time(reply.get("removeTime")) or None
+        )
+        executor.explain(reply.get("removeReason") or "")
+        # `maxTasks` allows for spark.task.cpus and the resource profile.
+        builder.add_executor(executor, reply["maxTasks"])
+        found.append(executor)
+    builder.executor_totals = totals(found, now)
+
+
+def _query(query: Json) -> Query:
+    """The nodes are those of the latest plan. Their metrics are rounded text, so a join's sides are left unknown."""
+    joins = [join for node in query.get("nodes", []) if (join := join_of(node["nodeName"]))]
+    start = _time(query.get("submissionTime")) or None
+    return Query(
+        id=query["id"],
+        start=start,
+        end=start + query["duration"] if start and query.get("status") != "RUNNING" else None,
+        joins=tuple(joins[: PROFILE_LIMITS.query_items]),
+    )
+
+
 def _stage(stage: Json, summary: Json | None) -> Stage:
+    """Spark's sums cover failed attempts too, and it has no sum of the times from launch to finish."""
+    tasks, time = (
+        stage["numCompleteTasks"] + stage["numActiveTasks"],
+        stage["executorRunTime"] + stage["executorDeserializeTime"],
+    )
     metrics = TaskMetrics(
-        tasks=stage["numCompleteTasks"] + stage["numActiveTasks"],
-        task_time=stage["executorRunTime"] + stage["executorDeserializeTime"],
+        tasks=tasks,
+        task_time=time,
         gc_time=stage["jvmGcTime"],
         input_bytes=stage["inputBytes"],
         input_records=stage.get("inputRecords", 0),
@@ -111,6 +157,17 @@ def _stage(stage: Json, summary: Json | None) -> Stage:
         shuffle_write_bytes=stage["shuffleWriteBytes"],
         shuffle_write_records=stage.get("shuffleWriteRecords", 0),
         spill_bytes=stage["diskBytesSpilled"],
+        memory_spill_bytes=stage.get("memoryBytesSpilled", 0),
+        shuffle_read_records=stage.get("shuffleReadRecords", 0),
+        result_bytes=stage.get("resultSize", 0),
+        attempts=stage["numCompleteTasks"] + stage.get("numFailedTasks", 0) + stage.get("numKilledTasks", 0),
+        failures=stage.get("numFailedTasks", 0),
+        slot_time=time + stage.get("resultSerializationTime", 0),
+        cpu_time=(stage.get("executorCpuTime", 0) + stage.get("executorDeserializeCpuTime", 0)) / 1e6,
+        deserialize_time=stage["executorDeserializeTime"],
+        result_serialization_time=stage.get("resultSerializationTime", 0),
+        shuffle_write_time=stage.get("shuffleWriteTime", 0) / 1e6,
+        fetch_wait_time=stage.get("shuffleFetchWaitTime", 0),
     )
     if summary:
         # Spark ranks the two times separately, so their sums only approximate the quantiles of the whole.
@@ -122,12 +179,13 @@ def _stage(stage: Json, summary: Json | None) -> Stage:
     return Stage(
         id=stage["stageId"],
         attempts=stage["attemptId"] + 1,
-        name=stage.get("name", "")[: LIMITS.stage_name_length],
+        name=stage.get("name", "")[: PROFILE_LIMITS.name_length],
         start=_time(stage["submissionTime"]),
         end=_time(stage.get("completionTime")) or None,
         metrics=metrics,
         task_times=times,
         peak_task_memory=peak,
+        resource_profile=stage.get("resourceProfileId", 0),
     )
 
 

@@ -1,36 +1,49 @@
-"""Estimates quantiles without keeping the values."""
+"""Finds quantiles in bounded memory."""
 
 import bisect
 import itertools
 import math
 from collections import Counter
+from collections.abc import Iterable
+
+import numpy as np
 
 from sparktune.spark.profile import QUANTILE_LEVELS, Quantiles
-from sparktune.telemetry.limits import LIMITS
+from sparktune.telemetry.profile_limits import PROFILE_LIMITS
 
-_BUCKET_WIDTH = 2 * math.log1p(LIMITS.quantile_error)
+_BUCKET_WIDTH = 2 * math.log1p(PROFILE_LIMITS.quantile_error)
 
 
 class Histogram:
-    """Counts durations in logarithmic buckets. Under a thousand buckets cover a millisecond to a day."""
+    """Keeps a few values as they are, and counts many in logarithmic buckets. No value may be negative."""
 
     def __init__(self) -> None:
-        self._counts: Counter[int] = Counter()
+        self.count, self.total = 0, 0.0
+        self._values: list[float] = []
+        self._buckets: Counter[int] | None = None
         self._min, self._max = math.inf, 0.0
 
-    def add(self, milliseconds: float) -> None:
-        value = max(0, milliseconds)
-        self._counts[round(math.log1p(value) / _BUCKET_WIDTH)] += 1
-        self._min, self._max = min(self._min, value), max(self._max, value)
+    def extend(self, values: Iterable[float]) -> None:
+        added = list(values)
+        self.count += len(added)
+        self.total += sum(added)
+        self._values += added
+        if self.count > PROFILE_LIMITS.exact_quantiles and self._values:
+            array, self._values = np.array(self._values), []
+            self._min, self._max = min(self._min, float(array.min())), max(self._max, float(array.max()))
+            buckets, counts = np.unique(np.rint(np.log1p(array) / _BUCKET_WIDTH).astype(int), return_counts=True)
+            self._buckets = self._buckets or Counter()
+            self._buckets.update(dict(zip(buckets.tolist(), counts.tolist(), strict=True)))
 
     def quantiles(self) -> Quantiles | None:
-        if not (buckets := sorted(self._counts)):
+        if not self.count:
             return None
-        cumulative = list(itertools.accumulate(self._counts[bucket] for bucket in buckets))
-
-        def at(level: float) -> float:
-            # This is the rank that Spark's UI uses, so the two show the same task.
-            bucket = buckets[bisect.bisect_right(cumulative, int(level * cumulative[-1]))]
-            return min(self._max, max(self._min, math.expm1(bucket * _BUCKET_WIDTH)))
-
-        return Quantiles._make([self._min, *map(at, QUANTILE_LEVELS[1:-1]), self._max])
+        # These are the ranks that Spark's UI uses, so the two show the same tasks.
+        ranks = [int(level * self.count) for level in QUANTILE_LEVELS[1:-1]]
+        if not self._buckets:
+            values = sorted(self._values)
+            return Quantiles._make([values[0], *map(values.__getitem__, ranks), values[-1]])
+        buckets = sorted(self._buckets)
+        cumulative = list(itertools.accumulate(map(self._buckets.__getitem__, buckets)))
+        middles = (math.expm1(buckets[bisect.bisect_right(cumulative, rank)] * _BUCKET_WIDTH) for rank in ranks)
+        return Quantiles._make([self._min, *(min(self._max, max(self._min, each)) for each in middles), self._max])
