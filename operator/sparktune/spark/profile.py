@@ -227,5 +227,7 @@ class RunProfile:
     uses_sql: bool = False
     uses_cache: bool = False
     streaming: bool = False
+    failed_stages: tuple[Stage, ...] = ()
+    """No task of these succeeded. They count in the totals, but are not among `stages`."""
     notes: tuple[str, ...] = ()
     """Each is a sentence on what the source lacks, such as events that Spark dropped."""

@@ -64,15 +64,18 @@ class ProfileBuilder:
         """Ends the building, so it can be called only once."""
         self._trim_stages()
         self._trim_queries()
-        stages = tuple(stage for _, stage in sorted(self._stages.items()))
+        stages = [stage for _, stage in sorted(self._stages.items())]
         for stage in stages:
             self._count(stage)
         if self._total.metrics.task_time <= 0:
             raise MetricsUnknown("no task has finished")
+        if not self._total.metrics.tasks:
+            raise MetricsUnknown("no task has succeeded")
         active_time, active_slot_time, executors = self._timeline()
         profile = RunProfile(
             source=source,
-            stages=stages,
+            stages=tuple(stage for stage in stages if stage.metrics.tasks),
+            failed_stages=tuple(stage for stage in stages if not stage.metrics.tasks),
             total=self._total,
             scans=self._scans,
             reduces=self._reduces,

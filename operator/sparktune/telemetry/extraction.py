@@ -166,8 +166,9 @@ def _query_of(properties: schema.Properties | None) -> int | None:
     return int(text) if text.isdecimal() and len(text) < 16 else None
 
 
+_Handler = Callable[[_Extractor, Any], None]
 _SQL = "org.apache.spark.sql.execution.ui."
-_KINDS: dict[str, tuple[type, Callable[[_Extractor, Any], None]]] = {
+_KINDS: dict[str, tuple[type, _Handler]] = {
     "SparkListenerTaskEnd": (schema.TaskEnd, _Extractor.task_end),
     "SparkListenerJobStart": (schema.JobStart, _Extractor.job_start),
     "SparkListenerJobEnd": (schema.JobEnd, _Extractor.keep),
@@ -191,4 +192,6 @@ _KINDS: dict[str, tuple[type, Callable[[_Extractor, Any], None]]] = {
         _Extractor.keep,
     ),
 }
-_READERS = {name.encode(): (msgspec.json.Decoder(kind).decode, handle) for name, (kind, handle) in _KINDS.items()}
+_READERS: dict[bytes, tuple[Callable[[Any], Any], _Handler]] = {
+    name.encode(): (msgspec.json.Decoder(kind).decode, handle) for name, (kind, handle) in _KINDS.items()
+}

@@ -22,7 +22,7 @@ _ROW = struct.Struct(f"{len(_COLUMNS)}d")
 _BUFFERED_BYTES = 512 * _ROW.size
 
 _OF_ALL_ATTEMPTS = ("task_time", "gc_time", "spill_bytes", "memory_spill_bytes", "attempts", "failures", "lost_time")
-_OF_USED_ATTEMPTS = [_AT[name] for name in TaskMetrics._fields if name not in _OF_ALL_ATTEMPTS]
+_OF_USED_ATTEMPTS = np.array([name not in _OF_ALL_ATTEMPTS for name in _COLUMNS])
 _DESCRIBED = np.array([_AT[name] for name in ("executor", "launch", "task_time", "slot_time", "bytes")])
 _REPEATS = np.array([_AT[name] for name in ("tasks", "attempts", "stage_attempt", "index", "repeat")])
 # Nanoseconds are converted last. Sums of whole numbers are exact, so they do not depend on where blocks are cut.
@@ -156,7 +156,7 @@ class StageTasks:
         if self._repeats or sums[_AT["repeat"]] or sums[_AT["tasks"]] < len(rows):
             used = self._used(rows)
             rows[~used, _AT["lost_time"]] = rows[~used, _AT["slot_time"]]
-            rows[np.ix_(~used, _OF_USED_ATTEMPTS)] = 0
+            rows[np.outer(~used, _OF_USED_ATTEMPTS)] = 0
             sums, rows = rows.sum(axis=0), rows[used]
         self._sums += sums[:_METRICS]
         if len(rows):
