@@ -151,4 +151,4 @@ def test_an_override_is_not_lost_to_a_field_that_beats_spark_conf():
     own = merge(APPLICATION, {"hadoopConf": {"fs.defaultFS": "prod"}, "driver": {"javaOptions": "-Dout=prod"}})
     conf = {"spark.hadoop.fs.defaultFS": "scratch", "spark.driver.extraJavaOptions": "-Dout=scratch"}
     trial = Kubeflow(own).for_trial(plan_for(own, workload={"trialOverrides": {"sparkConf": conf}}), {}, "t")
-    assert "prod" not in str(trial.spec) and trial.spec["sparkConf"] == conf
+    assert "prod" not in str(trial.spec) and conf.items() <= trial.spec["sparkConf"].items()

@@ -150,10 +150,10 @@ def test_no_heap_is_under_the_size_that_its_java_options_start_it_at(application
         plan_for(application, parameters={HEAP: {"max": "2g"}})
 
 
-def test_the_drivers_memory_is_cut_only_as_far_as_the_user_says():
+def test_unmeasured_driver_memory_is_cut_only_as_far_as_the_user_says():
     key = "spark.driver.memory"
-    assert plan_for().space.parameters[key].low == 2048 and plan_for().constraint_violation({key: "1024m"})
-    assert not plan_for(parameters={key: {"min": "1g"}}).constraint_violation({key: "1024m"})
+    assert nearest(app(), {key: "1024m"}, seen(peak_heap_mib=500)) == {key: 2048}
+    assert not nearest(app(), {key: "1024m"}, safety.Evidence({key: safety.Range(low=1024)}))
 
 
 def test_a_native_engines_off_heap_memory_is_what_is_tuned():

@@ -6,17 +6,24 @@ import threading
 from contextlib import ExitStack
 from datetime import UTC, datetime, timedelta
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from types import SimpleNamespace
 
 import httpx
 import pytest
 
-from sparktune.api.trial import NodeLoad, PodRecord
+from sparktune.api.metrics import MemoryFigures
+from sparktune.api.trial import NodeLoad, PodRecord, TrialStatus
+from sparktune.controllers.config import Config
+from sparktune.controllers.observer import Observer
+from sparktune.spark.application import Application
 from sparktune.telemetry.prometheus import CpuShares, Prometheus, PrometheusConfig
 from sparktune.telemetry.promql import Endpoint, NoAnswer, PromQL
 from testbed import free_port
 from testbed.servers import Process, serve, start_prometheus
+from tests.search.test_auto import CALM
 
 END = datetime.now(UTC).replace(microsecond=0) - timedelta(minutes=1)
+WORKING_SETS = {("run.1", "spark"): 900, ("run.1", ""): 5000, ("run-1", "spark"): 1500}
 
 
 def prometheus_at(url, **rest):
@@ -38,6 +45,10 @@ def history():
         for series, rate in rates.items()
         for second in range(0, 601, 15)
     ]
+    for (pod, container), mib in WORKING_SETS.items():
+        series = f'container_memory_working_set_bytes{{namespace="team",pod="{pod}",container="{container}"}}'
+        for second in range(0, 601, 15):
+            lines.append(f"{series} {(mib if second == 300 else 100) * 2**20} {(start + second) * 1000}")
     return "\n".join(lines) + "\n"
 
 
@@ -63,6 +74,37 @@ def test_load_is_per_core_across_nodes(url):
 def test_cpu_is_that_of_the_trials_own_nodes_less_its_own_use(url, place, seconds, shares):
     pod = PodRecord(created_at=END, **place)
     assert prometheus_at(url).cpu_during("team", [pod], END - timedelta(seconds=seconds), END) == shares
+
+
+@pytest.mark.parametrize(
+    ("names", "seconds", "mib"),
+    [
+        (["run.1"], 600, 900),
+        (["run.1", "run-1"], 600, 1500),
+        (["run.1"], 240, 100),
+        (["run.1"], 60, None),
+        (["unscraped"], 600, None),
+        ([], 600, None),
+    ],
+)
+def test_a_working_set_is_the_peak_of_the_runs_own_containers_if_scraped_often_enough(url, names, seconds, mib):
+    pods = [PodRecord(name=name, created_at=END) for name in names]
+    assert prometheus_at(url).working_set_mib("team", pods, END - timedelta(seconds=seconds), END) == mib
+
+
+def test_a_finished_run_gets_its_working_sets_and_does_without_them_if_prometheus_is_away(url):
+    driver = PodRecord(name="run.1", created_at=END, started_at=END - timedelta(seconds=600), ended_at=END)
+    metrics = CALM.model_copy(update={"memory": MemoryFigures(well_sampled=True)})
+    status = TrialStatus(driver=driver, executors=[PodRecord(name="run-1", created_at=END)], metrics=metrics)
+
+    def working_sets(address):
+        services = SimpleNamespace(cluster=None, config=Config(), prometheus=prometheus_at(address))
+        observer = Observer(services, SimpleNamespace(namespace="team"))
+        memory = observer.with_metrics("run", status.ended(None), Application(), None).metrics.memory
+        return memory.driver_working_set_mib, memory.executor_working_set_mib
+
+    assert working_sets(url) == (900, 1500)
+    assert working_sets("") == (None, None)
 
 
 def test_missing_load_is_unknown_and_not_zero(url):

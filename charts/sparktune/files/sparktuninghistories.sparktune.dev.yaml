@@ -314,14 +314,141 @@ spec:
                               maximum: 1000000000000.0
                               minimum: 0
                               type: number
-                              description: This is the most heap in use on one executor, garbage included. Spark samples it
-                                at heartbeats.
+                              description: This is the most heap in use on one executor, garbage included.
                             peakOffHeapMib:
                               maximum: 1000000000000.0
                               minimum: 0
                               type: number
-                              description: This is the most of Spark's off-heap pool in use on one executor. Spark samples
-                                it at heartbeats.
+                              description: This is the most of Spark's off-heap pool in use on one executor.
+                            memory:
+                              properties:
+                                wellSampled:
+                                  description: This is false if Spark sampled memory only at heartbeats, and the run was too
+                                    short to have many.
+                                  type: boolean
+                                liveHeapMib:
+                                  maximum: 1000000000000.0
+                                  minimum: 0
+                                  type: number
+                                  description: 'No executor had more live data than this: what survived a collection, plus
+                                    what was allocated during a task.'
+                                troughMib:
+                                  maximum: 1000000000000.0
+                                  minimum: 0
+                                  type: number
+                                  description: This is the most heap in use after a collection or, if tasks outlast the time
+                                    between collections, around it.
+                                storageMib:
+                                  description: Cached blocks and broadcasts took at most this much of one executor's heap.
+                                  maximum: 1000000000000.0
+                                  minimum: 0
+                                  type: number
+                                poolsMib:
+                                  description: Storage and execution memory together took at most this much of one executor's
+                                    heap.
+                                  maximum: 1000000000000.0
+                                  minimum: 0
+                                  type: number
+                                fullCollections:
+                                  description: One executor collected its whole heap this many times.
+                                  maximum: 1000000000000.0
+                                  minimum: 0
+                                  type: number
+                                resultMib:
+                                  description: This is the most that the tasks of one stage sent to the driver.
+                                  maximum: 1000000000000.0
+                                  minimum: 0
+                                  type: number
+                                broadcastMib:
+                                  description: This is the most that one query broadcast.
+                                  maximum: 1000000000000.0
+                                  minimum: 0
+                                  type: number
+                                driverHeapMib:
+                                  maximum: 1000000000000.0
+                                  minimum: 0
+                                  type: number
+                                  description: This is the driver's peak heap, garbage included. It is absent if the driver
+                                    was sampled too seldom.
+                                executor:
+                                  properties:
+                                    jvmLeastMib:
+                                      description: The JVM used at least this much outside its heap, for code, classes and
+                                        direct buffers.
+                                      maximum: 1000000000000.0
+                                      minimum: 0
+                                      type: number
+                                    jvmMostMib:
+                                      description: It used at most this much there. This is its resident memory less its peak
+                                        heap.
+                                      maximum: 1000000000000.0
+                                      minimum: 0
+                                      type: number
+                                    workersMib:
+                                      description: This is the resident memory of Python and of any other child process.
+                                      maximum: 1000000000000.0
+                                      minimum: 0
+                                      type: number
+                                    pythonAddressSpaceMib:
+                                      description: This is the virtual memory of all Python processes, which is what `spark.executor.pyspark.memory`
+                                        limits.
+                                      maximum: 1000000000000.0
+                                      minimum: 0
+                                      type: number
+                                  required:
+                                  - jvmLeastMib
+                                  - jvmMostMib
+                                  - workersMib
+                                  - pythonAddressSpaceMib
+                                  type: object
+                                  description: These are an executor's peaks outside its heap. They need Spark's process tree
+                                    metrics.
+                                driver:
+                                  properties:
+                                    jvmLeastMib:
+                                      description: The JVM used at least this much outside its heap, for code, classes and
+                                        direct buffers.
+                                      maximum: 1000000000000.0
+                                      minimum: 0
+                                      type: number
+                                    jvmMostMib:
+                                      description: It used at most this much there. This is its resident memory less its peak
+                                        heap.
+                                      maximum: 1000000000000.0
+                                      minimum: 0
+                                      type: number
+                                    workersMib:
+                                      description: This is the resident memory of Python and of any other child process.
+                                      maximum: 1000000000000.0
+                                      minimum: 0
+                                      type: number
+                                    pythonAddressSpaceMib:
+                                      description: This is the virtual memory of all Python processes, which is what `spark.executor.pyspark.memory`
+                                        limits.
+                                      maximum: 1000000000000.0
+                                      minimum: 0
+                                      type: number
+                                  required:
+                                  - jvmLeastMib
+                                  - jvmMostMib
+                                  - workersMib
+                                  - pythonAddressSpaceMib
+                                  type: object
+                                executorWorkingSetMib:
+                                  maximum: 1000000000000.0
+                                  minimum: 0
+                                  type: number
+                                  description: This is the largest working set of an executor's container, from Prometheus.
+                                    It includes active page cache.
+                                driverWorkingSetMib:
+                                  maximum: 1000000000000.0
+                                  minimum: 0
+                                  type: number
+                              required:
+                              - wellSampled
+                              type: object
+                              description: The job's need of memory is estimated from these figures. Without them, all of
+                                the peak heap counts as needed.
                             scans:
                               properties:
                                 share:
@@ -772,7 +899,7 @@ spec:
                       readings:
                         type: integer
                       heapMib:
-                        description: This is the most heap that an executor has had in use.
+                        description: This is the most heap that an executor has needed.
                         type: number
                       heapACoreMib:
                         type: number
@@ -781,6 +908,25 @@ spec:
                           while it is unknown.
                         type: number
                       offHeapACoreMib:
+                        type: number
+                      cacheMib:
+                        description: Cached data needs this much of `heapMib`, and needs more if fewer executors share it.
+                        type: number
+                      overheadMib:
+                        description: An executor has needed at most this much memory overhead.
+                        type: number
+                      overheadACoreMib:
+                        type: number
+                      leastOverheadMib:
+                        description: It has used at least this much. If its overhead is smaller, it lives on heap that the
+                          JVM has not touched.
+                        type: number
+                      pythonACoreMib:
+                        description: A Python worker has needed at most this much of `spark.executor.pyspark.memory`.
+                        type: number
+                      driverHeapMib:
+                        type: number
+                      driverOverheadMib:
                         type: number
                       ranOut:
                         type: boolean

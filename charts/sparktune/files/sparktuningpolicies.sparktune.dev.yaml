@@ -818,6 +818,58 @@ spec:
                       message: min is above max
                     - rule: '!has(self.pinned) || !self.pinned || !(has(self.min) || has(self.max))'
                       message: a pinned setting takes no min or max
+                  spark.sql.parquet.enableVectorizedReader:
+                    type: object
+                    properties:
+                      pinned:
+                        type: boolean
+                  spark.sql.codegen.wholeStage:
+                    type: object
+                    properties:
+                      pinned:
+                        type: boolean
+                  spark.sql.adaptive.skewJoin.skewedPartitionThresholdInBytes:
+                    type: object
+                    properties:
+                      pinned:
+                        type: boolean
+                      min:
+                        type: string
+                        pattern: ^[0-9]{1,9}[kKmMgGtT]([bB]|i)?$
+                        maxLength: 12
+                      max:
+                        type: string
+                        pattern: ^[0-9]{1,9}[kKmMgGtT]([bB]|i)?$
+                        maxLength: 12
+                    x-kubernetes-validations:
+                    - rule: '!has(self.min) || !has(self.max) || quantity(self.min.upperAscii().find(''[0-9]+[KMGT]'') + ''i'').compareTo(quantity(self.max.upperAscii().find(''[0-9]+[KMGT]'')
+                        + ''i'')) <= 0'
+                      message: min is above max
+                    - rule: '!has(self.pinned) || !self.pinned || !(has(self.min) || has(self.max))'
+                      message: a pinned setting takes no min or max
+                  spark.io.compression.zstd.level:
+                    type: object
+                    properties:
+                      pinned:
+                        type: boolean
+                      min:
+                        type: integer
+                        minimum: 1
+                        maximum: 22
+                      max:
+                        type: integer
+                        minimum: 1
+                        maximum: 22
+                    x-kubernetes-validations:
+                    - rule: '!has(self.min) || !has(self.max) || self.min <= self.max'
+                      message: min is above max
+                    - rule: '!has(self.pinned) || !self.pinned || !(has(self.min) || has(self.max))'
+                      message: a pinned setting takes no min or max
+                  spark.python.worker.reuse:
+                    type: object
+                    properties:
+                      pinned:
+                        type: boolean
                 x-kubernetes-preserve-unknown-fields: true
               model:
                 default: default

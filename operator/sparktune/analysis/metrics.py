@@ -2,6 +2,7 @@
 
 import heapq
 
+from sparktune.analysis.memory_figures import memory_figures
 from sparktune.api.metrics import MAX_TOP_STAGES, RunMetrics, StageFigures, StageSummary
 from sparktune.spark.profile import RunProfile, Stage, StageTotals
 from sparktune.spark.units import MIB
@@ -29,6 +30,7 @@ def summarise(profile: RunProfile) -> RunMetrics:
         peak_task_mib=_mib(total.peak_task_memory),
         peak_heap_mib=_mib(profile.memory.peak_heap) or None,
         peak_off_heap_mib=_mib(profile.memory.peak_off_heap) or None,
+        memory=memory_figures(profile),
         scans=_figures(profile.scans, metrics.task_time),
         reduces=_figures(profile.reduces, metrics.task_time),
         top_stages=[_stage_summary(stage) for stage in top_stages],

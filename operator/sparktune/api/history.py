@@ -92,11 +92,22 @@ class Evaluation(Model):
 class MemoryNeed(Model):
     readings: int = 0
     heap_mib: float = 0
-    """This is the most heap that an executor has had in use."""
+    """This is the most heap that an executor has needed."""
     heap_a_core_mib: float = 0
     off_heap_mib: float = 0
     """An executor has used at most this much of Spark's off-heap pool. Each figure is zero while it is unknown."""
     off_heap_a_core_mib: float = 0
+    cache_mib: float = 0
+    """Cached data needs this much of `heapMib`, and needs more if fewer executors share it."""
+    overhead_mib: float = 0
+    """An executor has needed at most this much memory overhead."""
+    overhead_a_core_mib: float = 0
+    least_overhead_mib: float = 0
+    """It has used at least this much. If its overhead is smaller, it lives on heap that the JVM has not touched."""
+    python_a_core_mib: float = 0
+    """A Python worker has needed at most this much of `spark.executor.pyspark.memory`."""
+    driver_heap_mib: float = 0
+    driver_overhead_mib: float = 0
     ran_out: bool = False
 
 

@@ -42,6 +42,44 @@ class StageSummary(Model):
     spill_mib: Amount
 
 
+class ProcessFigures(Model):
+    jvm_least_mib: Amount
+    """The JVM used at least this much outside its heap, for code, classes and direct buffers."""
+    jvm_most_mib: Amount
+    """It used at most this much there. This is its resident memory less its peak heap."""
+    workers_mib: Amount
+    """This is the resident memory of Python and of any other child process."""
+    python_address_space_mib: Amount
+    """This is the virtual memory of all Python processes, which is what `spark.executor.pyspark.memory` limits."""
+
+
+class MemoryFigures(Model):
+    well_sampled: bool
+    """This is false if Spark sampled memory only at heartbeats, and the run was too short to have many."""
+    live_heap_mib: Amount | None = None
+    """No executor had more live data than this: what survived a collection, plus what was allocated during a task."""
+    trough_mib: Amount | None = None
+    """This is the most heap in use after a collection or, if tasks outlast the time between collections, around it."""
+    storage_mib: Amount = 0
+    """Cached blocks and broadcasts took at most this much of one executor's heap."""
+    pools_mib: Amount = 0
+    """Storage and execution memory together took at most this much of one executor's heap."""
+    full_collections: Amount = 0
+    """One executor collected its whole heap this many times."""
+    result_mib: Amount = 0
+    """This is the most that the tasks of one stage sent to the driver."""
+    broadcast_mib: Amount = 0
+    """This is the most that one query broadcast."""
+    driver_heap_mib: Amount | None = None
+    """This is the driver's peak heap, garbage included. It is absent if the driver was sampled too seldom."""
+    executor: ProcessFigures | None = None
+    """These are an executor's peaks outside its heap. They need Spark's process tree metrics."""
+    driver: ProcessFigures | None = None
+    executor_working_set_mib: Amount | None = None
+    """This is the largest working set of an executor's container, from Prometheus. It includes active page cache."""
+    driver_working_set_mib: Amount | None = None
+
+
 class RunMetrics(Model):
     source: Literal["EventLog", "Rest"]
     """Rest means the last reply of the running driver's REST API, which misses the end of the run."""
@@ -71,9 +109,11 @@ class RunMetrics(Model):
     peak_task_mib: Amount
     """This is the most execution memory that one task held."""
     peak_heap_mib: Amount | None = None
-    """This is the most heap in use on one executor, garbage included. Spark samples it at heartbeats."""
+    """This is the most heap in use on one executor, garbage included."""
     peak_off_heap_mib: Amount | None = None
-    """This is the most of Spark's off-heap pool in use on one executor. Spark samples it at heartbeats."""
+    """This is the most of Spark's off-heap pool in use on one executor."""
+    memory: MemoryFigures | None = None
+    """The job's need of memory is estimated from these figures. Without them, all of the peak heap counts as needed."""
     scans: StageFigures | None = None
     """These figures cover the stages that read input and no shuffle."""
     reduces: StageFigures | None = None

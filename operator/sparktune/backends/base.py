@@ -17,6 +17,7 @@ from sparktune.spark.capacity import Capacity
 from sparktune.spark.catalogue import Settings
 from sparktune.spark.documents import Json, dig, merge
 from sparktune.spark.edits import complete
+from sparktune.spark.memory_metrics import metrics_settings
 from sparktune.spark.prices import Prices
 
 Phase = Literal["New", "Queued", "Active", "Completed", "Failed"]
@@ -131,6 +132,10 @@ class Backend(ABC):
         """Trials and the result use this one patch, so what is published is what was measured."""
         return self.conf_patch(dict(complete(self.application, settings)))
 
+    def metrics_patch(self) -> Json:
+        """Makes Spark measure its memory. It is for the runs that sparktune learns from, and is in no result."""
+        return self.conf_patch(dict(metrics_settings(self.application)))
+
     def manifest_patch(self, settings: Settings) -> Json:
         """Returns the same patch, for the whole run or schedule."""
         if not (patch := self.settings_patch(settings)):
@@ -141,6 +146,7 @@ class Backend(ABC):
         overrides = plan.spec.workload.trial_overrides
         named = overrides.model_validate_json(overrides.model_dump_json().replace("${trial}", name))
         own = self.patched(self.conf_patch(dict(named.spark_conf)))
+        own = own.patched(own.metrics_patch())
         return own.patched(own.settings_patch(plan.with_bounds(settings))).redirected(named.arguments, named.env)
 
     def redactor(self, plan: Plan) -> Redactor:

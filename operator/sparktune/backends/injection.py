@@ -15,11 +15,13 @@ from sparktune.spark.application import Application
 from sparktune.spark.catalogue import PARALLELISM
 from sparktune.spark.documents import Json, dig, merge
 from sparktune.spark.edits import complete
+from sparktune.spark.memory_metrics import metrics_settings
 
 CHANGES_ANNOTATION = f"{GROUP}/changes"
 RECORD_ANNOTATION = f"{GROUP}/injected"
 
 _HEADINGS = {
+    Purpose.OWN: "your own settings",
     Purpose.PROVEN: "settings that were confirmed",
     Purpose.STEP: "one careful step, not yet proven",
     Purpose.CONFIRMATION: "a promising step again, to confirm it",
@@ -34,13 +36,22 @@ class _Record(Model):
     """This merge patch holds only the user's values of what was tuned."""
 
 
-def admission_patch(run: Json, source: Backend, choice: Choice, policy: str) -> list[Json]:
-    """Returns a JSON patch. It replaces whole sections, so it holds whether or not they have been defaulted yet."""
-    own, patch = source.application, source.settings_patch(choice.settings)
-    reasons = dict.fromkeys(choice.settings, "") | choice.reasons
+def admission_patch(run: Json, source: Backend, choice: Choice, policy: str, measure: bool = False) -> list[Json]:
+    """Returns a JSON patch. It replaces whole sections, so it holds whether or not they have been defaulted yet.
+
+    With `measure`, it also makes Spark measure the run's memory.
+    """
+    own = source.application
+    measuring = metrics_settings(own) if measure else {}
+    if not (choice.settings or measuring):
+        return []
+    choice = choice if choice.settings else Choice()
+    changed = choice.settings | complete(own, choice.settings) | measuring
+    patch = source.conf_patch(dict(changed))
+    reasons = dict.fromkeys(measuring, "It measures memory.") | dict.fromkeys(choice.settings, "") | choice.reasons
     lines = [f"SparkTuningPolicy {policy} gave this run {_HEADINGS[choice.purpose]}."] + [
         f"{key}: {_own_value(own, key)} -> {value}. {reasons.get(key, 'It moves with the sizes.')}".strip()
-        for key, value in (choice.settings | complete(own, choice.settings)).items()
+        for key, value in changed.items()
     ]
     record = {"purpose": choice.purpose, "settings": choice.settings, "undo": _inverse_patch(run["spec"], patch)}
     annotations = {CHANGES_ANNOTATION: "\n".join(lines), RECORD_ANNOTATION: json.dumps(record)}

@@ -2,10 +2,12 @@
 
 import math
 import time
+from contextlib import suppress
 from functools import lru_cache
 
 from sparktune.analysis.metrics import summarise
-from sparktune.api.trial import PodRecord, TrialStatus
+from sparktune.api.metrics import RunMetrics
+from sparktune.api.trial import Outcome, PodRecord, TrialStatus
 from sparktune.backends import registry, run_status
 from sparktune.backends.base import Backend, RunState
 from sparktune.controllers.resource import now
@@ -18,6 +20,7 @@ from sparktune.spark.documents import Json
 from sparktune.telemetry import driver_api, event_log
 from sparktune.telemetry.errors import MetricsUnknown, NoTaskYet
 from sparktune.telemetry.progress import ProgressWatch
+from sparktune.telemetry.promql import NoAnswer
 
 POLL_SECONDS = 3.0
 _LONGEST_QUIET_SECONDS = 30.0
@@ -30,6 +33,7 @@ _GAP_AFTER_SILENCE = 0.15
 class Observer:
     def __init__(self, services: Services, cache: RunCache) -> None:
         self._cluster, self._config, self._cache = services.cluster, services.config, cache
+        self._prometheus = services.prometheus
         self._ask_at: dict[str, float] = {}
         self._progress: dict[str, ProgressWatch] = {}
 
@@ -112,7 +116,21 @@ class Observer:
                 status.metrics = summarise(event_log.read(folder.url, application_id, folder.tenant))
             except MetricsUnknown as unknown:
                 status.event_log_error = str(unknown)
+        if status.outcome == Outcome.SUCCEEDED:
+            with suppress(NoAnswer):
+                status.metrics = self._with_working_sets(status)
         return status
+
+    def _with_working_sets(self, status: TrialStatus) -> RunMetrics | None:
+        metrics, driver = status.metrics, status.driver
+        if not (metrics and metrics.memory and driver and driver.started_at):
+            return metrics
+        during = driver.started_at, driver.ended_at or now()
+        sizes = {
+            f"{role}_working_set_mib": self._prometheus.working_set_mib(self._cache.namespace, pods, *during)
+            for role, pods in (("driver", [driver]), ("executor", status.executors or []))
+        }
+        return metrics.model_copy(update={"memory": metrics.memory.model_copy(update=sizes)})
 
     def quiet_seconds(self, name: str, status: TrialStatus) -> float:
         """Returns how long the run needs no look, unless a watch has news of it."""

@@ -4,18 +4,16 @@ import re
 from collections.abc import Iterator
 
 from sparktune.safety.change import Change, Violation
-from sparktune.spark import units
 from sparktune.spark.application import ROLES, Application
-from sparktune.spark.catalogue import ADAPTIVE, CATALOGUE
+from sparktune.spark.catalogue import ADAPTIVE, CATALOGUE, COALESCE, CODEC, SERIALIZER, SKEW_JOIN
+from sparktune.spark.footprint import initial_heap_mib
 
-_SERIALIZER, _CODEC = "spark.serializer", "spark.io.compression.codec"
 _NEEDS_KRYO = re.compile(r"hudi|hoodie|sedona|geomesa|geotrellis|celeborn|uniffle", re.I)
 _NATIVE_ENGINES = re.compile(r"gluten|comet|auron|blaze|rapids|com\.nvidia\.spark", re.I)
-_INITIAL_HEAP = re.compile(r"-(?:Xms|Xmn|XX:(?:InitialHeapSize|MinHeapSize|NewSize)=)(\d+[kKmMgGtT]?)\b")
 PROTECTIONS = (
     ADAPTIVE,
-    "spark.sql.adaptive.skewJoin.enabled",
-    "spark.sql.adaptive.coalescePartitions.enabled",
+    SKEW_JOIN,
+    COALESCE,
     "spark.shuffle.compress",
     "spark.shuffle.spill.compress",
     "spark.broadcast.compress",
@@ -25,31 +23,28 @@ PROTECTIONS = (
 
 
 def serializer(change: Change) -> Iterator[Violation]:
-    if not change.sets(_SERIALIZER):
+    if not change.sets(SERIALIZER):
         return
-    if (library := _uses(change.app, _NEEDS_KRYO)) and "Kryo" not in change.settings[_SERIALIZER]:
-        yield Violation(_SERIALIZER, f"{library} needs Kryo", lasting=True)
-    elif not change.names(_SERIALIZER) and (_SERIALIZER in change.app.conf or library):
-        yield Violation(_SERIALIZER, "the job may depend on the serializer that it has", lasting=True)
-    elif "Kryo" in change.settings[_SERIALIZER] and change.app.flag("spark.kryo.registrationRequired"):
-        yield Violation(_SERIALIZER, "Kryo would refuse every class that the job has not registered", lasting=True)
+    if (library := _uses(change.app, _NEEDS_KRYO)) and "Kryo" not in change.settings[SERIALIZER]:
+        yield Violation(SERIALIZER, f"{library} needs Kryo", lasting=True)
+    elif not change.names(SERIALIZER) and (SERIALIZER in change.app.conf or library):
+        yield Violation(SERIALIZER, "the job may depend on the serializer that it has", lasting=True)
+    elif "Kryo" in change.settings[SERIALIZER] and change.app.flag("spark.kryo.registrationRequired"):
+        yield Violation(SERIALIZER, "Kryo would refuse every class that the job has not registered", lasting=True)
 
 
 def codec(change: Change) -> Iterator[Violation]:
-    if not (change.sets(_CODEC) and (engine := _uses(change.app, _NATIVE_ENGINES))):
+    if not (change.sets(CODEC) and (engine := _uses(change.app, _NATIVE_ENGINES))):
         return
-    if change.settings[_CODEC] == "snappy" or not change.names(_CODEC):
-        yield Violation(_CODEC, f"a native engine ({engine}) has only some of Spark's codecs", lasting=True)
+    if change.settings[CODEC] == "snappy" or not change.names(CODEC):
+        yield Violation(CODEC, f"a native engine ({engine}) has only some of Spark's codecs", lasting=True)
 
 
 def initial_heap(change: Change) -> Iterator[Violation]:
     for role in ROLES:
         if not change.lowers(key := f"spark.{role}.memory"):
             continue
-        # Options reach a JVM from the conf and from the environment.
-        options = [value for name, value in change.app.conf.items() if role in name]
-        found = _INITIAL_HEAP.findall(" ".join([*options, change.app.pods[role].environment]))
-        least = max((units.size_bytes(size, "b") / units.MIB for size in found), default=0)
+        least = initial_heap_mib(change.app, role)
         if change.after(key) < least:
             reason = f"the {role}'s Java options start its heap at {least:.0f} MiB, and no JVM starts with less"
             step = CATALOGUE[key].step

@@ -15,11 +15,13 @@ MAX_EXECUTORS = "spark.dynamicAllocation.maxExecutors"
 EXECUTORS = (INSTANCES, MAX_EXECUTORS)
 EXECUTOR_CORES = "spark.executor.cores"
 EXECUTOR_MEMORY = "spark.executor.memory"
+EXECUTOR_OVERHEAD = "spark.executor.memoryOverhead"
 OFF_HEAP = "spark.memory.offHeap.size"
 PYSPARK_MEMORY = "spark.executor.pyspark.memory"
 MEMORY_FRACTION = "spark.memory.fraction"
 DRIVER_CORES = "spark.driver.cores"
 DRIVER_MEMORY = "spark.driver.memory"
+DRIVER_OVERHEAD = "spark.driver.memoryOverhead"
 PARALLELISM = "spark.default.parallelism"
 SHUFFLE_PARTITIONS = "spark.sql.shuffle.partitions"
 INITIAL_PARTITIONS = "spark.sql.adaptive.coalescePartitions.initialPartitionNum"
@@ -27,6 +29,13 @@ PARTITIONS = (SHUFFLE_PARTITIONS, INITIAL_PARTITIONS, PARALLELISM)
 ADAPTIVE = "spark.sql.adaptive.enabled"
 ADVISORY_SIZE = "spark.sql.adaptive.advisoryPartitionSizeInBytes"
 SPLIT_SIZE = "spark.sql.files.maxPartitionBytes"
+COALESCE = "spark.sql.adaptive.coalescePartitions.enabled"
+SKEW_JOIN = "spark.sql.adaptive.skewJoin.enabled"
+SKEW_THRESHOLD = "spark.sql.adaptive.skewJoin.skewedPartitionThresholdInBytes"
+OPEN_COST = "spark.sql.files.openCostInBytes"
+CODEC = "spark.io.compression.codec"
+ZSTD_LEVEL = "spark.io.compression.zstd.level"
+SERIALIZER = "spark.serializer"
 BROADCAST_THRESHOLD = "spark.sql.autoBroadcastJoinThreshold"
 OVERHEADS = [f"spark.{role}.memoryOverhead{form}" for role in ("driver", "executor") for form in ("", "Factor")]
 SIZING = frozenset({*EXECUTORS, EXECUTOR_CORES, EXECUTOR_MEMORY, DRIVER_CORES, DRIVER_MEMORY, OFF_HEAP, *OVERHEADS})
@@ -61,7 +70,7 @@ class Setting:
         return self.kind not in ("flag", "choice")
 
     def default_for(self, spark_version: str) -> str | None:
-        moved = [value for since, value in self.defaults.items() if _release(spark_version) >= _release(since)]
+        moved = [value for since, value in self.defaults.items() if release(spark_version) >= release(since)]
         return moved[-1] if moved else self.default
 
     def read(self, value: object) -> float:
@@ -94,8 +103,8 @@ class Setting:
         return (self.read(self.valid[0]), self.read(self.valid[1])) if self.valid else (-math.inf, math.inf)
 
 
-def _release(version: str) -> list[int]:
-    return [int(part) for part in re.findall(r"\d+", version)[:2]]
+def release(version: str) -> list[int]:
+    return [int(part) for part in re.findall(r"\d{1,9}", version)[:3]]
 
 
 CATALOGUE = {

@@ -1,6 +1,7 @@
 """Works out what an application's pods request. Limits, capacity and cost all use these figures."""
 
 import math
+import re
 from dataclasses import dataclass
 
 from sparktune.errors import UserError
@@ -8,6 +9,8 @@ from sparktune.spark import units
 from sparktune.spark.application import Application
 from sparktune.spark.catalogue import OFF_HEAP, PYSPARK_MEMORY
 from sparktune.spark.documents import Json, dig
+
+_INITIAL_HEAP = re.compile(r"-(?:Xms|Xmn|XX:(?:InitialHeapSize|MinHeapSize|NewSize)=)(\d+[kKmMgGtT]?)\b")
 
 
 @dataclass(frozen=True)
@@ -108,6 +111,13 @@ def overhead_mib(app: Application, role: str) -> int:
 
 def heap_mib(app: Application, role: str) -> int:
     return app.read(f"spark.{role}.memory", units.size_mib, 1024)
+
+
+def initial_heap_mib(app: Application, role: str) -> float:
+    """Returns the heap that the job's Java options start with. They reach a JVM from the conf and the environment."""
+    options = [value for name, value in app.conf.items() if role in name]
+    found = _INITIAL_HEAP.findall(" ".join([*options, app.pods[role].environment]))
+    return max((units.size_bytes(size, "b") / units.MIB for size in found), default=0)
 
 
 def off_heap_mib(app: Application) -> int:

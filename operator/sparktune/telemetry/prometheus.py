@@ -1,4 +1,4 @@
-"""Reads the load on the cluster's nodes from node-exporter's metrics in Prometheus."""
+"""Reads the load on the cluster's nodes from node-exporter's metrics in Prometheus, and pods' use from cAdvisor's."""
 
 import re
 import statistics
@@ -8,8 +8,11 @@ from datetime import datetime
 from cachetools.func import ttl_cache
 
 from sparktune.api.trial import NodeLoad, PodRecord
+from sparktune.spark.units import MIB
 from sparktune.telemetry.limits import LIMITS
 from sparktune.telemetry.promql import Endpoint, NoAnswer, PromQL
+
+_LEAST_SCRAPES = 10
 
 
 class PrometheusConfig(Endpoint):
@@ -54,10 +57,16 @@ class Prometheus:
         own = self._own_core_seconds(namespace, pods, seconds, end) if seconds >= LIMITS.pod_cpu_min_seconds else None
         return CpuShares(round(busy, 3), None if own is None else round(max(0.0, busy - own / cores / seconds), 3))
 
+    def working_set_mib(self, namespace: str, pods: list[PodRecord], start: datetime, end: datetime) -> float | None:
+        """Returns the largest working set of any of the pods' containers, or None if they were scraped too seldom."""
+        seconds = max(1, round((end - start).total_seconds()))
+        window = f"{_of_containers('container_memory_working_set_bytes', namespace, pods)}[{seconds}s]"
+        query = f"max(max_over_time({window})) and max(count_over_time({window})) >= {_LEAST_SCRAPES}"
+        samples = self._query(query, end) if pods else []
+        return round(samples[0][1] / MIB, 1) if samples else None
+
     def _own_core_seconds(self, namespace: str, pods: list[PodRecord], seconds: int, end: datetime) -> float | None:
-        # Kubernetes names hold no quotes or backticks, so only their dots need escaping.
-        names = "|".join(re.escape(pod.name) for pod in pods)
-        series = f'container_cpu_usage_seconds_total{{namespace="{namespace}",pod=~`{names}`,container!~"|POD"}}'
+        series = _of_containers("container_cpu_usage_seconds_total", namespace, pods)
         samples = self._query(f"sum(max by (pod, container) (max_over_time({series}[{seconds}s])))", end)
         return samples[0][1] if samples else None
 
@@ -71,3 +80,9 @@ class Prometheus:
 
     def _series(self, name: str, *matchers: str) -> str:
         return f"{name}{{{','.join(filter(None, [*matchers, self._selector]))}}}"
+
+
+def _of_containers(metric: str, namespace: str, pods: list[PodRecord]) -> str:
+    # Kubernetes names hold no quotes or backticks, so only their dots need escaping.
+    names = "|".join(re.escape(pod.name) for pod in pods)
+    return f'{metric}{{namespace="{namespace}",pod=~`{names}`,container!~"|POD"}}'

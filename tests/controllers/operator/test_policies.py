@@ -11,6 +11,7 @@ import pytest
 import yaml
 
 from sparktune.spark.documents import merge
+from sparktune.spark.memory_metrics import POLLING_INTERVAL
 from testbed import SPARKTUNE, eventually
 from testbed.scheduler import LABELS, RESOURCES, Scheduler, policy_manifest
 from testbed.scripted_spark import Script
@@ -31,7 +32,8 @@ def idle(app):
 
 
 def changes(run):
-    return run["metadata"].get("annotations", {}).get("sparktune.dev/changes")
+    """A run of the user's own settings has none, even if it was made to measure its memory."""
+    return purpose(run) != "Own" and run["metadata"]["annotations"]["sparktune.dev/changes"]
 
 
 def purpose(run):
@@ -67,11 +69,13 @@ def test_recommend_changes_nothing_and_keeps_unproven_advice(team):
     )
     job = following(team, spec, {"objective": {"minimize": "duration"}, "limits": {"memory": "64Gi"}})
     for _ in range(2):
-        assert job.run(idle)["spec"]["executor"] == APPLICATION["executor"]
+        run = job.run(idle)["spec"]
+        assert run["executor"] == APPLICATION["executor"] and POLLING_INTERVAL not in run["sparkConf"]
     [advice] = team.list("configmaps", "/api/v1")
     assert advice["metadata"]["annotations"]["sparktune.dev/verdict"] == "Unproven"
     assert "UNPROVEN" in advice["data"]["why.txt"] and "spilled 8192 MiB" in advice["data"]["why.txt"]
     assert yaml.safe_load(advice["data"]["patch.yaml"])["spec"]["template"]["executor"]["memory"] == "8192m"
+    assert POLLING_INTERVAL in advice["data"]["why.txt"] and POLLING_INTERVAL not in advice["data"]["patch.yaml"]
     assert advice["metadata"]["name"] in job.history()["message"]
     assert "hunter2222" not in str([advice, job.history(), team.list("events", "/api/v1")])
 
@@ -82,6 +86,7 @@ def test_tune_steps_confirms_promotes_and_gives_the_users_settings_back(team, op
     runs = [job.run(idle) for _ in range(5)]
     assert list(map(purpose, runs)) == ["Step", "Confirmation", "Own", "Confirmation", "Confirmation"]
     assert f"{INSTANCES}: 4 -> 3. " in changes(runs[0])
+    assert all(POLLING_INTERVAL in run["spec"]["sparkConf"] for run in runs)
     assert job.history()["progress"]["good"]["settings"] == {INSTANCES: "3"}
     eventually(lambda: status_of(team).get("runs") == 8, "the status")
     header, row = (line.split() for line in team.kubectl("get", "sparktuningpolicies").splitlines())

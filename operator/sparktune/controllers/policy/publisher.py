@@ -15,6 +15,7 @@ from sparktune.policy.guardrails import request_for
 from sparktune.policy.machine import Suggest, suggest
 from sparktune.search.experience import runs_of
 from sparktune.search.plan import Plan
+from sparktune.spark.memory_metrics import metrics_settings
 
 _HEADINGS = {
     "Unproven": "UNPROVEN: no run has tried these settings.",
@@ -62,6 +63,9 @@ def _write(policy: Policy, name: str, source: Backend, plan: Plan, evaluation: E
     source = replace(source, scheduled=plan.spec.workload.application_ref is not None)
     reasons = [f"{key}={value}: {evaluation.reasons.get(key, '')}" for key, value in evaluation.settings.items()]
     text = "\n".join([_HEADINGS[verdict], *reasons] if reasons else ["There is nothing to change so far."])
+    if policy.spec.mode == Mode.RECOMMEND and (missing := metrics_settings(source.application)):
+        listed = "".join(f"\n{key}={value}" for key, value in missing.items())
+        text += f"\n\nWith these settings, runs would show better how much memory the job needs:{listed}"
     files = result_files(source, plan, evaluation.settings) | {"why.txt": f"{text}\n"}
     found = config_maps.existing(policy, name, policy.owns)
     config_maps.write(policy, found, policy.owned_metadata(name), verdict, files)

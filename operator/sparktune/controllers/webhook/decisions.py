@@ -4,7 +4,7 @@ import threading
 import time
 from dataclasses import dataclass
 
-from sparktune.api.history import Decision, HistorySpec
+from sparktune.api.history import Choice, Decision, HistorySpec
 from sparktune.api.policy import Mode, PolicySpec, Selector
 from sparktune.backends import injection
 from sparktune.backends.registry import source_of
@@ -90,12 +90,11 @@ class Decisions:
             if not (policy := self._policies[namespace].get(uid)) or policy.spec.mode == Mode.RECOMMEND:
                 return []
             key = uid, selection.job_of(policy.spec, run) or ""
-            if not (decision := self._decisions.get(key)):
-                return []
-            choice = machine.choice_for(decision, policy.key, own)
-            if choice.purpose.unproven and not self._acquire_lease(key, dry_run):
+            decision = self._decisions.get(key)
+            choice = machine.choice_for(decision, policy.key, own) if decision else Choice()
+            if decision and choice.purpose.unproven and not self._acquire_lease(key, dry_run):
                 choice = machine.choice_for(decision.model_copy(update={"next": decision.meanwhile}), policy.key, own)
-        return injection.admission_patch(run, source, choice, policy.name) if choice.settings else []
+        return injection.admission_patch(run, source, choice, policy.name, measure=policy.spec.mode == Mode.TUNE)
 
     def _acquire_lease(self, key: tuple[str, str], dry_run: bool) -> bool:
         """Only one run at a time gets settings that are not proven."""
