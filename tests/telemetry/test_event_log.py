@@ -259,8 +259,15 @@ def driver(stage, peaks=None):
         "applications": [{"id": "app", "attempts": [{"startTimeEpoch": 1_893_456_000_000, "duration": 30_000}]}],
         "stages": [dict.fromkeys(zeros.split(), 0) | ran | stage],
         "allexecutors": [
-            {"totalCores": 0, "maxTasks": 0, "addTime": start, "rddBlocks": 0, "peakMemoryMetrics": DRIVERS_PEAKS},
-            {"totalCores": 6, "maxTasks": 2, "addTime": start, "rddBlocks": 0, "peakMemoryMetrics": peaks},
+            {
+                "id": "driver",
+                "totalCores": 0,
+                "maxTasks": 0,
+                "addTime": start,
+                "rddBlocks": 0,
+                "peakMemoryMetrics": DRIVERS_PEAKS,
+            },
+            {"id": "1", "totalCores": 6, "maxTasks": 2, "addTime": start, "rddBlocks": 0, "peakMemoryMetrics": peaks},
         ],
     }
     return lambda path: json.dumps(replies.get(path.partition("?")[0].rpartition("/")[2], []))

@@ -3,10 +3,9 @@
 Spark frames lz4, snappy and lzf as their Java libraries do. Python's libraries read only the blocks inside the frames.
 """
 
-import gzip
 import struct
+import zlib
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from functools import partial
 from io import BufferedReader
 from typing import Any
@@ -20,6 +19,7 @@ from sparktune.telemetry.errors import MetricsUnknown
 from sparktune.telemetry.limits import LIMITS
 
 _CHUNK_BYTES = MIB
+_GZIP_FORMAT = 16 + zlib.MAX_WBITS
 _LZ4, _SNAPPY, _LZF = b"LZ4Block", b"\x82SNAPPY\0", b"ZV"
 
 
@@ -30,8 +30,12 @@ def decompress(file: BufferedReader) -> Iterator[bytes]:
     """
     head = file.peek(len(_LZ4))
     decoder = next(decoder for magic, decoder in _DECODERS.items() if head.startswith(magic))
-    with suppress(EOFError):
+    try:
         yield from filter(None, decoder(file))
+    except EOFError:
+        return
+    except (zstandard.ZstdError, zlib.error, cramjam.DecompressionError, ValueError):
+        raise MetricsUnknown("the event log's compressed data is damaged") from None
 
 
 def _plain(file: BufferedReader) -> Iterator[bytes]:
@@ -44,14 +48,19 @@ def _zstd(file: BufferedReader) -> Iterator[bytes]:
 
 
 def _gzip(file: BufferedReader) -> Iterator[bytes]:
-    # At a cut, `read` would drop what it has already decompressed.
-    return iter(partial(gzip.GzipFile(fileobj=file).read1, _CHUNK_BYTES), b"")
+    inflater, data = zlib.decompressobj(_GZIP_FORMAT), b""
+    while data := data or file.read(_CHUNK_BYTES // 16):
+        yield inflater.decompress(data, _CHUNK_BYTES)
+        data = inflater.unconsumed_tail
+        if inflater.eof:
+            inflater, data = zlib.decompressobj(_GZIP_FORMAT), inflater.unused_data
+    yield inflater.flush()
 
 
 def _lz4(file: BufferedReader) -> Iterator[bytes]:
     while True:
         magic, method, packed, plain, _checksum = _unpack(file, "<8sBIII")
-        _require(magic == _LZ4 and method >> 4 in (1, 2), "lz4")
+        _require(magic == _LZ4 and method >> 4 in (1, 2))
         data = _take(file, packed)
         yield data if method >> 4 == 1 else bytes(cramjam.lz4.decompress_block(data, output_len=_bounded(plain)))
 
@@ -70,12 +79,13 @@ def _snappy(file: BufferedReader) -> Iterator[bytes]:
 def _lzf(file: BufferedReader) -> Iterator[bytes]:
     while True:
         magic, compressed, packed = _unpack(file, ">2sBH")
-        _require(magic == _LZF and compressed in (0, 1), "lzf")
+        _require(magic == _LZF and compressed in (0, 1))
         if compressed:
             (plain,) = _unpack(file, ">H")
-            data = lzf.decompress(_take(file, packed), plain) if packed else None
-            _require(data is not None and len(data) == plain, "lzf")
-            yield data or b""
+            _require(packed and plain)
+            data = lzf.decompress(_take(file, packed), plain) or b""
+            _require(len(data) == plain)
+            yield data
         else:
             yield _take(file, packed)
 
@@ -106,6 +116,6 @@ def _bounded(size: int) -> int:
     return size
 
 
-def _require(valid: bool, codec: str) -> None:
+def _require(valid: bool) -> None:
     if not valid:
-        raise MetricsUnknown(f"the event log's {codec} stream is damaged")
+        raise ValueError

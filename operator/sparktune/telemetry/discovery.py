@@ -3,6 +3,7 @@
 import glob
 import os
 import posixpath
+import re
 import zipfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -47,14 +48,17 @@ class _Listing:
 
     def add(self, root: str) -> None:
         if glob.has_magic(root) and not self._store.exists(root):
+            named = posixpath.dirname(re.split(r"[*?[]", root)[0])
             if not (matches := self._store.glob(root, detail=True)):
+                self._store.ls(named)  # A glob hides a store's refusal, which this raises.
                 raise FileNotFoundError
-            found = {path: info for path, info in matches.items() if not is_hidden(posixpath.basename(path))}
+            found = {path: info for path, info in matches.items() if not is_hidden(path.removeprefix(named))}
         else:
             found = {root: self._store.info(root)}
         # One part of a log stands for all of it.
-        keys = {key_of(path) for path, info in found.items() if info["type"] != "directory"}
-        for folder in {posixpath.dirname(path) for path in found if key_of(path) in keys and _is_part(path)}:
+        files = [path for path, info in found.items() if info["type"] != "directory"]
+        keys = {key: posixpath.dirname(path) for path in files if (key := key_of(path)).layout != "single"}
+        for folder in set(keys.values()):
             siblings = self._store.ls(folder, detail=True)
             found |= {info["name"]: info for info in siblings if key_of(info["name"]) in keys}
         for path, info in found.items():
@@ -63,7 +67,7 @@ class _Listing:
     def logs(self) -> Iterator[EventLog]:
         seen = set()
         for log in group(self._store, self._files.values()):
-            if (identity := self._real(log.key.path)) not in seen:
+            if (identity := self._real(log.parts[0].path if log.parts else log.key.path)) not in seen:
                 seen.add(identity)
                 yield log
 
@@ -119,10 +123,6 @@ class _Listing:
 
     def _skip(self, path: str, reason: str) -> None:
         self.skipped.append(Skipped(display(self._store, path), reason))
-
-
-def _is_part(path: str) -> bool:
-    return key_of(path).layout != "single"
 
 
 def _user_error(path: str, error: Exception) -> UserError:

@@ -7,19 +7,6 @@ from sparktune.spark.units import MIB
 
 @dataclass(frozen=True)
 class Limits:
-    profile_stages: int = 2000
-    """A profile lists this many stages. The others count only in its totals."""
-    stage_parents: int = 100
-    """A stage lists this many parents, the latest ones."""
-    stage_name_length: int = 200
-    executor_counts: int = 1000
-    """A profile has this many points for its executors over time."""
-    queries: int = 1000
-    """A profile has the joins of this many SQL executions, the latest ones."""
-    query_joins: int = 100
-    quantile_error: float = 0.01
-    """This is the relative error of a task-time quantile from an event log. The minimum and the maximum are exact."""
-
     log_seconds: int = 60
     """The operator reads one log for this long. `analyze` has no time limit."""
     log_line_bytes: int = 64 * MIB
@@ -34,8 +21,6 @@ class Limits:
     """A log may expand to this size at any ratio, because one huge plan can compress very well."""
     codec_block_bytes: int = 32 * MIB
     """An lz4 or snappy block may declare this size. Spark writes blocks of 32 KiB by default."""
-    log_recent_stages: int = 10_000
-    """This many stages stay in memory, because a task can end after its stage and a shuffle can be reused."""
 
     rest_connect_seconds: float = 1
     rest_request_seconds: float = 3

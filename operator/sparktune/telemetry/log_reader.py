@@ -3,6 +3,7 @@
 import io
 import time
 import zipfile
+from codecs import BOM_UTF8
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import replace
@@ -35,9 +36,8 @@ class LogReader:
     def __init__(self, log: EventLog, deadline: float = float("inf")) -> None:
         self._log, self._deadline = log, deadline
         self._notes: set[str] = set()
-        self._plain_bytes = 0
-        self.stored_bytes = 0
-        """This much has been read from the store."""
+        self.stored_bytes = self.plain_bytes = 0
+        """This much has been read so far, before and after decompression."""
 
     def profile(
         self, parser: EventParser, extract_all: Callable[[Iterable[bytes]], Iterator[Batch]] = _extract_here
@@ -50,7 +50,7 @@ class LogReader:
             parser.apply(batch)
             if not parser.events:
                 raise MetricsUnknown(_NO_EVENT_LOG)
-        if not self._plain_bytes:
+        if not self.plain_bytes:
             raise MetricsUnknown("the event log is empty, so no task has finished")
         if not parser.application_ended:
             why = "is still running, or its driver was killed" if self._log.in_progress else "has no end in its log"
@@ -120,12 +120,14 @@ class LogReader:
 
     def _check(self, chunk: bytes) -> None:
         sample = chunk[:_SAMPLE_BYTES]
-        if not self._plain_bytes and not (sample.lstrip().startswith(b"{") and b'"Event"' in chunk):
+        if not self.plain_bytes and not (
+            sample.removeprefix(BOM_UTF8).lstrip().startswith(b"{") and b'"Event"' in chunk
+        ):
             raise MetricsUnknown(_NO_EVENT_LOG)
         if sample.count(b"\n") > _SAMPLE_BYTES // LIMITS.log_mean_line_bytes:
             raise MetricsUnknown(f"{_NO_EVENT_LOG}: its lines are too short to be events")
-        self._plain_bytes += len(chunk)
-        if self._plain_bytes > max(LIMITS.log_ratio_free_bytes, LIMITS.log_compression_ratio * self.stored_bytes):
+        self.plain_bytes += len(chunk)
+        if self.plain_bytes > max(LIMITS.log_ratio_free_bytes, LIMITS.log_compression_ratio * self.stored_bytes):
             raise MetricsUnknown(f"it expands over {LIMITS.log_compression_ratio} times, as a compression bomb does")
         if time.monotonic() > self._deadline:
             raise MetricsUnknown(f"the event log takes over {LIMITS.log_seconds} s to read")

@@ -5,7 +5,8 @@ import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, Future
 from contextlib import contextmanager
-from typing import ParamSpec, TypeVar, cast
+from functools import partial
+from typing import ParamSpec, TypeVar
 
 import loky
 
@@ -34,28 +35,42 @@ class WorkerPool(Executor):
         self._seconds_left = 0
 
     def submit(self, fn: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> Future[T]:
-        if self._seconds_left <= 0:
-            self._processes = loky.get_reusable_executor(
-                self.workers,
-                timeout=_IDLE_SECONDS,
-                # Ctrl-C reaches every process of the terminal, and only the parent should answer it.
-                initializer=signal.signal,
-                initargs=(signal.SIGINT, signal.SIG_IGN),
-                env={"OMP_NUM_THREADS": "1"},
-            )
-            return cast(Future[T], self._processes.submit(fn, *args, **kwargs))
+        # The caller's future cannot be cancelled: loky prints a traceback if it meets a cancelled one as it shuts down.
         future: Future[T] = Future()
-        started = time.monotonic()
-        try:
-            future.set_result(fn(*args, **kwargs))
-        except Exception as error:
-            future.set_exception(error)
-        self._seconds_left -= time.monotonic() - started
+        future.set_running_or_notify_cancel()
+        if self._seconds_left > 0:
+            started = time.monotonic()
+            _settle(future, partial(fn, *args, **kwargs))
+            self._seconds_left -= time.monotonic() - started
+            return future
+        self._processes = loky.get_reusable_executor(
+            self.workers,
+            timeout=_IDLE_SECONDS,
+            # Ctrl-C reaches every process of the terminal, and only the parent should answer it.
+            initializer=signal.signal,
+            initargs=(signal.SIGINT, signal.SIG_IGN),
+            env={"OMP_NUM_THREADS": "1"},
+        )
+        self._processes.submit(fn, *args, **kwargs).add_done_callback(partial(_pass_on, future))
         return future
 
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
         if self._processes:
             self._processes.shutdown(wait, kill_workers=cancel_futures)
+
+
+def _settle(future: Future[T], call: Callable[[], T]) -> None:
+    try:
+        future.set_result(call())
+    except Exception as error:
+        future.set_exception(error)
+
+
+def _pass_on(future: Future[T], done: Future[T]) -> None:
+    if error := done.exception():
+        future.set_exception(error)
+    else:
+        future.set_result(done.result())
 
 
 @contextmanager
