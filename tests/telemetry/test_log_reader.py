@@ -121,6 +121,14 @@ def test_blocks_hold_whole_lines_and_leave_out_only_those_that_are_too_long(tmp_
     assert any("was left out" in note for note in read_path(str(tmp_path)).notes)
 
 
+def test_a_plain_file_has_the_same_limit_on_lines_when_it_is_read_in_spans(read, limits, monkeypatch):
+    limits(log_line_bytes=1500)
+    monkeypatch.setattr(log_reader, "_BLOCK_BYTES", 200)
+    monkeypatch.setattr("sparktune.telemetry.compression._CHUNK_BYTES", 1000)
+    profile = read(head() + stage(0) + line("Plan", {"text": "x" * 3000}) + stage(1) + end(2))
+    assert replace(profile, notes=()) == read(whole()) and "was left out" in profile.notes[0]
+
+
 def test_a_line_that_is_too_long_is_not_held_in_memory(tmp_path, limits):
     limits(log_line_bytes=2 * MIB)
     frames = [head() + b'{"Event":"', *[b"x" * MIB] * 50, b'"}\n' + stage(0)]
@@ -129,7 +137,7 @@ def test_a_line_that_is_too_long_is_not_held_in_memory(tmp_path, limits):
     tasks = read_path(str(tmp_path)).total.metrics.tasks
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert tasks == 1 and peak < 10 * MIB
+    assert tasks == 1 and peak < 16 * MIB
 
 
 def bomb(filling, start=None):

@@ -18,7 +18,7 @@ from sparktune.spark.units import MIB
 from sparktune.telemetry.errors import MetricsUnknown
 from sparktune.telemetry.limits import LIMITS
 
-_CHUNK_BYTES = MIB
+_CHUNK_BYTES = 2 * MIB
 _GZIP_FORMAT = 16 + zlib.MAX_WBITS
 _LZ4, _SNAPPY, _LZF = b"LZ4Block", b"\x82SNAPPY\0", b"ZV"
 
@@ -29,13 +29,17 @@ def decompress(file: BufferedReader) -> Iterator[bytes]:
     The first bytes decide the codec, because people rename logs.
     """
     head = file.peek(len(_LZ4))
-    decoder = next(decoder for magic, decoder in _DECODERS.items() if head.startswith(magic))
+    decoder = next((decoder for magic, decoder in _DECODERS.items() if head.startswith(magic)), _plain)
     try:
         yield from filter(None, decoder(file))
     except EOFError:
         return
     except (zstandard.ZstdError, zlib.error, cramjam.DecompressionError, ValueError):
         raise MetricsUnknown("the event log's compressed data is damaged") from None
+
+
+def is_compressed(head: bytes) -> bool:
+    return head.startswith(tuple(_DECODERS))
 
 
 def _plain(file: BufferedReader) -> Iterator[bytes]:
@@ -49,7 +53,7 @@ def _zstd(file: BufferedReader) -> Iterator[bytes]:
 
 def _gzip(file: BufferedReader) -> Iterator[bytes]:
     inflater, data = zlib.decompressobj(_GZIP_FORMAT), b""
-    while data := data or file.read(_CHUNK_BYTES // 16):
+    while data := data or file.read(_CHUNK_BYTES // 32):
         yield inflater.decompress(data, _CHUNK_BYTES)
         data = inflater.unconsumed_tail
         if inflater.eof:
@@ -96,7 +100,6 @@ _DECODERS: dict[bytes, Callable[[BufferedReader], Iterator[bytes]]] = {
     _LZ4: _lz4,
     _SNAPPY: _snappy,
     _LZF: _lzf,
-    b"": _plain,
 }
 
 

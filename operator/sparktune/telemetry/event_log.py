@@ -85,7 +85,7 @@ def _latest_attempt(folder: str, application_id: str) -> EventLog:
     store, root = fsspec.url_to_fs(folder, use_listings_cache=False)
     # YARN's ids end in four digits or more, which must not be taken for an attempt.
     own_name = re.compile(rf"{application_id}(?:_(\d{{1,3}}))?")
-    found = {}
+    found: dict[str, Json] = {}
     for prefix in ("", ROLLING_PREFIX):
         for path, info in store.glob(f"{root}/{prefix}{application_id}*", detail=True).items():
             if own_name.fullmatch(posixpath.basename(path).removeprefix(prefix).partition(".")[0]):

@@ -1,6 +1,5 @@
 """Reads a fleet of event logs on all cores, with a bounded amount of work in flight."""
 
-import itertools
 import tempfile
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -13,9 +12,9 @@ from sparktune.spark.profile import RunProfile
 from sparktune.spark.units import MIB
 from sparktune.telemetry.discovery import Skipped, find_logs
 from sparktune.telemetry.errors import explain
-from sparktune.telemetry.events import Batch, EventParser, extract
+from sparktune.telemetry.events import Batch, EventParser
 from sparktune.telemetry.layouts import EventLog
-from sparktune.telemetry.log_reader import LogReader
+from sparktune.telemetry.log_reader import LogReader, Span, extract_block
 from sparktune.telemetry.workers import WorkerPool, worker_pool
 
 __all__ = ["EventLog", "Skipped", "WorkerPool", "find_logs", "scan", "worker_pool"]
@@ -105,35 +104,35 @@ def _read_alone(
 def _read_split(
     log: EventLog, pool: WorkerPool, reduce: Callable[[RunProfile], T], on_progress: Callable[[int], None]
 ) -> _Read[T] | Skipped:
-    """Decompresses the log here, has the workers parse its blocks, and applies their batches in order."""
+    """Cuts the log into blocks here, has the workers parse them, and applies their batches in order."""
     reader, reported = LogReader(log), 0
 
-    def extract_all(blocks: Iterable[bytes]) -> Iterator[Batch]:
+    def extract_all(blocks: Iterable[bytes | Span]) -> Iterator[Batch]:
         nonlocal reported
         ahead = min(4 * pool.workers, _BLOCKS_IN_FLIGHT)
-        for _, future in _submit_ahead(pool, _extract_file, map(spool, blocks), ahead):
+        for span, future in _submit_ahead(pool, extract_block, map(spool, blocks), ahead):
             yield future.result()
+            if span.path in spooled:
+                free.append(span.path)
             done = min(reader.stored_bytes, log.size)
             on_progress(done - reported)
             reported = done
 
-    def spool(block: bytes) -> Path:
-        """A file in the page cache is handed over much faster than a pickle through a pipe."""
-        path = Path(folder, str(next(numbers)))
-        path.write_bytes(block)
-        return path
+    def spool(block: bytes | Span) -> Span:
+        """A file in the page cache is handed over much faster than a pickle through a pipe, above all if reused."""
+        if isinstance(block, Span):
+            return block
+        spooled.add(path := free.pop() if free else f"{folder}/{len(spooled)}")
+        Path(path).touch()
+        with Path(path).open("r+b") as file:
+            return Span(path, 0, file.write(block))
 
-    numbers = itertools.count()
+    spooled: set[str] = set()
+    free: list[str] = []
     with tempfile.TemporaryDirectory(prefix="sparktune-", ignore_cleanup_errors=True) as folder:
         read = _read(log, partial(reader.profile, EventParser(), extract_all), reduce)
     on_progress(log.size - reported)
     return read
-
-
-def _extract_file(path: Path) -> Batch:
-    block = path.read_bytes()
-    path.unlink()
-    return extract(block)
 
 
 def _submit_ahead(
