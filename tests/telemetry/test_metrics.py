@@ -12,7 +12,7 @@ import zstandard
 
 from sparktune.analysis.metrics import summarise
 from sparktune.backends import local
-from sparktune.spark.profile import QUANTILE_LEVELS, Join
+from sparktune.spark.profile import QUANTILE_LEVELS
 from sparktune.telemetry import driver_api, event_log
 from sparktune.telemetry.errors import MetricsUnknown
 from sparktune.telemetry.event_log_locations import EventLogsConfig
@@ -74,7 +74,7 @@ def ran(tmp_path_factory):
                 failures.append(unknown)
                 assert len(failures) < 10, failures
             # The UI hears of a stage's end a moment after the job does.
-            if len(answers) > 4 and answers[-1] == answers[-2]:
+            if len(answers) > 4 and answers[-1].stages == answers[-2].stages:
                 (folder / "read").touch()
 
     assert local.run(application(conf), folder, folder / "log", False, ask).outcome == "Succeeded"
@@ -101,7 +101,19 @@ def test_the_stage_of_a_join_has_both_sides_as_parents(ran):
     left, right, join = ran.logged.stages
     assert (left.parents, right.parents, join.parents) == ((), (), (left.id, right.id))
     assert max(left.end, right.end) <= join.start < join.end and "save" in join.name
-    assert ran.logged.joins[join.query] == (Join("SortMergeJoin", "Inner"),)
+    [query] = [query for query in ran.logged.queries if query.id == join.query]
+    [joined] = query.joins
+    assert (joined.operator, joined.type, joined.left.rows, joined.right.rows) == (
+        "SortMergeJoin",
+        "Inner",
+        300_000,
+        1000,
+    )
+    assert {joined.left.stage, joined.right.stage} == {left.id, right.id}
+    assert joined.left.data_bytes > joined.right.data_bytes > 0
+    assert {"Sort", "SortMergeJoin", "ShuffledRowRDD"} <= join.operators and "Range" in left.operators
+    assert join.first_wave.tasks == 2 and left.caches != right.caches
+    assert (ran.logged.run.ending, ran.logged.run.main_file[-6:], ran.logged.notes) == ("Succeeded", "job.py", ())
     assert [(count.executors, count.slots) for count in ran.logged.executors] == [(1, 2)]
 
 
@@ -126,17 +138,21 @@ def test_under_adaptive_execution_the_parents_and_the_join_are_those_that_ran(tm
     broadcast, join = profile.stages[2:]
     assert (broadcast.parents, join.parents) == ((right.id,), (left.id,))
     assert join.id > 3, "Spark should have skipped some stages"
-    assert profile.planned_shuffle_join and profile.joins[join.query] == (Join("BroadcastHashJoin", "LeftOuter"),)
+    [joined] = profile.queries[-1].joins
+    assert (joined.operator, joined.type, summarise(profile).shuffle_joins) == ("BroadcastHashJoin", "LeftOuter", False)
+    assert profile.queries[-1].broadcast_bytes == (joined.right.data_bytes,)
 
 
 def test_the_rest_api_agrees_with_the_event_log(ran):
-    apart = {"source", "peak_heap_mib", "top_stages"}
+    # Only the log has the peak of all of a task's execution memory.
+    apart = {"source", "peak_heap_mib", "peak_task_mib", "memory", "top_stages"}
     rest, logged = (summarise(seen).model_dump(exclude=apart, exclude_none=True) for seen in (ran.rest, ran.logged))
     assert rest.pop("reduces") == logged.pop("reduces") and rest.pop("scans", None) == logged.pop("scans", None)
     assert rest == pytest.approx(logged, rel=0.02, abs=0.02)
     for rest, logged in zip(ran.rest.stages, ran.logged.stages, strict=True):
         assert (rest.id, rest.name, rest.start, rest.end) == (logged.id, logged.name, logged.start, logged.end)
-        assert rest.metrics == logged.metrics
+        unknown = dict.fromkeys(("slot_time", "empty_tasks", "empty_slot_time"), 0)
+        assert rest.metrics._replace(**unknown) == logged.metrics._replace(**unknown)
         assert rest.task_times.min <= logged.task_times.min <= logged.task_times.max <= rest.task_times.max
 
 
@@ -180,7 +196,7 @@ def test_a_log_that_cannot_be_read_says_why(ran, tmp_path):
     (tmp_path / "empty").touch()
     (tmp_path / "eventlog_v2_old").mkdir()
     shutil.copy(ran.file, tmp_path / "eventlog_v2_old/events_1_old.lz4")
-    whys = {"damaged": "ZstdError", "empty": "no task", "old": "to zstd", "absent": "was found", "../x": "id"}
+    whys = {"damaged": "not a Spark", "empty": "no task", "old": "lacks", "absent": "was found", "../x": "id"}
     for identity, why in whys.items():
         with pytest.raises(MetricsUnknown, match=why):
             event_log.read(str(tmp_path), identity)

@@ -108,15 +108,13 @@ def _read(driver: _Driver) -> RunProfile:
 
 def _add_executors(builder: ProfileBuilder, replies: list[Json], now: float) -> None:
     found = []
-    for reply in replies:
+    for number, reply in enumerate(replies):
         builder.uses_cache |= reply["rddBlocks"] > 0
         peaks = msgspec.convert(reply.get("peakMemoryMetrics") or {}, ExecutorMetrics)
-        builder.memory.add(reply.get("id", ""), None, peaks, of_task=False)
         # The driver is listed too. It has cores only in local mode, where it is also the one executor.
+        builder.memory.add(f"executor {number}" if reply["totalCores"] else "driver", None, peaks, of_task=False)
         if not reply["totalCores"]:
             continue
-        if reply.get("id") == "driver":
-            builder.memory.add("local", None, peaks, of_task=False)
         executor = Executor(
             _time(reply["addTime"]), reply["totalCores"], removed=_time(reply.get("removeTime")) or None
         )

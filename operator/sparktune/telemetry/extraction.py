@@ -43,7 +43,7 @@ class _Extractor:
     def __init__(self) -> None:
         self._records: list[Any] = []
         self._samples: list[tuple[str, int, ExecutorMetrics, bool]] = []
-        self._tasks: dict[int, TaskRows] = {}
+        self._tasks: dict[tuple[int, int], TaskRows] = {}
         self._queries: dict[int, QueryPlanned] = {}
         self._trees: dict[int, msgspec.Raw] = {}
         self._events = self._damaged = 0
@@ -85,7 +85,7 @@ class _Extractor:
             try:
                 event = decode(line)
             # Old versions of Spark wrote their logs in the platform's encoding.
-            except UnicodeDecodeError:
+            except (msgspec.DecodeError, UnicodeDecodeError):
                 event = decode(str(line, errors="replace"))
             handle(self, event)
         except _UNREADABLE:
@@ -99,8 +99,8 @@ class _Extractor:
         self._records.append(event)
 
     def task_end(self, event: schema.TaskEnd) -> None:
-        if not (tasks := self._tasks.get(event.stage_id)):
-            tasks = self._tasks[event.stage_id] = TaskRows(event.stage_id, event.task_type != "ResultTask")
+        if not (tasks := self._tasks.get(key := (event.stage_id, event.stage_attempt_id))):
+            tasks = self._tasks[key] = TaskRows(event.stage_id, event.task_type != "ResultTask")
             self.keep(tasks)
         tasks.add(event)
         self._sample(event.task_info.executor_id, event.stage_id, event.task_executor_metrics, of_task=True)

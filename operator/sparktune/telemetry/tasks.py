@@ -36,7 +36,7 @@ _decode_accumulables = msgspec.json.Decoder(list[Accumulable]).decode
 
 @dataclass(slots=True)
 class TaskRows:
-    """Holds the tasks of one stage that ended in one block of a log."""
+    """Holds the tasks of one attempt at a stage that ended in one block of a log."""
 
     stage: int
     writes_shuffle: bool
