@@ -165,9 +165,11 @@ def _much_gc(job: Job) -> bool:
 
 
 def _heap_is_full(job: Job) -> bool:
-    """A collector takes on the whole heap when it must, and also when the job asks, so both signs are needed."""
+    """Some collectors let garbage fill the heap and then collect it in full, but that takes them little time."""
     figures, heap = memory_figures(job.profile), heap_mib(job.app, task_role(job.app))
-    return figures.full_collections > 0 and (figures.trough_mib or 0) > _NEARLY_FULL * heap
+    tasks = job.profile.total.metrics
+    struggles = figures.full_collections > 0 and tasks.gc_time > MUCH_GC / 2 * tasks.task_time
+    return struggles and (figures.trough_mib or 0) > _NEARLY_FULL * heap
 
 
 def _more_heap(app: Application, factor: float) -> Settings:
