@@ -144,8 +144,8 @@ def test_under_adaptive_execution_the_parents_and_the_join_are_those_that_ran(tm
 
 
 def test_the_rest_api_agrees_with_the_event_log(ran):
-    # Only the log has the peak of all of a task's execution memory.
-    apart = {"source", "peak_heap_mib", "peak_task_mib", "memory", "top_stages"}
+    # Only the log has the peak of all of a task's execution memory, and the exact time of the slowest task.
+    apart = {"source", "skew", "peak_heap_mib", "peak_task_mib", "memory", "top_stages"}
     rest, logged = (summarise(seen).model_dump(exclude=apart, exclude_none=True) for seen in (ran.rest, ran.logged))
     assert rest.pop("reduces") == logged.pop("reduces") and rest.pop("scans", None) == logged.pop("scans", None)
     assert rest == pytest.approx(logged, rel=0.02, abs=0.02)
@@ -195,7 +195,7 @@ def test_a_log_that_cannot_be_read_says_why(ran, tmp_path):
     (tmp_path / "damaged.zstd").write_bytes(b"not zstd")
     (tmp_path / "empty").touch()
     (tmp_path / "eventlog_v2_old").mkdir()
-    shutil.copy(ran.file, tmp_path / "eventlog_v2_old/events_1_old.lz4")
+    shutil.copy(ran.file, tmp_path / "eventlog_v2_old/events_2_old.zstd")
     whys = {"damaged": "not a Spark", "empty": "no task", "old": "lacks", "absent": "was found", "../x": "id"}
     for identity, why in whys.items():
         with pytest.raises(MetricsUnknown, match=why):
