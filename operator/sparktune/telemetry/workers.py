@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, Future
 from contextlib import contextmanager
 from functools import partial
+from multiprocessing import resource_tracker
 from typing import ParamSpec, TypeVar
 
 import loky
@@ -43,20 +44,26 @@ class WorkerPool(Executor):
             _settle(future, partial(fn, *args, **kwargs))
             self._seconds_left -= time.monotonic() - started
             return future
-        self._processes = loky.get_reusable_executor(
-            self.workers,
-            timeout=_IDLE_SECONDS,
-            # Ctrl-C reaches every process of the terminal, and only the parent should answer it.
-            initializer=signal.signal,
-            initargs=(signal.SIGINT, signal.SIG_IGN),
-            env={"OMP_NUM_THREADS": "1"},
-        )
-        self._processes.submit(fn, *args, **kwargs).add_done_callback(partial(_pass_on, future))
+        with _interrupts_deferred():
+            environment = {"OMP_NUM_THREADS": "1"}
+            self._processes = loky.get_reusable_executor(self.workers, timeout=_IDLE_SECONDS, env=environment)
+            self._processes.submit(fn, *args, **kwargs).add_done_callback(partial(_pass_on, future))
         return future
 
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
         if self._processes:
             self._processes.shutdown(wait, kill_workers=cancel_futures)
+
+
+@contextmanager
+def _interrupts_deferred() -> Iterator[None]:
+    """Ctrl-C reaches every process of the terminal. Workers that start here inherit a mask against it."""
+    resource_tracker.ensure_running()  # Starting it would clear the mask.
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
 def _settle(future: Future[T], call: Callable[[], T]) -> None:
