@@ -25,7 +25,17 @@ from sparktune.spark.footprint import heap_mib, pod_size
 from sparktune.spark.memory_metrics import metrics_settings
 from sparktune.telemetry import event_log
 
-JOBS = ("cache", "wide_rows", "broadcast", "python_udf", "scan", "large_array", "collect_list")
+JOBS = (
+    "cache",
+    "wide_rows",
+    "broadcast",
+    "python_udf",
+    "scan",
+    "large_array",
+    "collect_list",
+    "long_scan",
+    "long_lists",
+)
 OVERSIZED = {
     "spark.executor.cores": str(CORES),
     "spark.executor.memory": "6144m",

@@ -354,6 +354,11 @@ spec:
                                   maximum: 1000000000000.0
                                   minimum: 0
                                   type: number
+                                youngCollections:
+                                  description: One executor collected its young generation this many times.
+                                  maximum: 1000000000000.0
+                                  minimum: 0
+                                  type: number
                                 resultMib:
                                   description: This is the most that the tasks of one stage sent to the driver.
                                   maximum: 1000000000000.0

@@ -16,6 +16,7 @@ settings.load_profile("seeded")
 INTEGRATION_FIXTURES = {"plane", "prometheus", "ran", "spark"}
 # The tests whose IDs begin like this start one themselves, or ask for its fixture only as they run.
 INTEGRATION_PREFIXES = (
+    "tests/cli/test_analyze.py::test_in_a_browser_",
     "tests/cli/test_full_disk.py::test_a_tuning_",
     "tests/cli/test_report.py::test_in_a_browser_",
     "tests/cli/test_tune.py",

@@ -65,6 +65,20 @@ def collect_list(spark, folder):
     drain(table.repartition(12, "key").groupBy("key").agg(F.size(F.collect_list("text"))))
 
 
+_GARBAGE = "crc32(repeat(string(id), 2500)) AS check"
+
+
+def long_scan(spark, folder):
+    """Two long tasks make garbage, so that every sample is a peak and none shows what a collection left."""
+    drain(rows(spark, 4_000_000, 2, _GARBAGE))
+
+
+def long_lists(spark, folder):
+    """Two long tasks make the same garbage, and each keeps a growing list that is in none of Spark's pools."""
+    table = rows(spark, 4_000_000, 2, _GARBAGE).selectExpr("id % 50 AS key", "repeat(string(check), 20) AS text")
+    drain(table.groupBy("key").agg(F.size(F.collect_list("text"))))
+
+
 if __name__ == "__main__":
     session = SparkSession.builder.getOrCreate()
     globals()[sys.argv[1]](session, sys.argv[2])

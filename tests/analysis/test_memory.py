@@ -97,7 +97,9 @@ def with_array(index, mib):
         pytest.param(sawtooth(live=0), 200 + 200, id="garbage is not needed"),
         pytest.param(sawtooth(), 1000 + 1000, id="what the first task loads is"),
         pytest.param(with_array(45, 1500), 1000 + 1700, id="so is one task's own array"),
-        pytest.param([sample(3 * task, heap=4800) for task in range(9)], 4800, id="long tasks show only the peak"),
+        pytest.param([sample(3 * task, heap=4800) for task in range(4)], 4800, id="long tasks show only the peak"),
+        pytest.param([sample(3 * task, heap=4800) for task in range(9)], 3360, id="less a settled young generation"),
+        pytest.param([sample(3 * task, heap=6200) for task in range(9)], 6200, id="which a crowded heap does not have"),
         pytest.param(sawtooth(cycles=1), 4800, id="so does a run that ends in its first collection"),
     ],
 )
@@ -210,7 +212,7 @@ def test_a_working_set_bounds_the_need(logged, working_set, app, heap, overhead)
 
 
 FULL = [sample(3 * task, full=task, heap=7900) for task in range(9)]
-BUSY = [sample(3 * task, heap=6000) for task in range(9)]
+BUSY = [sample(3 * task, heap=6200) for task in range(9)]
 
 
 @pytest.mark.parametrize(

@@ -63,21 +63,22 @@ def test_it_overwrites_only_an_earlier_report(tmp_path):
     assert report(tmp_path).exit_code == 1 and (tmp_path / "report.html").read_text() == "theirs"
 
 
+def browser(tmp_path, *flags):
+    quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+    quiet += ["--no-first-run", "--host-resolver-rules=MAP * ~NOTFOUND", *["--no-sandbox"] * (os.geteuid() == 0)]
+    command = [CHROMIUM, "--headless", "--disable-gpu", f"--user-data-dir={tmp_path}/profile", *quiet, *flags]
+    return subprocess.run(
+        [*command, (tmp_path / "report.html").as_uri()], capture_output=True, text=True, check=True
+    ).stdout
+
+
 @pytest.mark.skipif(not CHROMIUM, reason="chromium is not on PATH")
 def test_in_a_browser_users_text_stays_text_and_the_page_follows_the_theme(tmp_path):
     study, _ = tuned(tmp_path, JOBS["50% less time"], MARKUP)
     report(tmp_path)
 
-    def chromium(*flags):
-        quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
-        quiet += ["--no-first-run", "--host-resolver-rules=MAP * ~NOTFOUND", *["--no-sandbox"] * (os.geteuid() == 0)]
-        command = [CHROMIUM, "--headless", "--disable-gpu", f"--user-data-dir={tmp_path}/profile", *quiet, *flags]
-        return subprocess.run(
-            [*command, (tmp_path / "report.html").as_uri()], capture_output=True, text=True, check=True
-        ).stdout
-
-    page = chromium("--dump-dom", f"--screenshot={tmp_path}/light.png")
+    page = browser(tmp_path, "--dump-dom", f"--screenshot={tmp_path}/light.png")
     assert not re.search("<(img|script)", page) and page.count("&lt;img src=x") == 7 and "{{ 7 * 7 }}" in page
     assert page.count('class="mark"') == 2 * len(study.trials)
-    chromium("--blink-settings=preferredColorScheme=0", f"--screenshot={tmp_path}/dark.png")
+    browser(tmp_path, "--blink-settings=preferredColorScheme=0", f"--screenshot={tmp_path}/dark.png")
     assert (tmp_path / "light.png").read_bytes() != (tmp_path / "dark.png").read_bytes()

@@ -14,7 +14,7 @@ from sparktune.telemetry.errors import MetricsUnknown
 from sparktune.telemetry.events import EventParser, extract
 from sparktune.telemetry.histogram import Histogram
 from sparktune.telemetry.profile_limits import PROFILE_LIMITS
-from tests.telemetry.spark_events import (
+from testbed.spark_events import (
     MIB,
     added,
     at,
@@ -263,3 +263,9 @@ def test_quantiles_are_within_their_stated_error(count):
     exact = [sorted(values)[min(int(level * count), count - 1)] for level in QUANTILE_LEVELS]
     assert list(histogram.quantiles()) == pytest.approx(exact, rel=PROFILE_LIMITS.quantile_error)
     assert (histogram.quantiles().min, histogram.quantiles().max) == (min(values), max(values))
+
+
+@pytest.mark.parametrize(("last", "ending"), [([job_ended(0, 10)], "Succeeded"), ([], "Unfinished")])
+def test_a_databricks_log_has_no_end_event_and_ends_with_its_last_job(last, ending):
+    conf = {"spark.databricks.clusterUsageTags.sparkVersion": "15.4.x-scala2.12"}
+    assert parse(environment(conf), job_started(0), task(), *last).run.ending == ending

@@ -6,7 +6,7 @@ import pytest
 
 from sparktune.analysis.metrics import summarise
 from sparktune.spark.query import Files, Join, JoinSide
-from tests.telemetry.spark_events import added, at, info, line, parse, ran, sql
+from testbed.spark_events import added, at, info, line, parse, ran, sql
 
 RUN = [added(), *ran(info(9))]
 SIZE, RECORDS, ROWS = "data size", "shuffle records written", "number of output rows"

@@ -6,7 +6,7 @@ from sparktune.analysis.metrics import summarise
 from sparktune.spark.profile import Task, TaskMetrics
 from sparktune.telemetry.errors import MetricsUnknown
 from sparktune.telemetry.profile_limits import PROFILE_LIMITS
-from tests.telemetry.spark_events import (
+from testbed.spark_events import (
     MIB,
     added,
     at,

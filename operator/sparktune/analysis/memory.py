@@ -1,5 +1,6 @@
 """Estimates how much memory a job needs, from the runs that measured it. docs/safety.md explains the method."""
 
+import re
 from collections.abc import Iterable
 
 from sparktune.analysis.metrics import summarise
@@ -7,7 +8,7 @@ from sparktune.api.history import MemoryNeed
 from sparktune.api.metrics import MemoryFigures, RunMetrics
 from sparktune.api.trial import Cause, Outcome, TrialStatus
 from sparktune.spark.application import Application
-from sparktune.spark.catalogue import DRIVER_MEMORY, EXECUTOR_CORES, EXECUTOR_MEMORY, MEMORY_FRACTION, OFF_HEAP
+from sparktune.spark.catalogue import DRIVER_MEMORY, EXECUTOR_CORES, EXECUTOR_MEMORY, MEMORY_FRACTION, OFF_HEAP, release
 from sparktune.spark.footprint import heap_mib, off_heap_mib, overhead_mib, pyspark_mib
 from sparktune.spark.profile import RunProfile
 
@@ -15,6 +16,8 @@ MARGIN = 1.3
 MUCH_GC = 0.08
 """A larger share of task time in garbage collection means that the heap is tight."""
 _RESERVED_HEAP_MIB = 300
+_LITTLE_GC, _ROOMY, _SETTLED_COLLECTIONS = 0.03, 0.75, 15
+_YOUNG_SIZE = re.compile(r"-Xmn|NewSize|NewRatio|MaxGCPauseMillis|UseZGC|UseShenandoahGC|UseConcMarkSweepGC")
 # Results arrive serialised and compressed, and then become objects.
 _OBJECTS_OVER_RESULTS = 10
 BROADCAST_COPIES = 2
@@ -104,13 +107,29 @@ def _heap(app: Application, metrics: RunMetrics) -> float:
             pools = max(figures.pools_mib, figures.storage_mib + max(0, tasks - shared))
         # Python workers that nothing has measured may be living on the part of the heap that the JVM has not touched.
         if app.on_jvm or app.local_threads or figures.executor or figures.executor_working_set_mib:
-            used = figures.live_heap_mib or used
+            used = min(figures.live_heap_mib or used, used - _young_garbage(app, metrics, figures))
         if app.local_threads:
             used += _delivered(figures)
     if figures and not figures.full_collections:
         # Garbage fills a heap of any size. One that was collected with ease was large enough, however full it got.
         used = min(used, own / MARGIN)
     return max(used, _RESERVED_HEAP_MIB + pools / _fraction(app))
+
+
+def _young_garbage(app: Application, metrics: RunMetrics, figures: MemoryFigures) -> float:
+    """Returns how much of the peak was garbage. Long tasks show no trough, so only this allows a cut of their heap.
+
+    While collections are cheap and the heap has room, a JVM gives its young generation all that it may: a third of the
+    heap or, with G1, 60%. The peak comes when that is full, and cheap collections show that little of it survived.
+    """
+    own, peak = heap_mib(app, task_role(app)), metrics.peak_heap_mib or 0
+    at_ease = not figures.full_collections and metrics.gc_share < _LITTLE_GC and peak < _ROOMY * own
+    sized_by_job = any(_YOUNG_SIZE.search(value) for key, value in app.conf.items() if key.endswith("JavaOptions"))
+    if not at_ease or sized_by_job or figures.young_collections < _SETTLED_COLLECTIONS:
+        return 0
+    # Java chooses G1 only if it has two cores, and Spark 3 may run on a Java that does not choose it at all.
+    g1 = not app.has_java_options and cores_sharing_heap(app) > 1 and release(app.spark_version or "") >= [4]
+    return peak * (0.5 if g1 else 0.3)
 
 
 def _off_heap(app: Application, metrics: RunMetrics) -> float:

@@ -7,6 +7,29 @@ from sparktune.spark.profile import RunProfile, Stage
 from sparktune.spark.units import MIB
 
 _THIRTY_HEARTBEATS_MS = 300_000
+_BATCH_ROWS, _ROW_GROUP_BYTES = 10_000, 128 * MIB
+_STREAMING = frozenset(
+    [
+        "AQEShuffleRead",
+        "BroadcastHashJoin",
+        "ColumnarToRow",
+        "Exchange",
+        "FileScanRDD",
+        "Filter",
+        "HashAggregate",
+        "InMemoryTableScan",
+        "ParallelCollectionRDD",
+        "Project",
+        "Range",
+        "Scan",
+        "ShuffledRowRDD",
+        "Sort",
+        "Union",
+        "UnionRDD",
+        "WholeStageCodegen",
+        "WriteFiles",
+    ]
+)
 
 
 def memory_figures(profile: RunProfile) -> MemoryFigures:
@@ -27,6 +50,7 @@ def memory_figures(profile: RunProfile) -> MemoryFigures:
         storage_mib=_mib(use.peak_storage),
         pools_mib=_mib(use.peak_pools),
         full_collections=use.full_collections,
+        young_collections=use.young_collections,
         result_mib=_mib(max((stage.metrics.result_bytes for stage in profile.stages), default=0)),
         broadcast_mib=_mib(max((sum(query.broadcast_bytes) for query in profile.queries), default=0)),
         driver_heap_mib=_mib(use.driver_peak_heap * driver_seen) or None,
@@ -43,10 +67,22 @@ def _live_heap(heap: StageHeap, stage: Stage | None, highest_trough: float, prof
     tasks, executors = max(1, stage.metrics.tasks if stage else 1), profile.executor_totals
     during_a_task = heap.growth / tasks * min(tasks, executors.cores or tasks)
     held = max(heap.rise, during_a_task * _skew(stage) if stage else 0)
+    if stage and (in_flight := _rows_in_flight(heap, stage)) is not None:
+        # All that a usual task allocates is soon garbage. What the hungriest allocates beyond that may be live.
+        held = min(held, in_flight * executors.cores + max(0, heap.rise - during_a_task))
     if heap.trough:
         return min(heap.peak, heap.trough + held)
     # No collection has shown what the stage keeps from one task to the next, so it may keep everything.
     return min(heap.peak, highest_trough + max(held, heap.growth / min(tasks, executors.most or 1)))
+
+
+def _rows_in_flight(heap: StageHeap, stage: Stage) -> float | None:
+    """Returns what a task holds at once, if its operators pass rows on or keep them in Spark's pools."""
+    metrics = stage.metrics
+    if "WholeStageCodegen" not in stage.operators or not stage.operators <= _STREAMING or not metrics.read_records:
+        return None
+    buffers = min(2 * _ROW_GROUP_BYTES, (metrics.input_bytes + metrics.output_bytes) / metrics.tasks)
+    return heap.growth / metrics.read_records * min(_BATCH_ROWS, metrics.read_records / metrics.tasks) + buffers
 
 
 def _skew(stage: Stage) -> float:

@@ -66,6 +66,8 @@ class MemoryFigures(Model):
     """Storage and execution memory together took at most this much of one executor's heap."""
     full_collections: Amount = 0
     """One executor collected its whole heap this many times."""
+    young_collections: Amount = 0
+    """One executor collected its young generation this many times."""
     result_mib: Amount = 0
     """This is the most that the tasks of one stage sent to the driver."""
     broadcast_mib: Amount = 0

@@ -12,6 +12,7 @@ import typer
 from typer.core import TyperGroup
 
 from sparktune.errors import UserError
+from sparktune.spark.default_prices import CORE_HOUR, GIB_HOUR
 
 
 class _Commands(TyperGroup):
@@ -81,6 +82,28 @@ Chosen = Annotated[str | None, typer.Option(help="Which one, if FILE holds sever
 Folder = Annotated[Path | None, typer.Option(help="Folder for results and progress.", show_default="<name>-tuned")]
 Policy = Annotated[str | None, typer.Option(help="Make permanent what this SparkTuningPolicy gives the job.")]
 Account = Annotated[str | None, typer.Option(help="The driver's.", show_default="the chart's hibench.serviceAccount")]
+
+
+@app.command()
+def analyze(
+    paths: Annotated[list[str], typer.Argument(metavar="PATH...", help="An event log, a folder of them, or a URL.")],
+    predict: Annotated[
+        list[str] | None, typer.Option(metavar="KEY=VALUE", help="Predict a run with this setting. It may be repeated.")
+    ] = None,
+    input_scale: Annotated[
+        float, typer.Option(min=0.001, max=1000, help="Predict a run with this many times the input.")
+    ] = 1,
+    core_hour: Annotated[float, typer.Option(min=0, help="The price of a core for an hour.")] = CORE_HOUR,
+    gib_hour: Annotated[float, typer.Option(min=0, help="The price of a GiB for an hour.")] = GIB_HOUR,
+    top: Annotated[int, typer.Option(min=0, help="Print the findings of this many jobs.")] = 5,
+    output: Annotated[Path | None, typer.Option("--output", "-o", help="Also write an HTML page.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Find what is wrong with the jobs in Spark's event logs, and what mending it would save. It runs nothing."""
+    from sparktune.cli.analyze import run_analyze
+    from sparktune.spark.prices import Prices
+
+    raise typer.Exit(run_analyze(paths, predict or [], input_scale, Prices(core_hour, gib_hour), top, output, as_json))
 
 
 @app.command()

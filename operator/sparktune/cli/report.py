@@ -11,7 +11,8 @@ from sparktune.cli.connection import connected
 from sparktune.cli.tuning import message_of, read_job
 from sparktune.controllers.job.resource import read_trials
 from sparktune.errors import UserError
-from sparktune.report.page import SIGNATURE, Tuning, render
+from sparktune.report.page import Tuning, render
+from sparktune.report.pages import check_free
 
 
 def run_report(
@@ -19,9 +20,8 @@ def run_report(
 ) -> None:
     tuning = _local(Path(name)) if local else _in_cluster(name, namespace, context)
     output = output or Path(f"{tuning.name}-report.html")
+    check_free(output)
     with files.as_user_error("Unwritable", f"write {output}"):
-        if output.exists() and not (output.is_file() and SIGNATURE.encode() in output.read_bytes()):
-            raise UserError("OutputTaken", f"{output} exists, and is not an earlier report: choose another --output")
         files.write_atomically(output, render(tuning))
     typer.echo(json.dumps({"output": str(output), "verdict": tuning.status.verdict}) if as_json else f"Wrote {output}.")
 

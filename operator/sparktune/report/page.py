@@ -2,16 +2,11 @@
 
 import math
 from dataclasses import dataclass
-from importlib import resources
-
-import jinja2
 
 from sparktune.api.status import JobStatus, Verdict
 from sparktune.api.trial import Trial
-from sparktune.report import charts
+from sparktune.report import charts, pages
 from sparktune.spark import units
-
-SIGNATURE = '<meta name="generator" content="sparktune report">'
 
 
 @dataclass(frozen=True)
@@ -25,11 +20,9 @@ class Tuning:
 
 
 def render(tuning: Tuning) -> str:
-    environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
-    environment.filters |= {"duration": units.duration_text, "figure": charts.figure}
-    template = resources.files(__package__).joinpath("page.html").read_text(encoding="utf-8")
     run_seconds = sum(trial.status.run_seconds for trial in tuning.trials)
-    return environment.from_string(template).render(
+    return pages.fill(
+        "page.html",
         tuning=tuning,
         status=tuning.status,
         headline=_headline(tuning),
@@ -58,7 +51,7 @@ def _payback(status: JobStatus, run_seconds: float) -> tuple[str, str] | None:
     if status.verdict != Verdict.IMPROVED or not (status.baseline and status.best):
         return None
     if (saved := status.baseline.cost - status.best.cost) > 0:
-        return f"{math.ceil(status.spent.cost / saved)} runs", f"Each saves {charts.figure(saved)}"
+        return f"{math.ceil(status.spent.cost / saved)} runs", f"Each saves {units.figure(saved)}"
     time_back = math.ceil(run_seconds / max(status.baseline.seconds - status.best.seconds, 1e-9))
-    explanation = f"Each run costs {charts.figure(-saved)} more. The time spent is won back in {time_back} runs"
+    explanation = f"Each run costs {units.figure(-saved)} more. The time spent is won back in {time_back} runs"
     return "Never, in money", explanation

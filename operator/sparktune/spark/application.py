@@ -115,7 +115,7 @@ class Application:
     @property
     def shuffle_partitions_key(self) -> str:
         """A query's shuffles take their number of partitions from this setting."""
-        switches = (keys.ADAPTIVE, "spark.sql.adaptive.coalescePartitions.enabled")
+        switches = (keys.ADAPTIVE, keys.COALESCE)
         coalesces = all(self.read(key, units.boolean, True) for key in switches)
         return (
             keys.INITIAL_PARTITIONS if coalesces and keys.INITIAL_PARTITIONS in self.conf else keys.SHUFFLE_PARTITIONS

@@ -122,3 +122,13 @@ spark.sql.join.preferSortMergeJoin:
   {optional: true, kind: flag, default: "true"}
 spark.sql.parquet.columnarReaderBatchSize:
   {optional: true, kind: count, default: "4096", range: [512, 32768], valid: [1, 1000000]}
+spark.sql.parquet.enableVectorizedReader:
+  {optional: true, kind: flag, default: "true"}
+spark.sql.codegen.wholeStage:
+  {optional: true, kind: flag, default: "true"}
+spark.sql.adaptive.skewJoin.skewedPartitionThresholdInBytes:
+  {optional: true, kind: size, unit: m, bare: b, default: 256m, range: [16m, 1g], valid: [1m, 64g], layout: true, inert: [notAdaptive]}
+spark.io.compression.zstd.level:
+  {optional: true, kind: count, default: "1", range: [1, 6], valid: [1, 22], scale: linear}
+spark.python.worker.reuse:
+  {optional: true, kind: flag, default: "true"}

@@ -41,6 +41,7 @@ class MemoryUse:
     """Storage and execution memory together took at most this much of one executor's heap."""
     full_collections: int = 0
     """One executor collected its whole heap this many times."""
+    young_collections: int = 0
     stages: tuple[StageHeap, ...] = ()
     executor: Processes = Processes()  # noqa: RUF009
     driver: Processes = Processes()  # noqa: RUF009

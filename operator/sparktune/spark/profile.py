@@ -219,11 +219,11 @@ class RunProfile:
     """This is the task time that the executors could have provided while stages were running."""
     executors: tuple[ExecutorCount, ...]
     """The counts are sorted by time. If there were very many changes, those that are close together are merged."""
-    executor_totals: ExecutorTotals = ExecutorTotals()  # noqa: RUF009
+    executor_totals: ExecutorTotals = ExecutorTotals()
     memory: MemoryUse = MemoryUse()  # noqa: RUF009
     queries: tuple[Query, ...] = ()
     """These are its SQL executions, sorted by id. A run with very many lists only the longest."""
-    run: RunInfo = RunInfo()  # noqa: RUF009
+    run: RunInfo = RunInfo()
     uses_sql: bool = False
     uses_cache: bool = False
     streaming: bool = False

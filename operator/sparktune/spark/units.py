@@ -81,3 +81,23 @@ def duration_text(seconds: float) -> str:
         return f"{seconds:.1f}s"
     minutes, rest = divmod(round(seconds), 60)
     return f"{minutes}m{rest:02}s" if minutes < 60 else f"{minutes // 60}h{minutes % 60:02}m"
+
+
+def milliseconds_text(milliseconds: float) -> str:
+    return f"{milliseconds:.0f}ms" if milliseconds < 1000 else duration_text(milliseconds / 1000)
+
+
+def size_text(size: float) -> str:
+    """Returns a number of bytes for a person to read."""
+    power = min(5, max(0, int(math.log2(max(1, size * 1.024)) // 10)))
+    number = size / 1024**power
+    return f"{number:.{1 if power and number < 9.95 else 0}f} {('B', 'KiB', 'MiB', 'GiB', 'TiB', 'PiB')[power]}"
+
+
+def count_text(count: float, noun: str = "") -> str:
+    return f"{count:,.0f} {noun}{'s' * (bool(noun) and count != 1)}".strip()
+
+
+def figure(value: float) -> str:
+    """Formats a number with at least three significant digits and no exponent."""
+    return f"{value:,.{max(0, 2 - math.floor(math.log10(abs(value))))}f}" if value else "0"

@@ -3,6 +3,8 @@
 import errno
 import os
 
+from sparktune.errors import UserError
+
 
 class MetricsUnknown(Exception):
     """A run's metrics cannot be read. The tuning goes on without them."""
@@ -16,6 +18,8 @@ def explain(error: BaseException) -> str:
     """Says why a log was not read. A library's own message may quote credentials or the log, so it is left out."""
     if isinstance(error, MetricsUnknown):
         return str(error)
+    if isinstance(error, UserError):
+        return error.message
     return f"the event log cannot be read ({cause(error)})"
 
 

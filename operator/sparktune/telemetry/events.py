@@ -7,6 +7,7 @@ from typing import Any
 
 from sparktune.spark.documents import Json
 from sparktune.spark.profile import Ending, RunInfo, RunProfile
+from sparktune.spark.units import count_text
 from sparktune.telemetry import environment, executors
 from sparktune.telemetry import event_schema as schema
 from sparktune.telemetry.builder import ProfileBuilder
@@ -22,6 +23,7 @@ __all__ = ["Batch", "EventParser", "extract"]
 
 # Adaptive execution and users cancel jobs that they no longer need. That is no failure, unless Spark was stopped.
 _CANCELLED = re.compile(r"(\[SPARK_JOB_CANCELLED\] )?Job \d+ cancelled(?! because SparkContext)")
+_DATABRICKS_VERSION = "spark.databricks.clusterUsageTags.sparkVersion"
 
 
 class EventParser:
@@ -39,7 +41,7 @@ class EventParser:
         self._end: schema.ApplicationEnd | None = None
         self._version = ""
         self._first_time, self._last_time = math.inf, 0.0
-        self._damaged = self._heap_errors = 0
+        self._damaged = self._heap_errors = self._running_jobs = 0
         self._last_job_failed = self._ran_python = False
 
     @property
@@ -68,12 +70,17 @@ class EventParser:
         except MetricsUnknown as unknown:
             if not self._damaged:
                 raise
-            raise MetricsUnknown(f"{unknown}, and {_some(self._damaged, 'line')} of the log cannot be read") from None
+            raise MetricsUnknown(
+                f"{unknown}, and {count_text(self._damaged, 'line')} of the log cannot be read"
+            ) from None
 
     def _run(self) -> RunInfo:
         conf, start = environment.bounded(self._environment.spark_properties.items()), self._start
         length, began = PROFILE_LIMITS.name_length, start.timestamp or min(self._first_time, self._last_time)
         ending: Ending = "Unfinished"
+        # Databricks ends a cluster without stopping Spark, so its logs end when no job is running.
+        if _DATABRICKS_VERSION in conf and not self._running_jobs:
+            self._end = self._end or schema.ApplicationEnd()
         if self._end:
             # Spark logs the exit code 0 even when an exception ends the driver, so the last job counts too.
             ending = "Failed" if self._end.exit_code or self._last_job_failed else "Succeeded"
@@ -92,14 +99,14 @@ class EventParser:
     def _notes(self) -> list[str]:
         notes = []
         if self._damaged:
-            notes.append(f"The reader skipped {_some(self._damaged, 'damaged or cut line')} of the log.")
+            notes.append(f"The reader skipped {count_text(self._damaged, 'damaged or cut line')} of the log.")
         if stages := self._stages.incomplete:
             notes.append(
-                f"Events of {_some(stages, 'stage')} are missing, so the figures may be too low. Spark drops events "
-                "when its queue is full: raise spark.scheduler.listenerbus.eventqueue.capacity."
+                f"Events of {count_text(stages, 'stage')} are missing, so the figures may be too low. Spark drops "
+                "events when its queue is full: raise spark.scheduler.listenerbus.eventqueue.capacity."
             )
         if plans := self._queries.unreadable_plans:
-            notes.append(f"The reader skipped {_some(plans, 'query plan')} as too deep, too long or damaged.")
+            notes.append(f"The reader skipped {count_text(plans, 'query plan')} as too deep, too long or damaged.")
         if not self._executors:
             notes.append("The log names no executor, so the run's cost and idle time are not known.")
         return notes
@@ -141,11 +148,13 @@ class EventParser:
 
     def _job_started(self, event: JobStarted) -> None:
         self._saw(event.time)
+        self._running_jobs += 1
         self._builder.streaming |= event.streaming
         self._stages.job_started(event)
 
     def _job_end(self, event: schema.JobEnd) -> None:
         self._saw(event.completion_time)
+        self._running_jobs = max(0, self._running_jobs - 1)
         if not _CANCELLED.match(event.job_result.exception.message or ""):
             self._last_job_failed = event.job_result.result != "JobSucceeded"
         self._stages.job_ended(event.job_id, event.completion_time)
@@ -198,7 +207,3 @@ _HANDLERS: dict[type, Callable[[EventParser, Any], None]] = {
     schema.SqlExecutionEnd: EventParser._execution_end,
     schema.StreamingQueryStarted: EventParser._streaming_query_started,
 }
-
-
-def _some(count: int, noun: str) -> str:
-    return f"{count} {noun}{'' if count == 1 else 's'}"

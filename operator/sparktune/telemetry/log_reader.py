@@ -73,10 +73,10 @@ class LogReader:
                 raise MetricsUnknown(_NO_EVENT_LOG)
         if not self.plain_bytes:
             raise MetricsUnknown("the event log is empty, so no task has finished")
+        profile = parser.finish()
         if not parser.application_ended:
             why = "is still running, or its driver was killed" if self._log.in_progress else "has no end in its log"
             self._notes.add(f"The run {why}. The figures cover it up to the point where the log is cut short.")
-        profile = parser.finish()
         return replace(profile, notes=(*profile.notes, *sorted(self._notes)))
 
     def blocks(self, part: File, start: int = 0) -> Iterator[bytes]:

@@ -80,6 +80,7 @@ class _Peaks:
     storage: int = 0
     pools: int = 0
     full_collections: int = 0
+    young_collections: int = 0
     jvm_least: int = 0
     jvm_most: int = 0
     workers: int = 0
@@ -89,6 +90,7 @@ class _Peaks:
         self.heap, self.off_heap = max(self.heap, sample.heap), max(self.off_heap, sample.off_heap)
         self.storage, self.pools = max(self.storage, sample.storage), max(self.pools, sample.pools)
         self.full_collections = max(self.full_collections, sample.full_collections)
+        self.young_collections = max(self.young_collections, sample.minor_collections)
         if sample.jvm_rss:
             self.jvm_least = max(self.jvm_least, sample.non_heap + sample.direct)
             self.jvm_most = max(self.jvm_most, self.jvm_least, sample.jvm_rss - heap_so_far)
@@ -130,6 +132,7 @@ class MemorySamples:
             peak_storage=peaks.storage,
             peak_pools=peaks.pools,
             full_collections=peaks.full_collections,
+            young_collections=peaks.young_collections,
             stages=tuple(StageHeap(key, s.peak, s.trough, s.rise, s.growth) for key, s in stages if s.peak),
             executor=peaks.processes,
             driver=self._driver.processes,

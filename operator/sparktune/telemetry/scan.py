@@ -1,9 +1,8 @@
 """Reads a fleet of event logs on all cores, with a bounded amount of work in flight."""
 
 import tempfile
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import BrokenExecutor, Future
+from concurrent.futures import BrokenExecutor
 from functools import partial
 from pathlib import Path
 from typing import Generic, NamedTuple, TypeVar
@@ -20,7 +19,6 @@ from sparktune.telemetry.workers import WorkerPool, worker_pool
 __all__ = ["EventLog", "Skipped", "WorkerPool", "find_logs", "scan", "worker_pool"]
 
 T = TypeVar("T")
-Item = TypeVar("Item")
 
 _TYPICAL_RATIO = 20
 _PARALLEL_BYTES = 64 * MIB
@@ -28,7 +26,6 @@ _PARALLEL_BYTES = 64 * MIB
 _CHUNK_BYTES, _CHUNK_LOGS = 16 * MIB, 32
 _SPLIT_SHARE = 0.25
 """A log with this share of all the work is split among the workers. Others go whole, which costs less."""
-_BLOCKS_IN_FLIGHT = 32
 
 
 class _Read(NamedTuple, Generic[T]):
@@ -64,7 +61,7 @@ def _read_all(
     for log in logs[:huge]:
         yield log, _read_split(log, pool, reduce, on_progress)
     read_chunk = partial(_read_chunk, reduce)
-    for chunk, future in _submit_ahead(pool, read_chunk, _chunks(logs[huge:]), 4 * pool.workers):
+    for chunk, future in pool.submit_ahead(read_chunk, _chunks(logs[huge:])):
         try:
             reads = future.result()
         except Exception:
@@ -109,8 +106,7 @@ def _read_split(
 
     def extract_all(blocks: Iterable[bytes | Span]) -> Iterator[Batch]:
         nonlocal reported
-        ahead = min(4 * pool.workers, _BLOCKS_IN_FLIGHT)
-        for span, future in _submit_ahead(pool, extract_block, map(spool, blocks), ahead):
+        for span, future in pool.submit_ahead(extract_block, map(spool, blocks)):
             yield future.result()
             if span.path in spooled:
                 free.append(span.path)
@@ -133,19 +129,6 @@ def _read_split(
         read = _read(log, partial(reader.profile, EventParser(), extract_all), reduce)
     on_progress(log.size - reported)
     return read
-
-
-def _submit_ahead(
-    pool: WorkerPool, function: Callable[[Item], T], items: Iterable[Item], ahead: int
-) -> Iterator[tuple[Item, Future[T]]]:
-    """Yields futures in order. Unlike `Executor.map`, it takes an item only when there is room for it."""
-    pending: deque[tuple[Item, Future[T]]] = deque()
-    for item in items:
-        pending.append((item, pool.submit(function, item)))
-        while pending and (len(pending) >= ahead or pending[0][1].done()):
-            yield pending.popleft()
-    while pending:
-        yield pending.popleft()
 
 
 def _chunks(logs: list[EventLog]) -> Iterator[list[EventLog]]:

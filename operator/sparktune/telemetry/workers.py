@@ -2,7 +2,8 @@
 
 import signal
 import time
-from collections.abc import Callable, Iterator
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, Future
 from contextlib import contextmanager
 from functools import partial
@@ -13,9 +14,11 @@ import loky
 
 P = ParamSpec("P")
 T = TypeVar("T")
+Item = TypeVar("Item")
 
 _START_SECONDS = 0.3
 """Starting the worker processes takes about this long."""
+_WAITING_CALLS = 8
 _IDLE_SECONDS = 60
 """An idle worker ends after this long, so that none outlives a parent that was killed."""
 
@@ -49,6 +52,15 @@ class WorkerPool(Executor):
             self._processes = loky.get_reusable_executor(self.workers, timeout=_IDLE_SECONDS, env=environment)
             self._processes.submit(fn, *args, **kwargs).add_done_callback(partial(_pass_on, future))
         return future
+
+    def submit_ahead(self, function: Callable[[Item], T], items: Iterable[Item]) -> Iterator[tuple[Item, Future[T]]]:
+        """Yields futures in order. Unlike `map`, it takes an item only when there is room for it."""
+        pending: deque[tuple[Item, Future[T]]] = deque()
+        for item in items:
+            pending.append((item, self.submit(function, item)))
+            while pending and (len(pending) >= self.workers + _WAITING_CALLS or pending[0][1].done()):
+                yield pending.popleft()
+        yield from pending
 
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
         if self._processes:

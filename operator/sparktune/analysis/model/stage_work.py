@@ -1,0 +1,105 @@
+"""Splits a stage's time into the parts that scale differently, and says how long the stage takes on its own."""
+
+import math
+from typing import NamedTuple
+
+from sparktune.spark.profile import Stage
+
+# Loading classes and compiling the hot loops takes a JVM a few seconds at most, however long its task is.
+_LONGEST_WARM_UP = 3000
+# A task always pays this much for opening its input and output. It pays up to the longer time for a Python worker
+# or a remote file, which is told from real work by the task having too little data to explain it.
+_LEAST_OVERHEAD, _MOST_OVERHEAD = 15, 300
+_SLOWEST_BYTES_A_MS = 5000
+_LEAST_RECORD_BYTES = 4
+_SKEWED = 2
+
+
+class StageWork(NamedTuple):
+    """Times are in milliseconds."""
+
+    tasks: int
+    overhead: float
+    """Each task takes this long, however little data it has."""
+    work: float
+    """This time goes with the data, and is shared among the tasks."""
+    warm_up: float
+    """The first task on each slot takes this much longer."""
+    variation: float
+    """This is the standard deviation of a task's time, over its mean."""
+    straggle: float
+    """The slowest task takes this much longer than the mean."""
+    straggler_at: float
+    """This share of the tasks is launched before the slowest."""
+
+    @property
+    def mean(self) -> float:
+        return self.overhead + self.work / self.tasks
+
+    def slot_time(self, slots: float) -> float:
+        return self.tasks * self.mean + min(self.tasks, slots) * self.warm_up
+
+    def duration(self, slots: float) -> float:
+        """Returns the time from its first launch to its last finish, if it has the slots to itself."""
+        waves, mean = self.tasks / slots, self.mean
+        if waves <= 1 or slots <= 1:
+            return self.warm_up + (mean + self.straggle if waves <= 1 else waves * mean)
+        # Tasks of equal length run in whole waves. As they drift apart, only the last few leave slots idle.
+        drift, shared = self.variation * math.sqrt(waves), 1 - 1 / slots
+        in_step = math.ceil(waves - 1e-9) + drift * shared * (1 - (-waves % 1))
+        apart = waves + shared * (0.5 + self.variation)
+        usual = mean * (in_step + (apart - in_step) * min(1, 2 * drift))
+        return self.warm_up + max(usual, (math.floor(self.straggler_at * waves) + 1) * mean + self.straggle)
+
+
+def work_of(stage: Stage, warm_up_share: float) -> StageWork:
+    """`warm_up_share` is assumed of a stage that ran in one wave, since nothing in it shows the warm-up."""
+    metrics, first, later = stage.metrics, stage.first_wave, stage.later_waves
+    tasks, slot_time = max(1, metrics.tasks), metrics.slot_time or metrics.task_time
+    if first and later:
+        # A file scan starts with its largest splits, which are not slow for being first.
+        size = first.read_bytes / first.tasks / (later.read_bytes / later.tasks) if later.read_bytes else 1
+        usual = min(first.slot_time / first.tasks, 2 * first.times.median)
+        warm_up = min(max(0, usual - later.slot_time / later.tasks * max(1, size)), 3 * _LONGEST_WARM_UP)
+    else:
+        warm_up = min(warm_up_share * first.times.median, _LONGEST_WARM_UP) if first else 0
+    mean = max(slot_time - warm_up * (first.tasks if first else 0), slot_time / 100, 1e-3) / tasks
+    times = later.times if later else first.times if first else stage.task_times
+    slowest = stage.slowest
+    longest = slowest.slot_time - warm_up * slowest.in_first_wave if slowest else times.max if times else mean
+    overhead = min(mean, _overhead(stage, mean))
+    return StageWork(
+        tasks=tasks,
+        overhead=overhead,
+        work=(mean - overhead) * tasks,
+        warm_up=warm_up,
+        variation=min(1, (times.p75 - times.p25) / 1.35 / mean) if times else 0.2,
+        straggle=max(0, longest - mean),
+        straggler_at=min(slowest.number, tasks - 1) / tasks if slowest else 0,
+    )
+
+
+def data_bytes(stage: Stage) -> float:
+    """Spark counts only a small part of the bytes that Parquet's vectored reads fetch, so records set a floor."""
+    return max(stage.metrics.read_bytes, _LEAST_RECORD_BYTES * stage.metrics.input_records)
+
+
+def _overhead(stage: Stage, mean: float) -> float:
+    metrics = stage.metrics
+    unexplained = min(mean, _MOST_OVERHEAD) - data_bytes(stage) / max(1, metrics.tasks) / _SLOWEST_BYTES_A_MS
+    if not metrics.read_records:
+        # It makes its own data, or reads it in a way that Spark does not count, so any task may be real work.
+        return _LEAST_OVERHEAD
+    if metrics.empty_tasks > metrics.tasks / 4:
+        return min(_MOST_OVERHEAD, metrics.empty_slot_time / metrics.empty_tasks)
+    return max(_LEAST_OVERHEAD, unexplained) if mean < 3 * _MOST_OVERHEAD else _LEAST_OVERHEAD
+
+
+def data_skew(stage: Stage) -> float:
+    """Returns how many times the mean task's data the slowest task had, or 1 if that does not explain its time."""
+    metrics, slowest = stage.metrics, stage.slowest
+    if not slowest or not metrics.read_bytes:
+        return 1
+    # Rows with one key compress well, so records can show what bytes hide.
+    share = max(slowest.read_bytes / metrics.read_bytes, slowest.read_records / max(1, metrics.read_records))
+    return skew if (skew := share * metrics.tasks) >= _SKEWED else 1

@@ -1,0 +1,1 @@
+"""Analyses every job in a set of event logs."""
