@@ -28,6 +28,7 @@ def main() -> None:
             event["System Properties"] = {"sun.java.command": f"org.apache.spark.deploy.SparkSubmit {job}.py"}
         text = "".join(json.dumps(event, separators=(",", ":")) + "\n" for event in events)
         text = re.sub(rf"{cache}/[\w-]+", f"/data/{job}", text).replace(str(JOBS), "/jobs")
+        text = re.sub(rf"{tempfile.gettempdir()}/[\w-]+", "/scratch", text)
         (FOLDER / f"{name}.zstd").write_bytes(zstandard.compress(text.encode(), level=19))
 
 

@@ -16,7 +16,7 @@ from local_logs import logged_run
 
 from sparktune.analysis.model.stage_model import StageModel
 from sparktune.analysis.observed import application_of, seconds_of
-from sparktune.spark.catalogue import ADAPTIVE, SHUFFLE_PARTITIONS, SPLIT_SIZE
+from sparktune.spark.catalogue import ADAPTIVE, BROADCAST_THRESHOLD, PARALLELISM, SHUFFLE_PARTITIONS, SPLIT_SIZE
 from sparktune.spark.edits import with_settings
 from sparktune.telemetry.event_log import read_path
 
@@ -30,20 +30,33 @@ CASES = {
     "sensor_files": ({}, [("splits", {SPLIT_SIZE: size}, 1) for size in ("1m", "16m")] + _LARGER),
     "price_bands": ({}, [("splits", {SPLIT_SIZE: "1m"}, 1), *_LARGER]),
 }
+HELD_OUT = {
+    "shipments": (
+        _FIXED | {BROADCAST_THRESHOLD: "-1"},
+        [("partitions", {SHUFFLE_PARTITIONS: "800"}, 1), _PARTITIONS[1], ("input", {}, 3)],
+    ),
+    "word_counts": (
+        {PARALLELISM: "24"},
+        [*(("partitions", {PARALLELISM: n}, 1) for n in ("4", "96")), ("input", {}, 4)],
+    ),
+}
+"""The model's rules for a task's overhead were written with the other cases in view, and not with these."""
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--cache", type=Path, default=Path(tempfile.gettempdir(), "sparktune-predictions"))
     cache, rows = parser.parse_args().cache, defaultdict(list)
-    for job, (conf, variants) in CASES.items():
+    for job, (conf, variants) in (CASES | HELD_OUT).items():
         base = read_path(str(logged_run(job, 1, conf, cache)))
         model = StageModel([(base, app := application_of(base))])
         for kind, change, scale in variants:
             said = model.predict(with_settings(app, change), scale)
             took = seconds_of(read_path(str(logged_run(job, scale, conf | change, cache))))
             guess = seconds_of(base) * scale
-            rows[kind].append((math.log(said.seconds / took), math.log(guess / took), said.low <= took <= said.high))
+            rows[f"held_out_{kind}" if job in HELD_OUT else kind].append(
+                (math.log(said.seconds / took), math.log(guess / took), said.low <= took <= said.high)
+            )
             print(
                 f"{job:16} {kind:10} {' '.join(change.values()) or f'x{scale}':5} from {seconds_of(base):5.1f} s  "
                 f"said {said.seconds:5.1f} ({said.low:.1f} to {said.high:.1f})  took {took:5.1f}",

@@ -29,6 +29,11 @@ shipments:
   baseline: {spark.driver.memory: 2g, spark.sql.autoBroadcastJoinThreshold: 50}
   fixed: {spark.sql.autoBroadcastJoinThreshold: 50m}
 
+# Python workers that were made to restart, to cure a leak that is long gone.
+word_counts:
+  baseline: {spark.driver.memory: 2g, spark.default.parallelism: 24, spark.python.worker.reuse: false}
+  fixed: {spark.default.parallelism: 4, spark.python.worker.reuse: true}
+
 # The control. Its skew is in the data, and too small for adaptive execution to split.
 hot_customer:
   baseline: {spark.driver.memory: 2g}

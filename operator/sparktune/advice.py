@@ -20,6 +20,8 @@ _HAZARDS = ("tight-memory", "small-output-files")
 """These are reported whatever they gain, since their harm is a failure or falls on other jobs."""
 _CUTS = ("oversized-memory", "idle-executors")
 """Only a run that has succeeded shows all that a job needs."""
+_ROOT_CAUSES = ("tight-memory", "adaptive-execution-off", "missed-broadcast", "too-few-tasks")
+"""These bring other faults with them, so their changes get the first chance to cure those too."""
 _LEAST_GAIN, _LEAST_SECONDS = 0.05, 0.5
 # A change to the code costs more than a change of settings, and must gain more.
 _LEAST_GAIN_IN_CODE, _LEAST_SECONDS_IN_CODE = 0.15, 3
@@ -65,8 +67,7 @@ class Advisor:
 
     def advise(self) -> Advice:
         found = self._worthwhile([finding for rule in RULES for finding in rule(self._job)], {})
-        # Adaptive execution follows the input as it grows, so it gets the first chance to cure the others.
-        found.sort(key=lambda each: (each.finding.kind not in ("tight-memory", "adaptive-execution-off"), -each.gain))
+        found.sort(key=lambda each: (each.finding.kind not in _ROOT_CAUSES, -each.gain))
         settings: Settings = {}
         assessed = []
         for each in found:
@@ -77,7 +78,9 @@ class Advisor:
             assessed.append(each)
             settings |= each.finding.change
         assessed = [replace(each, covered=True) if self._is_cured(each, settings) else each for each in assessed]
-        return Advice(sorted(assessed, key=lambda each: (each.finding.kind != "tight-memory", -each.gain)), settings)
+        return Advice(
+            sorted(assessed, key=lambda each: (each.covered, each.finding.kind != "tight-memory", -each.gain)), settings
+        )
 
     def _adds_to(self, settings: Settings, finding: Finding) -> bool:
         if not finding.change or settings.keys() & finding.change.keys():

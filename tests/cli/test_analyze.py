@@ -175,6 +175,6 @@ def test_the_readmes_example_finds_real_runs_faults_with_no_torch_spark_or_clust
     assert found == {
         "shipments": {"spark.sql.autoBroadcastJoinThreshold": "10m"},
         "sessions": {"spark.sql.shuffle.partitions": "200"},
-        "price-bands": {"spark.driver.memory": "1024m"},
+        "price-bands": {"spark.driver.memory": "1472m"},
         "hot-customer": {},
     }

@@ -25,6 +25,9 @@ from sparktune.spark.parameters import CONDITIONS
 from sparktune.spark.prices import Prices
 from sparktune.spark.profile import RunProfile
 
+SIZED_BY_WORKERS = (
+    "On Databricks and on standalone clusters, make a change of size through the workers' number and type."
+)
 _APPLICATION_LABEL = "spark.kubernetes.driver.label.sparkoperator.k8s.io/app-name"
 _KUBERNETES_NAME = re.compile(r"[a-z0-9]([-.a-z0-9]{0,61}[a-z0-9])?")
 _CURVE_FACTORS = [2 ** (step / 2) for step in range(-8, 5)]
@@ -168,7 +171,7 @@ def _notes(job: Job, runs: list[RunSummary], advice: Advice) -> Iterator[str]:
         yield f"The saving leaves out {other} of its {len(runs)} runs, which had other settings than the latest."
     sized_by_workers = not (app.local_threads or run.conf.get("spark.master", "").startswith(("k8s", "yarn")))
     if sized_by_workers and advice.settings.keys() & keys.SIZING:
-        yield "On Databricks and on standalone clusters, make a change of size through the workers' number and type."
+        yield SIZED_BY_WORKERS
     if missing := missing_evidence(job):
         settings = ", ".join(f"{key}={value}" for key, value in missing.items())
         yield f"The log says too little of its memory to show what could be cut. Run it once with {settings}."

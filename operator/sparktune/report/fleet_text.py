@@ -9,7 +9,7 @@ from sparktune.advice import Assessment
 from sparktune.api.base import API_VERSION
 from sparktune.api.documents import JOB_KIND
 from sparktune.fleet.analysis import Fleet
-from sparktune.fleet.jobs import JobReport, Origin, Question
+from sparktune.fleet.jobs import SIZED_BY_WORKERS, JobReport, Origin, Question
 from sparktune.spark.catalogue import Settings
 from sparktune.spark.prices import Prices
 from sparktune.spark.units import count_text, duration_text, figure
@@ -92,13 +92,18 @@ def next_step(fleet: Fleet) -> Iterator[tuple[str, str]]:
         yield "Keep the settings" + (", and look at the code or the data." if in_code else ": nothing is wrong."), ""
         return
     yield f"Give {title(job)} these settings:", conf_flags(job.conf)
+    if SIZED_BY_WORKERS in job.notes:
+        yield SIZED_BY_WORKERS, ""
     if job.origin:
         advice = (
             "To prove a gain on fresh runs first, set safeToRerun once repeating its writes is harmless, and apply:"
         )
         yield advice, _tuning_job(job.origin, cheaper=job.predicted.seconds > 0.95 * job.now.seconds)
     else:
-        yield "To prove a gain on fresh runs first, `sparktune init app.yaml` writes a job that does so.", ""
+        yield (
+            "To prove the gain on fresh runs first, write a tuning for its SparkApplication:",
+            "sparktune init app.yaml",
+        )
 
 
 def _tuning_job(origin: Origin, cheaper: bool) -> str:

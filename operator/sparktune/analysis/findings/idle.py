@@ -13,6 +13,7 @@ from sparktune.spark.profile import RunProfile, Stage
 from sparktune.spark.units import count_text, milliseconds_text, size_text
 
 _BUSY_SHARE = 0.7
+_LEAST_CUT = 0.8
 _MOST_SLOWDOWN = 1.05
 _MOST_SLOWDOWN_AT_WORST = 1.1
 _START_UP_MS, _PLANNING_MS = 15_000, 1000  # Every driver takes up to this long before its first stage, and a later one.
@@ -36,7 +37,7 @@ def idle_executors(job: Job, planned: Settings) -> Iterator[Finding]:
 
     at_once = max((stage.metrics.tasks for stage in profile.stages if stage.barrier), default=1)
     fewest = -(-at_once * app.executors // app.slots)
-    if (count := bisect.bisect(range(had), False, lo=min(fewest, had), key=keeps_time)) < had:
+    if (count := bisect.bisect(range(had), False, lo=min(fewest, had), key=keeps_time)) <= _LEAST_CUT * had:
         run = "run" if profile is job.profile else "heaviest run"
         message = (
             f"The {had} executors' slots had a task for {busy:.0%} of the {run}. "

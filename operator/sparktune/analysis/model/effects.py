@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from sparktune.analysis.model.scenario import Conf, Scenario
-from sparktune.analysis.model.stage_work import StageWork, data_skew
+from sparktune.analysis.model.stage_work import StageWork, data_skew, shuffle_files_time
 from sparktune.analysis.model.task_counts import PARALLELISM_FIRST, governing_key, runs_sql, splittable, tasks_in
 from sparktune.spark import catalogue as keys
 from sparktune.spark.profile import Stage
@@ -17,6 +17,8 @@ from sparktune.spark.units import MIB
 
 WORKER_REUSE = "spark.python.worker.reuse"
 _WORKER_START_MS = 60
+_BYPASS_THRESHOLD, _SHUFFLE_FILE_MS = 200, 0.07
+_LEARNING_CURVE, _MOST_COLD = 0.3, 3
 _SPILL_MS_A_MIB = 4  # in memory, for writing it and reading it back
 _SHUFFLE_MS_A_MIB = 5  # on disk, for writing it with lz4
 _BROADCAST_SAVING = 0.6
@@ -62,6 +64,7 @@ def changed(scenario: Scenario, stage: Stage, work: StageWork) -> StageWork:
 
 def _resplit(scenario: Scenario, stage: Stage, work: StageWork) -> StageWork:
     new = work._replace(tasks=tasks_in(scenario, stage), work=work.work * scenario.input_scale)
+    new = new._replace(overhead=_overhead(scenario, stage, work, new.tasks))
     if data_skew(stage) == 1:
         return new._replace(straggle=work.straggle * math.sqrt(new.mean / work.mean))
     conf = scenario.confs(stage)[0]
@@ -69,6 +72,20 @@ def _resplit(scenario: Scenario, stage: Stage, work: StageWork) -> StageWork:
         return new._replace(straggle=work.straggle * new.mean / work.mean)
     # A key's rows stay together in one task, however many partitions there are.
     return new._replace(straggle=work.straggle * scenario.input_scale * (1 - 1 / new.tasks) / (1 - 1 / work.tasks))
+
+
+def _overhead(scenario: Scenario, stage: Stage, work: StageWork, tasks: int) -> float:
+    files = new_files = min(work.overhead, shuffle_files_time(stage))
+    if "Exchange" in stage.operators:
+        # Up to a threshold, a task writes a file for each partition of its shuffle. Past it, the task sorts into one.
+        before, after = (conf[conf.partitions_key] for conf in scenario.confs(stage))
+        each = files / before if before == _BYPASS_THRESHOLD else _SHUFFLE_FILE_MS
+        new_files = max(
+            0, files + each * (after * (after <= _BYPASS_THRESHOLD) - before * (before <= _BYPASS_THRESHOLD))
+        )
+    # The code that starts a task gets faster as the JVM compiles it. Python's does not.
+    practice = 1 if runs_python(stage) else (work.tasks / tasks) ** _LEARNING_CURVE
+    return new_files + (work.overhead - files) * min(_MOST_COLD, max(1 / _MOST_COLD, practice))
 
 
 def _faster(work: StageWork, factor: float) -> StageWork:
@@ -92,15 +109,19 @@ def planned_mib(side: JoinSide) -> float:
     return (side.file_bytes or side.data_bytes or 0) / MIB
 
 
+def _loses_shuffle_join(stage: Stage, before: Conf, after: Conf, scale: float) -> bool:
+    """Tells whether the stage writes or joins the large side of a join that would become a broadcast."""
+    old, new = before[keys.BROADCAST_THRESHOLD], after[keys.BROADCAST_THRESHOLD]
+    sides = filter(None, map(build_side, before.query.joins if before.query and new > old else ()))
+    return any(
+        old < planned_mib(small) * scale <= new and large.stage in (stage.id, *(stage.parents or ()))
+        for small, large in sides
+    )
+
+
 def _broadcast(stage: Stage, before: Conf, after: Conf, work: StageWork, scale: float) -> StageWork:
     """The large side is then neither written to a shuffle nor sorted."""
-    if not before.query or (threshold := after[keys.BROADCAST_THRESHOLD]) <= before[keys.BROADCAST_THRESHOLD]:
-        return work
-    for small, large in filter(None, map(build_side, before.query.joins)):
-        fits = before[keys.BROADCAST_THRESHOLD] < planned_mib(small) * scale <= threshold
-        if fits and large.stage is not None and (stage.id == large.stage or large.stage in (stage.parents or ())):
-            return _faster(work, 1 - _BROADCAST_SAVING)
-    return work
+    return _faster(work, 1 - _BROADCAST_SAVING) if _loses_shuffle_join(stage, before, after, scale) else work
 
 
 def skewed_joins(stage: Stage, conf: Conf) -> Iterator[Join]:
@@ -134,6 +155,8 @@ def _spill(stage: Stage, before: Conf, after: Conf, work: StageWork, scale: floa
     spilled = metrics.memory_spill_bytes / MIB
     # Spark hands out memory in large pages, so a task's peak says little of its need until it has several.
     if not spilled and stage.peak_task_memory / MIB < before.task_memory_mib / 2:
+        return work
+    if _loses_shuffle_join(stage, before, after, scale):
         return work
     room = before.task_memory_mib
     needed = max(1.2 * room, room / 2 + spilled / metrics.tasks) if spilled else min(room, stage.peak_task_memory / MIB)

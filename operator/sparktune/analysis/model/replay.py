@@ -1,6 +1,7 @@
 """Replays one run with other settings, under every hypothesis about its cluster."""
 
 import heapq
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -24,8 +25,8 @@ class Outcome:
     """This is the time in which stages run, by warm-up, shape and knee."""
     slot_share: float
     """This share of the slots that the job asks for is held while stages run."""
-    resplit_change: float
-    """This is the log of the change in time that does not come from the number of slots."""
+    doubt: float
+    """This share of the stages' time rests on how their work changes, and not just on the number of slots."""
 
 
 class Replay:
@@ -77,7 +78,8 @@ class Replay:
         return Outcome(
             np.tensordot(times, slowdowns, 1),
             float(times[1] @ slots / times[1].sum()) / app.slots,
-            float(np.log(sum(schedules[1].time) / sum(same_work.time))),
+            sum(map(_doubt, same_work.time, schedules[1].time, self.work, work[1]))
+            / math.sqrt(sum(same_work.time) * sum(schedules[1].time)),
         )
 
     def _slots(self, app: Application, had: float, before: StageWork, after: StageWork) -> float:
@@ -87,3 +89,8 @@ class Replay:
         if self.app.dynamic and self.profile.executor_totals.most >= self.app.executors and before.tasks > had:
             had = max(had, min(after.tasks, had * ratio))
         return min(had, app.slots)
+
+
+def _doubt(before: float, after: float, old: StageWork, new: StageWork) -> float:
+    """A stage that is cut up very differently is in doubt even if its gains and losses are predicted to cancel."""
+    return abs(after - before) + min(before, after) * min(1, abs(math.log2(new.tasks / old.tasks)) / 5)

@@ -22,7 +22,7 @@ from sparktune.spark.profile import RunProfile
 # These are standard deviations of the model's own error, in log time.
 _ERROR_OF_SLOTS = 0.035  # for each doubling or halving of the slots
 _ERROR_OF_CORES = 0.06  # for each doubling or halving of an executor's cores
-_ERROR_OF_RESPLIT = 0.3  # as a share of the change that other settings, or the input, are predicted to make
+_ERROR_OF_WORK = 0.25  # as a share of the change that other settings, or the input, are predicted to make
 _ERROR_OF_UNKNOWN = 0.05  # for each setting that the model knows nothing of
 _OUTLIER_DEGREES = 4  # of Student's t, so that one disturbed run does not decide between the hypotheses
 _NEAREST_RUNS = 4
@@ -114,7 +114,7 @@ def _error(run: Replay, app: Application, outcome: Outcome) -> float:
     return math.hypot(
         _ERROR_OF_SLOTS * math.log2(app.slots / run.app.slots),
         _ERROR_OF_CORES * math.log2(app.cores_per_jvm / run.app.cores_per_jvm),
-        _ERROR_OF_RESPLIT * outcome.resplit_change * run.active_seconds / run.seconds,
+        _ERROR_OF_WORK * outcome.doubt * run.active_seconds / run.seconds,
         _ERROR_OF_UNKNOWN * math.sqrt(len(unmodelled(run.app, app))),
     )
 

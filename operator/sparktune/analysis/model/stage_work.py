@@ -9,8 +9,8 @@ from sparktune.spark.profile import Stage
 _LONGEST_WARM_UP = 3000
 # A task always pays this much for opening its input and output. It pays up to the longer time for a Python worker
 # or a remote file, which is told from real work by the task having too little data to explain it.
-_LEAST_OVERHEAD, _MOST_OVERHEAD = 15, 300
-_SLOWEST_BYTES_A_MS = 5000
+_LEAST_OVERHEAD, _MOST_OVERHEAD = 10, 300
+_BYTES_A_MS, _WRITTEN_BYTES_A_MS = 15_000, 400_000
 _LEAST_RECORD_BYTES = 4
 _SKEWED = 2
 
@@ -85,14 +85,29 @@ def data_bytes(stage: Stage) -> float:
 
 
 def _overhead(stage: Stage, mean: float) -> float:
+    metrics, times = stage.metrics, stage.later_waves.times if stage.later_waves else None
+    least = _LEAST_OVERHEAD + shuffle_files_time(stage)
+    usual = min(mean, (times.p25 + times.p75) / 2) if times else mean
+    # A stage that counts no records makes its own data, so any of its time may be real work.
+    if not metrics.read_records or mean > 3 * _MOST_OVERHEAD:
+        return least
+    skew = (
+        metrics.read_bytes / metrics.tasks / stage.task_bytes.median
+        if stage.task_bytes and stage.task_bytes.median
+        else 1
+    )
+    for_data = data_bytes(stage) / metrics.tasks / _BYTES_A_MS
+    if for_data < mean / 10:
+        return max(least, min(mean, _MOST_OVERHEAD) - for_data)
+    return max(least, min(usual, _MOST_OVERHEAD) - for_data / max(1, skew))
+
+
+def shuffle_files_time(stage: Stage) -> float:
+    """Returns what a task spends on its shuffle files, beyond the time that their bytes take to write."""
     metrics = stage.metrics
-    unexplained = min(mean, _MOST_OVERHEAD) - data_bytes(stage) / max(1, metrics.tasks) / _SLOWEST_BYTES_A_MS
-    if not metrics.read_records:
-        # It makes its own data, or reads it in a way that Spark does not count, so any task may be real work.
-        return _LEAST_OVERHEAD
-    if metrics.empty_tasks > metrics.tasks / 4:
-        return min(_MOST_OVERHEAD, metrics.empty_slot_time / metrics.empty_tasks)
-    return max(_LEAST_OVERHEAD, unexplained) if mean < 3 * _MOST_OVERHEAD else _LEAST_OVERHEAD
+    return max(0, metrics.shuffle_write_time - metrics.shuffle_write_bytes / _WRITTEN_BYTES_A_MS) / max(
+        1, metrics.tasks
+    )
 
 
 def data_skew(stage: Stage) -> float:
