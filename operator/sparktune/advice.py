@@ -27,6 +27,8 @@ _LEAST_GAIN, _LEAST_SECONDS = 0.05, 0.5
 _LEAST_GAIN_IN_CODE, _LEAST_SECONDS_IN_CODE = 0.15, 3
 _NEARLY_AS_GOOD = 0.8
 
+Check = Callable[[Settings], list[safety.Violation]]
+
 
 @dataclass(frozen=True)
 class Assessment:
@@ -52,8 +54,10 @@ class Advice:
 
 
 class Advisor:
-    def __init__(self, job: Job, model: StageModel, prices: Prices) -> None:
+    def __init__(self, job: Job, model: StageModel, prices: Prices, check: Check | None = None) -> None:
+        """By default a change need only be safe for the job, by what its own runs show."""
         self._job, self._model, self._prices = job, model, prices
+        self._check = check or (lambda settings: safety.check(job.app, settings, self.evidence))
         self._predictions: dict[frozenset[tuple[str, str]], Prediction] = {}
 
     @cached_property
@@ -85,7 +89,7 @@ class Advisor:
     def _adds_to(self, settings: Settings, finding: Finding) -> bool:
         if not finding.change or settings.keys() & finding.change.keys():
             return False
-        if safety.check(self._job.app, settings | finding.change, self.evidence):
+        if self._check(settings | finding.change):
             return False
         return finding.kind in _HAZARDS or self._is_worthwhile(self._assess(finding, settings))
 
@@ -120,13 +124,10 @@ class Advisor:
 
     def _made_safe(self, findings: list[Finding], settings: Settings) -> Iterator[Finding]:
         for finding in findings:
-            change = nearest_safe(finding.change, lambda each: self._violations(settings | each))
+            change = nearest_safe(finding.change, lambda each: self._check(settings | each))
             change = {key: value for key, value in change.items() if not self._has(key, value)}
             if change or not finding.change or finding.kind in _HAZARDS:
                 yield replace(finding, change=change)
-
-    def _violations(self, settings: Settings) -> list[safety.Violation]:
-        return safety.check(self._job.app, settings, self.evidence)
 
     def _has(self, key: str, value: str) -> bool:
         try:
@@ -148,7 +149,7 @@ class Advisor:
         return assessed.finding.kind in _HAZARDS or (assessed.gain >= share and seconds >= least)
 
 
-def nearest_safe(change: Settings, check: Callable[[Settings], list[safety.Violation]]) -> Settings:
+def nearest_safe(change: Settings, check: Check) -> Settings:
     """Moves each unsafe value to the nearest that is allowed. If that does not make it safe, nothing is left."""
     for _ in range(3):
         if not (violations := check(change) if change else []):

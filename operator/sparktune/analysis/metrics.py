@@ -1,5 +1,6 @@
 """Reduces a run's profile to the figures that are stored with the run."""
 
+from sparktune.spark.query import Files
 import heapq
 
 from sparktune.analysis.memory_figures import memory_figures
@@ -37,7 +38,15 @@ def summarise(profile: RunProfile) -> RunMetrics:
         sql=profile.uses_sql,
         shuffle_joins=any(join.shuffles for query in profile.queries for join in query.joins),
         caches=profile.uses_cache,
+        output_files=sum(files.files for files in files_written(profile)) or None,
     )
+
+
+def files_written(profile: RunProfile) -> list[Files]:
+    """An RDD writes a file for each task."""
+    by_rdds = (stage for stage in profile.stages if stage.query is None and stage.metrics.output_bytes)
+    written = [Files(stage.metrics.tasks, stage.metrics.output_bytes, stage.id) for stage in by_rdds]
+    return [*(files for query in profile.queries for files in query.writes), *written]
 
 
 def _figures(totals: StageTotals, run_task_time: float) -> StageFigures | None:

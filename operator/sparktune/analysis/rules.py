@@ -3,6 +3,7 @@
 A rule is one function from a `Context` to moves. It is registered in one of the tuples at the end.
 """
 
+from sparktune.spark.units import MIB, size_text
 import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
@@ -117,7 +118,7 @@ def partitions(run: Context) -> Iterator[Move]:
         return
     by_time = heaviest.tasks * heaviest.task_seconds / THRESHOLDS.longest_task_seconds if heaviest else 0
     tasks = max(metrics.largest_shuffle_mib / THRESHOLDS.task_mib, by_time, 1)
-    why = f"The largest shuffle is {math.ceil(metrics.largest_shuffle_mib)} MiB, to be shared among {slots} slots."
+    why = f"The largest shuffle is {size_text(metrics.largest_shuffle_mib * MIB)}, to be shared among {slots} slots."
     if run.spills and heaviest:
         tasks = max(tasks, 2 * heaviest.tasks)
         why = f"Tasks spilled {metrics.spill_mib:.0f} MiB, with {heaviest.tasks} in the heaviest shuffle stage."
@@ -161,7 +162,7 @@ def shuffled_joins(run: Context) -> Iterator[Move]:
 
 
 def serialised_rdds(run: Context) -> Iterator[Move]:
-    if not run.metrics.sql and (run.metrics.shuffle_mib or run.metrics.caches):
+    if run.app.on_jvm and not run.metrics.sql and (run.metrics.shuffle_mib or run.metrics.caches):
         why = f"RDDs shuffled {run.metrics.shuffle_mib:.0f} MiB, and Kryo serialises them faster than Java does."
         yield Move("kryo", run.space.given(KRYO), why)
 

@@ -7,6 +7,7 @@ from pydantic import Field
 from sparktune.api.base import Model
 
 MAX_TOP_STAGES = 5
+MAX_PROFILE_LENGTH = 12_000
 
 # A job's own code can answer in place of its driver, so every reported figure has bounds.
 Amount = Annotated[float, Field(ge=0, le=1e12)]
@@ -128,3 +129,7 @@ class RunMetrics(Model):
     """This is true if a query planned a join by shuffling both sides."""
     caches: bool
     """This is true if the job persisted any data."""
+    output_files: Amount | None = None
+    """The run wrote this many files."""
+    profile: Annotated[str, Field(max_length=MAX_PROFILE_LENGTH)] | None = None
+    """These are the figures of the run's longest stages and their queries, compressed, for the stage model."""

@@ -132,5 +132,7 @@ class JobStatus(Model):
     """This ConfigMap holds the result, once it is written."""
     notes: list[str] = Field(default_factory=list)
     """The notes say which settings are left alone, and why."""
+    remarks: list[str] | None = None
+    """These say how the result changes the number of output files, and what only a change of code would mend."""
     conditions: Conditions = Field(default_factory=list)
     """The conditions are Ready, Reconciling, Stalled, LoadKnown, MetricsKnown and ModelUsable."""

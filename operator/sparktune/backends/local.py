@@ -19,7 +19,7 @@ from typing import Self
 
 import psutil
 
-from sparktune.analysis.metrics import summarise
+from sparktune.analysis.stored_profile import stored_metrics
 from sparktune.api.trial import Cause, NodeLoad, TrialStatus
 from sparktune.backends.base import Backend
 from sparktune.backends.kubeflow import Kubeflow
@@ -105,7 +105,7 @@ def run_with_metrics(job: Local, folder: Path, log_path: Path, own_timer: bool, 
         written = [path for path in Path(events).iterdir() if not path.name.startswith(".")]
         if largest := max(written, key=lambda path: path.stat().st_size, default=None):
             with suppress(MetricsUnknown):
-                status.metrics = summarise(event_log.read(events, largest.stem))
+                status.metrics = stored_metrics(event_log.read(events, largest.stem))
         return status
 
 

@@ -1,5 +1,6 @@
 """`sparktune plan` shows what a tuning would search and launch, without a cluster."""
 
+from sparktune.backends.kubeflow import Kubeflow
 import difflib
 import json
 import re
@@ -44,12 +45,24 @@ def run_plan(file: Path, chosen: str | None, assignments: list[str], as_json: bo
         source: Backend = cluster_source(hibench, builtin.SparkImage(), f"{stem}-workload")
     else:
         source = find_source(spec, documents)
+    # `tune` needs neither field, so a file that is meant for it may lack them.
+    if lacking := {name: value for name, value in _assumed(source).items() if not source.spec.get(name)}:
+        source = source.patched(lacking)
     plan = source.plan(spec, Prices(), Capacity())
+    if lacking:
+        plan.notes.append(f"On a cluster the application also needs {' and '.join(lacking)}, which are assumed here.")
     report = _report(source, plan, _settings(plan, assignments), f"{stem}-0")
     if as_json:
         typer.echo(json.dumps(report))
     else:
         _show(report)
+
+
+def _assumed(source: Backend) -> Json:
+    if not isinstance(source, Kubeflow):
+        return {}
+    language = {".py": "Python", ".r": "R"}.get(Path(source.application.main_file).suffix.lower(), "Scala")
+    return {"type": language, "sparkVersion": builtin.SparkImage().spark_version}
 
 
 def _settings(plan: Plan, assignments: list[str]) -> Settings:

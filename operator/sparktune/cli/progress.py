@@ -50,7 +50,7 @@ def outcome_text(status: JobStatus, message: str) -> str:
         lines.append(f"{status.baseline.duration} to {status.best.duration}, {status.speedup}.")
     for change in status.changes:
         lines += [f"  {change.key} {change.after}", f"    {change.reason}"]
-    return "\n".join(lines)
+    return "\n".join([*lines, *(status.remarks or [])])
 
 
 def _table(trials: list[Trial], header: bool = False) -> Table:

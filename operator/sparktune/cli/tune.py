@@ -189,7 +189,7 @@ def _report(study: Study, result: Result, folder: Path) -> Json:
     speedup = 1.0 if status.baseline and result.verdict else None
     if status.speedup and status.baseline and status.best:
         speedup = round(status.baseline.seconds / status.best.seconds, 3)
-    shown = {"verdict", "baseline", "best", "gain", "changes", "saving", "notes"}
+    shown = {"verdict", "baseline", "best", "gain", "changes", "saving", "notes", "remarks"}
     return status.model_dump(mode="json", by_alias=True, include=shown) | {
         "reason": result.reason,
         "message": result.message,

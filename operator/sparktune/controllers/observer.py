@@ -5,7 +5,7 @@ import time
 from contextlib import suppress
 from functools import lru_cache
 
-from sparktune.analysis.metrics import summarise
+from sparktune.analysis.stored_profile import stored_metrics
 from sparktune.api.metrics import RunMetrics
 from sparktune.api.trial import Outcome, PodRecord, TrialStatus
 from sparktune.backends import registry, run_status
@@ -113,7 +113,7 @@ class Observer:
         elif folder := self._config.event_logs.folder_of(app, self._cache.namespace):
             application_id = (state.application_id if state else None) or ""
             try:
-                status.metrics = summarise(event_log.read(folder.url, application_id, folder.tenant))
+                status.metrics = stored_metrics(event_log.read(folder.url, application_id, folder.tenant))
             except MetricsUnknown as unknown:
                 status.event_log_error = str(unknown)
         if status.outcome == Outcome.SUCCEEDED:
@@ -148,7 +148,7 @@ class Observer:
             return
         asked, gap = time.monotonic(), _GAP_AFTER_ANSWER
         try:
-            status.metrics = summarise(driver_api.read(url)).model_copy(update={"asked_at": status.run_seconds})
+            status.metrics = stored_metrics(driver_api.read(url)).model_copy(update={"asked_at": status.run_seconds})
         except MetricsUnknown as unknown:
             if isinstance(unknown, NoTaskYet) and name in self._progress:
                 self._progress[name].answered_at = status.run_seconds

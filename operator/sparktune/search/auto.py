@@ -1,5 +1,6 @@
-"""Strategy `auto`: what is known of the job comes first, then the search, and last a trim of the answer."""
+"""Strategy `auto`. It follows the diagnosis of a run, and searches only where that is missing or cannot decide."""
 
+from sparktune.search.diagnosis import Diagnosis, proposals_for, settles
 import math
 from functools import partial
 
@@ -30,6 +31,12 @@ _SEARCHED = (Origin.GAUSSIAN_PROCESS, "twin-q")
 
 class Auto(Strategy):
     def suggest(self, request: SuggestionRequest) -> Suggestion | None:
+        request = request.reaching(*(trial.settings for trial in request.trials))
+        best = request.incumbent
+        if best and not best.status.memory_loss and (proposals := proposals_for(request, best)):
+            step = Diagnosis(request, best, proposals).step() or _recall(request, self.experience, best)
+            if step or (settles(request) and best.origin != Origin.RECALLED):
+                return step
         return (self._informed(request) or explore(request)) if len(request.plan.space) else None
 
     def _informed(self, request: SuggestionRequest) -> Suggestion | None:
@@ -39,14 +46,15 @@ class Auto(Strategy):
             best = request.preferred(list(filter(request.eligible, request.searched)))
         if not best:
             return _recall(request, self.experience) or rescue(request)
-        if opening := _recall(request, self.experience) or expert_step(request, best):
+        diagnosed = bool(request.profiles)
+        if not diagnosed and (opening := _recall(request, self.experience) or expert_step(request, best)):
             return opening
         search, trims = Search(request, self.experience, best), min(2, request.plan.spec.budget.steps // 4)
         return (request.steps_left <= trims and search.trim()) or search.step(late=request.steps_left <= max(1, trims))
 
 
-def _recall(request: SuggestionRequest, prior: ExperienceStore) -> Suggestion | None:
-    """Returns the best settings that earlier tunings of this very job found."""
+def _recall(request: SuggestionRequest, prior: ExperienceStore, to_beat: Observation | None = None) -> Suggestion | None:
+    """Returns the best settings that earlier tunings of this very job found, if they gained more than `to_beat`."""
     plan, allowed = request.plan, request.allowed_seconds
     objective = partial(_objective, plan)
     earlier = [
@@ -57,7 +65,12 @@ def _recall(request: SuggestionRequest, prior: ExperienceStore) -> Suggestion | 
     ]
     if not earlier or any(trial.origin == Origin.RECALLED for trial in request.trials):
         return None
-    settings = launchable(request, transitions.numbers(plan.space, min(earlier, key=objective)))
+    found = min(earlier, key=objective)
+    if to_beat and request.baseline:
+        then = objective(found) / (found.baseline_cost if plan.minimizes_cost else found.baseline_seconds)
+        if then > request.objective(to_beat) / request.objective(request.baseline) * (1 - AUTO.least_recalled_gain):
+            return None
+    settings = launchable(request, transitions.numbers(plan.space, found))
     why = "It was among the best settings of an earlier tuning of this job."
     return Suggestion(settings, Origin.RECALLED, dict.fromkeys(settings, why)) if settings else None
 

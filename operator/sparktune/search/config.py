@@ -19,6 +19,7 @@ class AutoConfig:
     max_trim_loss: float = 0.02  # the expected loss up to which a trim drops further changes
     max_first_trim_loss: float = 0.4  # the same for the first change that it drops
     time_margin: float = 0.02  # a result must be in time in every run of its proof, not just on average
+    least_recalled_gain: float = 0.15  # beyond the diagnosis, since the best of an earlier tuning was partly luck
     starts: int = 4  # how many of the best candidates are perturbed
 
 
@@ -42,3 +43,18 @@ class SafeSearchConfig:
 
 
 RANKING, AUTO, SURROGATE, SAFE_SEARCH = RankingConfig(), AutoConfig(), SurrogateConfig(), SafeSearchConfig()
+
+
+@dataclass(frozen=True)
+class DiagnosisConfig:
+    least_gain: float = 0.05  # for a change to be made together with others
+    least_expected_improvement: float = 0.04  # under which a run, and the longer proof of a small gain, do not pay
+    nearly_best: float = 0.9  # of the best gain, which a smaller change of size may settle for
+    growth: float = 4  # of the input, at which a change must still hold
+    most_loss_when_grown: float = 0.03
+    time_margin: float = 1.04  # on a predicted time that must stay within the allowed slowdown
+    driver_error: float = 0.3  # of the driver's own time, when it gets fewer cores
+    most_runs: int = 8
+
+
+DIAGNOSIS = DiagnosisConfig()

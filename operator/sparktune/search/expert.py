@@ -117,4 +117,5 @@ def _rules_of_thumb(request: SuggestionRequest, best: Observation, now: Numbers,
         yield Move("fit-partitions", space.given(fitted), why)
     why = "A batch job has no use for the default collector's short pauses."
     yield Move("throughput-collector", space.given(rules.THROUGHPUT_COLLECTOR), why)
-    yield Move("kryo", space.given(rules.KRYO), "Kryo serialises faster than Java does.")
+    if request.plan.baseline.on_jvm:
+        yield Move("kryo", space.given(rules.KRYO), "Kryo serialises faster than Java does.")

@@ -1,5 +1,6 @@
 """Everything about a tuning that is known before its first run."""
 
+from collections.abc import Iterable
 import math
 import re
 from dataclasses import dataclass, field, replace
@@ -12,7 +13,7 @@ from sparktune.safety.search_space import safe_space
 from sparktune.spark import units
 from sparktune.spark.application import Application
 from sparktune.spark.capacity import Capacity, ClusterLimits
-from sparktune.spark.catalogue import MAX_EXECUTORS, SIZING, Settings
+from sparktune.spark.catalogue import CATALOGUE, MAX_EXECUTORS, SIZING, Settings
 from sparktune.spark.documents import digest
 from sparktune.spark.edits import with_settings
 from sparktune.spark.effects import TASK_CPUS
@@ -20,7 +21,7 @@ from sparktune.spark.footprint import Footprint, Resources, footprint
 from sparktune.spark.never_ends import check_ends
 from sparktune.spark.parameters import ParameterOverride, build_space, without_inert
 from sparktune.spark.prices import Prices
-from sparktune.spark.space import Space
+from sparktune.spark.space import Parameter, Space
 from sparktune.workloads import builtin
 
 _PROGRESS_TIMEOUT = "30m"
@@ -96,7 +97,7 @@ class Plan:
     @cached_property
     def _searchable(self) -> Settings:
         parameters = build_space(self.baseline, {})[0].parameters | self.space.parameters
-        values = {key: p.setting.write(p.baseline) for key, p in parameters.items()}
+        values = {key: p.baseline_text for key, p in parameters.items()}
         task_cpus = self.baseline.read(TASK_CPUS, float, 1.0)
         return values | ({TASK_CPUS: f"{task_cpus:g}"} if task_cpus != 1 else {})
 
@@ -128,6 +129,38 @@ class Plan:
         if grows and size.executors > self.room.executors_on_nodes(size):
             return f"the nodes cannot hold {size.executors} executors of {size.executor.requests}, and none were added"
         return self.capacity_violation(settings)
+
+    def violations(self, settings: Settings, evidence: safety.Evidence) -> list[safety.Violation]:
+        """Returns why these settings may not run, where only what the user wrote limits the range of each."""
+        found = []
+        for key, value in settings.items():
+            if not self.may_change(key):
+                found.append(safety.Violation(key, "it is pinned, or has no effect"))
+            elif asked := self.named.get(key):
+                number = self.space.parameters[key].setting.read(value)
+                if (nearest := min(max(number, asked.low or -math.inf), asked.high or math.inf)) != number:
+                    found.append(safety.Violation(key, "it is outside its range in parameters", nearest))
+        if found := found or safety.check(self.baseline, settings, evidence):
+            return found
+        reason = self.constraint_violation(settings, evidence)
+        return [safety.Violation(key, reason) for key in settings if key in SIZING] if reason else []
+
+    def may_change(self, key: str) -> bool:
+        """A setting that is not searched may still be changed for a finding, unless it sizes a pod or is pinned."""
+        if key in self.space:
+            return True
+        pinned = key in self.spec.workload.trial_overrides.spark_conf or key in self.spec.parameters
+        return not pinned and key not in SIZING and key in CATALOGUE and CATALOGUE[key].kind != "choice"
+
+    def reaching(self, all_settings: Iterable[Settings]) -> "Plan":
+        """Widens the search space to hold these settings. A mistake is by nature far from the right value."""
+        parameters = dict(self.space.parameters)
+        for key, value in (item for settings in all_settings for item in settings.items() if self.may_change(item[0])):
+            if key not in parameters:
+                own = CATALOGUE[key].read(self.baseline.value(key))
+                parameters[key] = Parameter(CATALOGUE[key], own, own, own)
+            parameters[key] = parameters[key].reaching(value)
+        return self if parameters == self.space.parameters else replace(self, space=Space(parameters.values()))
 
     def fit(
         self, numbers: dict[str, float], anchor: Settings, evidence: safety.Evidence | None = None

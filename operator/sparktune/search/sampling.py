@@ -29,10 +29,11 @@ def generator(request: SuggestionRequest) -> np.random.Generator:
     return np.random.default_rng([request.plan.spec.seed, len(request.trials)])
 
 
-def launchable(request: SuggestionRequest, numbers: Numbers) -> Settings | None:
+def launchable(request: SuggestionRequest, numbers: Numbers, with_idle_keys: bool = False) -> Settings | None:
     """Clips `numbers` to what may be launched. Returns None if the result has been tried."""
     anchor = request.evidence.step_from or (request.incumbent.settings if request.incumbent else {})
-    acting = {key: number for key, number in numbers.items() if key not in request.idle_keys or key in anchor}
+    idle = set() if with_idle_keys else request.idle_keys - anchor.keys()
+    acting = {key: number for key, number in numbers.items() if key not in idle}
     settings = request.plan.fit(acting, anchor, request.evidence)
     return None if any(trial.settings == settings for trial in request.trials) else settings
 

@@ -1,8 +1,10 @@
 """What a search strategy is asked, and what it answers. docs/extending.md says how to add one."""
 
+from sparktune.analysis.stored_profile import profile_of
+from sparktune.spark.profile import RunProfile
 import pkgutil
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -73,6 +75,16 @@ class SuggestionRequest(Ranking[Observation]):
 
     def _evidence(self) -> safety.Evidence:
         return self.evidence
+
+    def reaching(self, *settings: Settings) -> "SuggestionRequest":
+        """Returns the request with a search space that holds these settings."""
+        return replace(self, plan=self.plan.reaching(settings))
+
+    @cached_property
+    def profiles(self) -> list[tuple[Settings, RunProfile]]:
+        """These are the runs whose stages are known, each with the settings that it had."""
+        found = ((trial.settings, profile_of(trial.status)) for trial in self.trials)
+        return [(settings, profile) for settings, profile in found if profile]
 
     @cached_property
     def idle_keys(self) -> set[str]:

@@ -1,8 +1,9 @@
 """The search space is the one place that converts between Spark settings and unit vectors."""
 
+from sparktune.spark.units import SIZE_UNITS
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -36,9 +37,23 @@ class Parameter:
         """Its range leaves out the baseline's value, so every step changes it."""
         return not self.low <= self.baseline <= self.high
 
+    @property
+    def baseline_text(self) -> str:
+        """A size such as 256k is less than one of its setting's unit, and must not be rounded to nothing."""
+        setting = self.setting
+        if setting.kind == "size" and self.baseline % 1:
+            return f"{round(self.baseline * SIZE_UNITS[setting.unit])}b"
+        return setting.write(self.baseline)
+
     def allows(self, value: str) -> bool:
         setting = self.setting
         return self.low <= setting.read(value) <= self.high if setting.numeric else value in setting.choices
+
+    def reaching(self, value: str) -> "Parameter":
+        if not self.setting.numeric and value not in self.setting.choices:
+            return self
+        number = self.setting.read(value)
+        return replace(self, low=min(self.low, number), high=max(self.high, number))
 
     def snap(self, number: float) -> float:
         """Returns the nearest value that may be tried, which is on the setting's grid or is the baseline's own."""

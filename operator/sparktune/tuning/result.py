@@ -1,5 +1,6 @@
 """How a tuning ends, and the figures that say so."""
 
+from sparktune.analysis.stored_profile import profile_of
 import statistics
 from dataclasses import dataclass
 
@@ -11,7 +12,7 @@ from sparktune.spark.catalogue import CATALOGUE, PARALLELISM, Settings
 from sparktune.spark.edits import complete
 from sparktune.tuning import budget
 from sparktune.tuning.confirmation import Confirmation, confirmations
-from sparktune.tuning.reasons import changes
+from sparktune.tuning.reasons import changes, remarks
 from sparktune.tuning.sequential_test import LEAST_GAIN
 from sparktune.tuning.study import Study
 
@@ -70,6 +71,9 @@ def conclude(study: Study, unproven: str | None = None, remedy: str = "Raise spe
     bar = study.objective(study.baseline) * (1 - LEAST_GAIN)
     better = (trial for trial in study.searched if trial.status.measured and study.score(trial) < bar)
     refusal = next(filter(None, (study.constraint_violation(trial.settings) for trial in better)), None)
+    if not study.searched and profile_of(study.baseline.status):
+        message = "The baseline's run shows nothing that a safe change of settings would mend."
+        return Result(Verdict.NO_IMPROVEMENT, "NoBetterSettings", message)
     message = (
         f"No trial that beat the baseline may be published ({refusal})." if refusal else "No trial beat the baseline."
     )
@@ -106,7 +110,7 @@ def result_conf(plan: Plan, settings: Settings) -> Settings:
         return complete(plan.original, plan.with_bounds(settings))
     # Defaults that Spark works out for itself stay unwritten, so that they keep following the job.
     return {
-        key: parameter.setting.write(parameter.baseline)
+        key: parameter.baseline_text
         for key, parameter in plan.space.parameters.items()
         if key in plan.original.conf or (key != PARALLELISM and key in CATALOGUE and CATALOGUE[key].default)
     }
@@ -131,6 +135,7 @@ def summarise(study: Study, result: Result | None) -> JobStatus:
     if result:
         status.phase = Phase.SUCCEEDED if result.verdict else Phase.FAILED
         status.verdict, status.changes = result.verdict, changes(study, result.settings)
+        status.remarks = remarks(study, result.settings) or None
         if result.confirmation:
             _add_proof(status, study, result.confirmation)
     return status

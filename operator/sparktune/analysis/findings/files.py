@@ -1,5 +1,6 @@
 """Finds input and output that is spread over very many small files."""
 
+from sparktune.analysis.metrics import files_written
 from collections.abc import Iterator
 
 from sparktune.analysis.findings.base import Finding, Job, StageView
@@ -45,12 +46,7 @@ def small_input_files(job: Job) -> Iterator[Finding]:
 
 
 def small_output_files(job: Job) -> Iterator[Finding]:
-    written = [files for query in job.profile.queries for files in query.writes]
-    written += [
-        Files(stage.metrics.tasks, stage.metrics.output_bytes, stage.id)
-        for stage in job.profile.stages
-        if stage.query is None and stage.metrics.output_bytes
-    ]
+    written = files_written(job.profile)
     # A table's partition needs one file at least.
     excessive = [files for files in written if _small(files) and files.files > 2 * files.partitions]
     if files := max(excessive, key=lambda each: each.files, default=None):
