@@ -581,6 +581,16 @@ spec:
                             caches:
                               description: This is true if the job persisted any data.
                               type: boolean
+                            outputFiles:
+                              maximum: 1000000000000.0
+                              minimum: 0
+                              type: number
+                              description: The run wrote this many files.
+                            profile:
+                              maxLength: 12000
+                              type: string
+                              description: These are the figures of the run's longest stages and their queries, compressed,
+                                for the stage model.
                           required:
                           - source
                           - activeSeconds

@@ -47,7 +47,10 @@ def aggregate(app):
 
 
 def tune(job, conf=(), executors=4, **spec):
-    application = APPLICATION | {"sparkConf": dict(conf), "executor": APPLICATION["executor"] | {"instances": executors}}
+    application = APPLICATION | {
+        "sparkConf": dict(conf),
+        "executor": APPLICATION["executor"] | {"instances": executors},
+    }
     plan = plan_for(application, **spec)
 
     def run(trial):
@@ -74,7 +77,9 @@ def test_a_value_outside_the_searched_range_is_mended_in_one_step(threshold):
     study, result, status = tune(join, {keys.BROADCAST_THRESHOLD: threshold})
     assert steps(study) == [result.settings] == [{keys.BROADCAST_THRESHOLD: "10m"}]
     [change] = status.changes
-    assert change.before == threshold and change.reason.startswith("Stage 0 shuffled 4.9 GiB of rows to join a table of 2.0 MiB")
+    assert change.before == threshold and change.reason.startswith(
+        "Stage 0 shuffled 4.9 GiB of rows to join a table of 2.0 MiB"
+    )
 
 
 def test_it_prefers_the_setting_that_scales_and_says_how_the_output_changes():
@@ -114,7 +119,10 @@ def test_a_change_that_did_nothing_does_not_ride_along_with_one_that_did():
 def test_a_change_that_does_harm_is_parted_from_one_that_helps():
     def job(app):
         stages, query = aggregate(app)
-        return [StagePlan([25 if number(app, CODEGEN) else 10] * 64, operators=["HadoopRDD", "Exchange"]), stages[1]], query
+        return [
+            StagePlan([25 if number(app, CODEGEN) else 10] * 64, operators=["HadoopRDD", "Exchange"]),
+            stages[1],
+        ], query
 
     _, result, _ = tune(job, {CODEGEN: "false", keys.ADAPTIVE: "false", keys.SHUFFLE_PARTITIONS: "4000"})
     assert result.settings == {keys.ADAPTIVE: "true"}
@@ -149,6 +157,9 @@ def test_a_stored_profile_is_small_and_holds_no_text_of_the_job():
     status = TrialStatus(seconds=30_000, metrics=stored_metrics(original)).ended(None)
     stored = stored_profile(status)
     assert "hunter2" not in repr(stored) and stored.queries[0].conf == {keys.SHUFFLE_PARTITIONS: "7"}
-    assert stored.total.metrics == original.total.metrics and stored.stages[-1].later_waves == original.stages[-1].later_waves
+    assert (
+        stored.total.metrics == original.total.metrics
+        and stored.stages[-1].later_waves == original.stages[-1].later_waves
+    )
     status.metrics.profile = "damaged"
     assert stored_profile(status) is None

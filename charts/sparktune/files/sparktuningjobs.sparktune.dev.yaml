@@ -1188,6 +1188,12 @@ spec:
                 items:
                   type: string
                 type: array
+              remarks:
+                items:
+                  type: string
+                type: array
+                description: These say how the result changes the number of output files, and what only a change of code would
+                  mend.
               conditions:
                 description: The conditions are Ready, Reconciling, Stalled, LoadKnown, MetricsKnown and ModelUsable.
                 items:

@@ -1,11 +1,11 @@
 """Reduces a run's profile to the figures that are stored with the run."""
 
-from sparktune.spark.query import Files
 import heapq
 
 from sparktune.analysis.memory_figures import memory_figures
 from sparktune.api.metrics import MAX_TOP_STAGES, RunMetrics, StageFigures, StageSummary
 from sparktune.spark.profile import RunProfile, Stage, StageTotals
+from sparktune.spark.query import Files
 from sparktune.spark.units import MIB
 
 

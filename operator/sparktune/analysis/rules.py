@@ -3,7 +3,6 @@
 A rule is one function from a `Context` to moves. It is registered in one of the tuples at the end.
 """
 
-from sparktune.spark.units import MIB, size_text
 import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
@@ -16,6 +15,7 @@ from sparktune.api.metrics import RunMetrics
 from sparktune.spark import catalogue as keys
 from sparktune.spark.application import Application
 from sparktune.spark.space import Numbers, Space, scaled
+from sparktune.spark.units import MIB, size_text
 
 THROUGHPUT_COLLECTOR = {f"spark.{role}.extraJavaOptions": "-XX:+UseParallelGC" for role in ("driver", "executor")}
 KRYO = {"spark.serializer": "org.apache.spark.serializer.KryoSerializer"}

@@ -1,9 +1,9 @@
 """Packs a profile into a few kilobytes that can be stored with its run, and that hold no text from the job."""
 
-from collections.abc import Mapping
 import base64
 import heapq
 import zlib
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache

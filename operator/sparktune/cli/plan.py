@@ -1,6 +1,5 @@
 """`sparktune plan` shows what a tuning would search and launch, without a cluster."""
 
-from sparktune.backends.kubeflow import Kubeflow
 import difflib
 import json
 import re
@@ -19,6 +18,7 @@ from sparktune.api.trial import Role, TrialSpec
 from sparktune.backends import registry
 from sparktune.backends.base import Backend
 from sparktune.backends.builtin import cluster_source
+from sparktune.backends.kubeflow import Kubeflow
 from sparktune.cli.init import job_for
 from sparktune.cli.manifests import default_name, find_application, find_job, find_source, select
 from sparktune.errors import UserError

@@ -1,6 +1,5 @@
 """Strategy `auto`. It follows the diagnosis of a run, and searches only where that is missing or cannot decide."""
 
-from sparktune.search.diagnosis import Diagnosis, proposals_for, settles
 import math
 from functools import partial
 
@@ -12,6 +11,7 @@ from sparktune.api.model import Run
 from sparktune.api.trial import Outcome
 from sparktune.search import candidates, transitions
 from sparktune.search.config import AUTO, RANKING
+from sparktune.search.diagnosis import Diagnosis, proposals_for, settles
 from sparktune.search.experience import ExperienceStore, runs_of, starting_runs
 from sparktune.search.expert import advice, expert_step
 from sparktune.search.plan import Plan
@@ -53,7 +53,9 @@ class Auto(Strategy):
         return (request.steps_left <= trims and search.trim()) or search.step(late=request.steps_left <= max(1, trims))
 
 
-def _recall(request: SuggestionRequest, prior: ExperienceStore, to_beat: Observation | None = None) -> Suggestion | None:
+def _recall(
+    request: SuggestionRequest, prior: ExperienceStore, to_beat: Observation | None = None
+) -> Suggestion | None:
     """Returns the best settings that earlier tunings of this very job found, if they gained more than `to_beat`."""
     plan, allowed = request.plan, request.allowed_seconds
     objective = partial(_objective, plan)
@@ -67,7 +69,7 @@ def _recall(request: SuggestionRequest, prior: ExperienceStore, to_beat: Observa
         return None
     found = min(earlier, key=objective)
     if to_beat and request.baseline:
-        then = objective(found) / (found.baseline_cost if plan.minimizes_cost else found.baseline_seconds)
+        then = objective(found) / ((found.baseline_cost if plan.minimizes_cost else found.baseline_seconds) or math.inf)
         if then > request.objective(to_beat) / request.objective(request.baseline) * (1 - AUTO.least_recalled_gain):
             return None
     settings = launchable(request, transitions.numbers(plan.space, found))

@@ -57,9 +57,12 @@ class Diagnosis:
         return None
 
     def _trim(self) -> Suggestion | None:
-        """Changes that were made together must each show a gain. The job runs without one that the run leaves in doubt."""
+        """Changes that were made together must each show a gain. The job runs again without one that is in doubt."""
         request, best = self._request, self._best
-        made = next((trial for trial in reversed([*request.before(best).searched, best]) if trial.origin == Origin.DIAGNOSIS), None)
+        made = next(
+            (trial for trial in reversed([*request.before(best).searched, best]) if trial.origin == Origin.DIAGNOSIS),
+            None,
+        )
         start = made and request.before(made).incumbent
         if not (made and start and (before := proposals_for(request, start)) and (after := profile_of(made.status))):
             return None
@@ -80,7 +83,9 @@ class Diagnosis:
         request, losses = self._request, []
         for trial in (each for each in request.searched if not each.status.inconclusive):
             start = request.before(trial).incumbent
-            gained = start and request.eligible(trial) and request.score(trial) < (1 - RANKING.noise) * request.score(start)
+            gained = (
+                start and request.eligible(trial) and request.score(trial) < (1 - RANKING.noise) * request.score(start)
+            )
             if not gained and trial.reasons:
                 losses.append(frozenset(trial.reasons))
         return losses

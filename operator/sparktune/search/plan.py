@@ -1,8 +1,8 @@
 """Everything about a tuning that is known before its first run."""
 
-from collections.abc import Iterable
 import math
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 

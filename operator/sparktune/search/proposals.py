@@ -1,6 +1,5 @@
 """Lists the changes that a run's profile calls for, with what the stage model expects of each."""
 
-from sparktune.analysis.observed import seconds_of
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -12,6 +11,7 @@ from sparktune.advice import Advisor, Assessment, nearest_safe
 from sparktune.analysis.findings.base import Job
 from sparktune.analysis.memory import heap_key, task_role
 from sparktune.analysis.model.stage_model import Prediction, Run, StageModel
+from sparktune.analysis.observed import seconds_of
 from sparktune.search.config import DIAGNOSIS
 from sparktune.search.strategy import SuggestionRequest
 from sparktune.spark import catalogue as keys
@@ -87,7 +87,7 @@ class Proposals:
         """Yields changes that no finding calls for, but whose effect the run leaves open."""
         tasks, app = self._job.profile.total.metrics, self._app
         stage = max(self._job.profile.stages, key=lambda each: each.metrics.gc_time)
-        why = f"Garbage collection took {tasks.gc_time / tasks.task_time:.0%} of task time, most of it in stage {stage.id}"
+        why = f"Garbage collection took {tasks.gc_time / tasks.task_time:.0%} of task time, most in stage {stage.id}"
         collector = {} if app.has_java_options else {f"spark.{task_role(app)}.extraJavaOptions": "-XX:+UseParallelGC"}
         heap = CATALOGUE[heap_key(app)]
         for kind, change, how in (
@@ -113,7 +113,9 @@ class Proposals:
 
     def shows_gain(self, change: Settings, together: Settings, run: RunProfile) -> bool:
         """Tells whether a run with all of `together` was clearly better than the rest of them could have made it."""
-        if self._plan.minimizes_cost and self._plan.price_ratio(self._base | change) < self._plan.price_ratio(self._base):
+        if self._plan.minimizes_cost and self._plan.price_ratio(self._base | change) < self._plan.price_ratio(
+            self._base
+        ):
             return True  # Its price is its evidence.
         rest = {key: value for key, value in together.items() if key not in change}
         without, with_it = self.predict(rest), self.predict(together)

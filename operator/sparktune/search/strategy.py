@@ -1,7 +1,5 @@
 """What a search strategy is asked, and what it answers. docs/extending.md says how to add one."""
 
-from sparktune.analysis.stored_profile import profile_of
-from sparktune.spark.profile import RunProfile
 import pkgutil
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field, replace
@@ -11,10 +9,12 @@ from typing import TYPE_CHECKING
 
 from sparktune import safety
 from sparktune.analysis.relevance import IDLE, relevance
+from sparktune.analysis.stored_profile import profile_of
 from sparktune.api.model import Weights
 from sparktune.api.trial import NodeLoad, Role, TrialStatus
 from sparktune.search.ranking import Ranking
 from sparktune.spark.catalogue import Settings
+from sparktune.spark.profile import RunProfile
 
 if TYPE_CHECKING:
     from sparktune.search.experience import ExperienceStore

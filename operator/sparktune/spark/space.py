@@ -1,6 +1,5 @@
 """The search space is the one place that converts between Spark settings and unit vectors."""
 
-from sparktune.spark.units import SIZE_UNITS
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -9,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sparktune.spark.catalogue import Setting, Settings
+from sparktune.spark.units import SIZE_UNITS
 
 Vector = NDArray[np.float64]
 Numbers = dict[str, float]

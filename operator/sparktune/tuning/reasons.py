@@ -1,12 +1,11 @@
 """Why a result changes each setting that it does."""
 
 from sparktune.analysis.stored_profile import profile_of
-from sparktune.search.proposals import Proposals
-from sparktune.spark.units import count_text
 from sparktune.api.status import Change
+from sparktune.search.proposals import Proposals
 from sparktune.spark.catalogue import Settings
+from sparktune.spark.units import count_text
 from sparktune.tuning.study import Study
-
 
 _NO_PROFILE = (
     "Its stages were not seen, so it was searched and not diagnosed, which takes more runs. "
@@ -30,7 +29,7 @@ def remarks(study: Study, settings: Settings) -> list[str]:
         return []
     before, after = (each.status.metrics and each.status.metrics.output_files for each in (study.baseline, run))
     if settings and before and after:
-        same = f"as the baseline does" if before == after else f"where the baseline writes {count_text(before)}"
+        same = "as the baseline does" if before == after else f"where the baseline writes {count_text(before)}"
         notes.append(f"With these settings the job writes {count_text(after, 'output file')}, {same}.")
     if not (profile := profile_of(run.status)):
         return [*notes, _NO_PROFILE]

@@ -1,9 +1,9 @@
 """How a tuning ends, and the figures that say so."""
 
-from sparktune.analysis.stored_profile import profile_of
 import statistics
 from dataclasses import dataclass
 
+from sparktune.analysis.stored_profile import profile_of
 from sparktune.api.status import Figures, Gain, JobStatus, Phase, Verdict
 from sparktune.api.trial import Role, Trial
 from sparktune.search.plan import Plan

@@ -1,9 +1,9 @@
 """Finds input and output that is spread over very many small files."""
 
-from sparktune.analysis.metrics import files_written
 from collections.abc import Iterator
 
 from sparktune.analysis.findings.base import Finding, Job, StageView
+from sparktune.analysis.metrics import files_written
 from sparktune.spark.query import Files
 from sparktune.spark.units import MIB, count_text, milliseconds_text, size_text
 
