@@ -46,7 +46,8 @@ def run_events(
     ]
     log.append(events.job_started(0, *infos))
     waiting, left = [deque(enumerate(stage.seconds)) for stage in stages], [len(stage.seconds) for stage in stages]
-    free, running, submitted, now = deque(range(executors * cores)), [], set(), began
+    slots_each = cores // int(dict(conf).get("spark.task.cpus", 1))
+    free, running, submitted, now = deque(range(executors * slots_each)), [], set(), began
     while any(left):
         for n, stage in enumerate(stages):
             if n not in submitted and not any(left[parent] for parent in stage.parents):
@@ -59,7 +60,7 @@ def run_events(
         now, n, index, slot, start = heapq.heappop(running)
         free.append(slot)
         left[n] -= 1
-        place = {"stage": n, "index": index, "executor": str(slot // cores)}
+        place = {"stage": n, "index": index, "executor": str(slot // slots_each)}
         log.append(events.task(start, now, metrics=_metrics(stages[n], index), **place))
         if not left[n]:
             log.append(events.completed(infos[n], now))

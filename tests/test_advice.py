@@ -11,6 +11,8 @@ from sparktune.analysis.memory import need_of
 from sparktune.analysis.model.stage_model import StageModel
 from sparktune.analysis.observed import application_of
 from sparktune.spark import catalogue as keys
+from sparktune.spark.memory_metrics import POLLING_INTERVAL
+from sparktune.spark.memory_use import MemoryUse
 from sparktune.spark.prices import Prices
 from sparktune.spark.query import Files, Join, JoinSide, Query
 from testbed import spark_events as events
@@ -46,6 +48,11 @@ def rdd_shuffle(main_file):
     return replace(profile, run=replace(profile.run, main_file=main_file))
 
 
+def measured(profile):
+    polled = replace(profile.run, conf={**profile.run.conf, POLLING_INTERVAL: "100ms"})
+    return replace(profile, run=polled, memory=MemoryUse(peak_heap=700 * MIB))
+
+
 def with_retries():
     log = run_events([SCAN])
     failed = [events.task(0, 10, index=n, executor="0", reason="ExceptionFailure") for n in range(20)]
@@ -62,7 +69,7 @@ FAULTS = {
         lambda: profile_of(
             [StagePlan([1] * 4), replace(TINY_TASKS, operators=["ShuffledRDD"])], conf={keys.PARALLELISM: "2000"}
         ),
-        *("too-many-tasks", 1, {keys.PARALLELISM: "16"}),
+        *("too-many-tasks", 1, {keys.PARALLELISM: "8"}),
     ),
     "tiny tasks in the code": (
         lambda: profile_of([StagePlan([1] * 4), TINY_TASKS], Query(0, fixed_partitions=frozenset({2000}))),
@@ -110,6 +117,10 @@ FAULTS = {
     "no code generation": (
         lambda: profile_of([SCAN], conf={"spark.sql.codegen.wholeStage": "false"}),
         *("optimisation-off", 0, {"spark.sql.codegen.wholeStage": "true"}),
+    ),
+    "cores that a task cannot use": (
+        lambda: measured(profile_of([SCAN], cores=2, conf={keys.TASK_CPUS: "2", keys.EXECUTOR_MEMORY: "2g"})),
+        *("idle-cores", 0, {keys.TASK_CPUS: "1"}),
     ),
     "a pause in the driver": (lambda: profile_of([SCAN, replace(REDUCE, pause=100)]), "driver-time", 0, {}),
     "failed tasks": (with_retries, "retries", 0, {}),

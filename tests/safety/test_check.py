@@ -12,6 +12,7 @@ from sparktune.api.trial import Cause, TrialStatus
 from sparktune.backends.kubeflow import Kubeflow
 from sparktune.errors import UserError
 from sparktune.safety.dependencies import PROTECTIONS
+from sparktune.spark.application import Application
 from sparktune.spark.documents import merge
 from sparktune.spark.edits import with_settings
 from sparktune.spark.footprint import heap_mib, off_heap_mib, overhead_mib, pyspark_mib
@@ -223,3 +224,9 @@ def test_a_broadcast_must_fit_the_smallest_heap():
 def test_a_step_on_production_changes_one_setting_by_at_most_half(change, objected):
     evidence = safety.Evidence(metrics=[IDLE], step_from={PARTITIONS: "100"})
     assert nearest(app(), change, evidence) == objected
+
+
+@pytest.mark.parametrize(("cpus", "refused"), [("1", "spark.executor.memory"), ("4", "spark.task.cpus")])
+def test_tasks_that_get_fewer_cores_need_more_heap_and_none_gets_more(cpus, refused):
+    app = Application({"spark.task.cpus": "2", "spark.executor.cores": "4"})
+    assert [each.key for each in safety.check(app, {"spark.task.cpus": cpus}, safety.Evidence())] == [refused]

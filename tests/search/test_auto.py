@@ -124,7 +124,7 @@ def test_the_answer_changes_only_what_the_gain_needs_and_gives_the_reason(seed):
     assert len(study.searched[0].spec.settings) > 1
     [change] = summarise(study, result).changes
     assert (result.verdict, change.key, change.before) == (Verdict.IMPROVED, PARTITIONS, "200")
-    assert "64000 MiB" in change.reason
+    assert "62 GiB" in change.reason
 
 
 def test_the_search_finds_what_no_advice_names():

@@ -1,6 +1,7 @@
 """Whole tunings of jobs whose runs have profiles. Each job is a function from its settings to its tasks."""
 
 import math
+from dataclasses import replace
 
 import pytest
 
@@ -163,3 +164,15 @@ def test_a_stored_profile_is_small_and_holds_no_text_of_the_job():
     )
     status.metrics.profile = "damaged"
     assert stored_profile(status) is None
+
+
+def test_a_setting_that_is_far_from_its_default_gets_one_run():
+    buffer = "spark.shuffle.file.buffer"
+
+    def job(app):
+        written = {"Shuffle Write Metrics": {"Shuffle Bytes Written": 50 * MIB}}
+        return [replace(SCAN, seconds=[10 if number(app, buffer) < 32 else 7] * 64, metrics=written)], None
+
+    study, result, _ = tune(job, {buffer: "1k"})
+    assert steps(study) == [result.settings] == [{buffer: "32k"}]
+    assert not steps(tune(job, {buffer: "16k"})[0])

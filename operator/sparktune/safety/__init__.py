@@ -17,6 +17,7 @@ _RULES = (
     memory.driver_heap,
     memory.overhead,
     memory.python,
+    memory.task_cpus,
     memory.fraction,
     memory.broadcast_threshold,
     partitions.unset_parallelism,

@@ -17,7 +17,7 @@ _HEAP_OVER_BROADCAST = 32
 
 def heap(change: Change) -> Iterator[Violation]:
     need, key = change.evidence.memory, heap_key(change.app)
-    if not change.settings.keys() & {key, EXECUTOR_CORES}:
+    if not change.settings.keys() & {key, EXECUTOR_CORES, keys.TASK_CPUS}:
         return
     executors = next((change.after(each) for each in keys.EXECUTORS if each in change.settings), math.inf)
     more_cache = need.cache_mib * max(0, change.app.executors / max(1, executors) - 1)
@@ -125,4 +125,20 @@ def broadcast_threshold(change: Change) -> Iterator[Violation]:
 
 
 def _core_growth(change: Change) -> float:
-    return 1 if change.app.local_threads else change.after(EXECUTOR_CORES) / change.before(EXECUTOR_CORES)
+    """Returns how many times as many tasks share an executor."""
+    cores = 1 if change.app.local_threads else change.after(EXECUTOR_CORES) / change.before(EXECUTOR_CORES)
+    return (
+        cores * change.before(keys.TASK_CPUS) / change.after(keys.TASK_CPUS) if change.sets(keys.TASK_CPUS) else cores
+    )
+
+
+def task_cpus(change: Change) -> Iterator[Violation]:
+    """Memory outside the heap follows an executor's cores, and would not grow with its tasks."""
+    if not change.sets(key := keys.TASK_CPUS):
+        return
+    if change.after(key) > min(change.app.cores_per_jvm, change.app.read(key, float, 1.0)):
+        yield Violation(key, "a task is never given more cores, since an executor may not have them", lasting=True)
+    elif off_heap_mib(change.app) or not (
+        change.app.on_jvm or (change.evidence.metrics and all(run.sql for run in change.evidence.metrics))
+    ):
+        yield Violation(key, "more tasks would share the memory that is outside the heap")

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from sparktune.safety.change import Change, Violation
 from sparktune.spark.catalogue import ADVISORY_SIZE, EXECUTOR_CORES, EXECUTORS, PARALLELISM, PARTITIONS, SPLIT_SIZE
 
-_MIN_PARTITIONS = 16
+# Adaptive execution can merge a query's spare partitions. An RDD pays for each in full, so it may have fewer.
+_MIN_PARTITIONS, _MIN_PARALLELISM = 16, 4
 _TASKS_PER_SLOT = 2
 _TASK_MIB = 128
 _GROWTH, _GROWTH_IN_FORCE = 4, 2
@@ -25,7 +26,7 @@ def room_to_grow(change: Change) -> Iterator[Violation]:
             seen = max((run.reduces.tasks for run in change.evidence.metrics if run.reduces), default=0)
             yield from change.at_least(key, seen, f"a shuffle of the job has {seen} partitions while it is unset")
         elif change.after(key) < (own := change.before(key)):
-            least, reason = _fewest(change, own)
+            least, reason = _fewest(change, key, own)
             yield from change.at_least(key, min(own, least), reason)
 
 
@@ -43,10 +44,10 @@ def larger_tasks(change: Change) -> Iterator[Violation]:
             yield Violation(key, "no run has shown enough tasks to keep the slots busy with larger ones", most)
 
 
-def _fewest(change: Change, own: float) -> tuple[float, str]:
+def _fewest(change: Change, key: str, own: float) -> tuple[float, str]:
     if change.evidence.spilled:
         return own, "the job spills, and with fewer partitions each task would hold more"
-    usual = max(_MIN_PARTITIONS, _TASKS_PER_SLOT * _slots(change))
+    usual = max(_MIN_PARALLELISM if key == PARALLELISM else _MIN_PARTITIONS, _TASKS_PER_SLOT * _slots(change))
     if not (shuffle := max((run.largest_shuffle_mib for run in change.evidence.metrics), default=0)):
         return max(usual, own / 2), "no run has shown the size of the job's shuffles, so it is at most halved"
     growth = _GROWTH_IN_FORCE if change.evidence.in_force else _GROWTH

@@ -13,10 +13,9 @@ from sparktune.safety.search_space import safe_space
 from sparktune.spark import units
 from sparktune.spark.application import Application
 from sparktune.spark.capacity import Capacity, ClusterLimits
-from sparktune.spark.catalogue import CATALOGUE, MAX_EXECUTORS, SIZING, Settings
+from sparktune.spark.catalogue import CATALOGUE, MAX_EXECUTORS, SIZING, TASK_CPUS, Settings
 from sparktune.spark.documents import digest
 from sparktune.spark.edits import with_settings
-from sparktune.spark.effects import TASK_CPUS
 from sparktune.spark.footprint import Footprint, Resources, footprint
 from sparktune.spark.never_ends import check_ends
 from sparktune.spark.parameters import ParameterOverride, build_space, without_inert

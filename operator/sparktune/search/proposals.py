@@ -10,11 +10,14 @@ from sparktune import safety
 from sparktune.advice import Advisor, Assessment, nearest_safe
 from sparktune.analysis.findings.base import Job
 from sparktune.analysis.memory import heap_key, task_role
+from sparktune.analysis.model.effects import MODELLED
 from sparktune.analysis.model.stage_model import Prediction, Run, StageModel
 from sparktune.analysis.observed import seconds_of
+from sparktune.safety.dependencies import PROTECTIONS
 from sparktune.search.config import DIAGNOSIS
 from sparktune.search.strategy import SuggestionRequest
 from sparktune.spark import catalogue as keys
+from sparktune.spark.application import Application
 from sparktune.spark.catalogue import CATALOGUE, Settings
 from sparktune.spark.profile import RunProfile
 from sparktune.spark.units import count_text, duration_text
@@ -96,6 +99,15 @@ class Proposals:
         ):
             if proposal := self.weigh(kind, change, f"{why}, and {how}.", {}):
                 yield replace(proposal, error=math.hypot(proposal.error, proposal.gain))
+        yield from self._defaults()
+
+    def _defaults(self) -> Iterator[Proposal]:
+        """A setting that is far from Spark's default may be a mistake, even if the model does not know its effect."""
+        view, replay = self._job.stages[0], self._job.replay
+        why = f"Stage {view.stage.id} took {duration_text(view.seconds)} with a value far from Spark's default."
+        for key in sorted((self._app.conf.keys() & CATALOGUE.keys()) - MODELLED - self._request.idle_keys):
+            if (default := _far_default(self._app, key)) and (back := self.weigh("default", {key: default}, why, {})):
+                yield replace(back, error=DIAGNOSIS.unknown_effect * replay.active_seconds / replay.seconds)
 
     def weigh(self, kind: str, change: Settings, reason: str, planned: Settings) -> Proposal | None:
         """Returns None if the change may not be made, would be late, or would lose on a larger input."""
@@ -165,3 +177,13 @@ class Proposals:
 
     def _violations(self, change: Settings) -> list[safety.Violation]:
         return self._plan.violations(self._base | change, self._request.evidence)
+
+
+def _far_default(app: Application, key: str) -> str | None:
+    """Small buffers and blocks cost time, and so do long waits and a protection that is off."""
+    setting = CATALOGUE[key]
+    if not (setting.numeric or key in PROTECTIONS) or not (text := setting.default_for(app.spark_version or "")):
+        return None
+    own, default = app.read(key, setting.read, 0.0), setting.read(text)
+    smaller, larger = (default, own) if setting.kind == "time" else (own, default)
+    return text if smaller * DIAGNOSIS.far_from_default < larger else None

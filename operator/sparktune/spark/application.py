@@ -142,4 +142,4 @@ class Application:
     @property
     def slots(self) -> int:
         """At most this many tasks run at once."""
-        return max(1, self.executors) * max(1, int(self.cores_per_jvm // self.read("spark.task.cpus", float, 1.0)))
+        return max(1, self.executors) * max(1, int(self.cores_per_jvm // self.read(keys.TASK_CPUS, float, 1.0)))

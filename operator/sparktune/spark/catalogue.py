@@ -16,6 +16,7 @@ EXECUTORS = (INSTANCES, MAX_EXECUTORS)
 EXECUTOR_CORES = "spark.executor.cores"
 EXECUTOR_MEMORY = "spark.executor.memory"
 EXECUTOR_OVERHEAD = "spark.executor.memoryOverhead"
+TASK_CPUS = "spark.task.cpus"
 OFF_HEAP = "spark.memory.offHeap.size"
 PYSPARK_MEMORY = "spark.executor.pyspark.memory"
 MEMORY_FRACTION = "spark.memory.fraction"

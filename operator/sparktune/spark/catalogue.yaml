@@ -132,3 +132,5 @@ spark.io.compression.zstd.level:
   {optional: true, kind: count, default: "1", range: [1, 6], valid: [1, 22], scale: linear}
 spark.python.worker.reuse:
   {optional: true, kind: flag, default: "true"}
+spark.task.cpus:
+  {optional: true, kind: count, default: "1", around: [0.1, 1], valid: [1, 1024], layout: true}

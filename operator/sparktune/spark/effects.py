@@ -11,12 +11,11 @@ import yaml
 
 from sparktune.spark import catalogue as keys
 from sparktune.spark import units
-from sparktune.spark.catalogue import CATALOGUE, Settings
+from sparktune.spark.catalogue import CATALOGUE, TASK_CPUS, Settings
 
 Features = dict[str, float]
 """A number becomes its binary logarithm, a switch 0 or 1, and a choice `key=value`: 1. A fraction is unchanged."""
 
-TASK_CPUS = "spark.task.cpus"
 SLOTS, HEAP_A_SLOT, TOTAL_HEAP = "slots", "heapASlot", "totalHeap"
 _PLAIN_NUMBER = re.compile(r"(-?\d{1,18}(?:\.\d*)?(?:e-?\d\d?)?)([a-z]*)")
 

@@ -143,7 +143,7 @@ def _parameter(app: Application, setting: Setting, override: ParameterOverride) 
         return None
     floor, ceiling = setting.valid_range()
     if setting.key == keys.EXECUTOR_CORES:
-        floor = math.ceil(app.read("spark.task.cpus", float, 1.0))
+        floor = math.ceil(app.read(keys.TASK_CPUS, float, 1.0))
     if override.low is None and override.high is None and baseline <= 0 < floor:
         return None  # The user switched it off on purpose, as with a broadcast threshold of -1.
     low, high = _usual_range(setting, baseline)

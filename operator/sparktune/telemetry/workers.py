@@ -18,7 +18,7 @@ Item = TypeVar("Item")
 
 _START_SECONDS = 0.3
 """Starting the worker processes takes about this long."""
-_WAITING_CALLS = 8
+_WAITING_CALLS = 4
 _IDLE_SECONDS = 60
 """An idle worker ends after this long, so that none outlives a parent that was killed."""
 
@@ -58,7 +58,7 @@ class WorkerPool(Executor):
         pending: deque[tuple[Item, Future[T]]] = deque()
         for item in items:
             pending.append((item, self.submit(function, item)))
-            while pending and (len(pending) >= self.workers + _WAITING_CALLS or pending[0][1].done()):
+            while pending and (len(pending) >= 2 * self.workers + _WAITING_CALLS or pending[0][1].done()):
                 yield pending.popleft()
         yield from pending
 

@@ -5,7 +5,9 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from sparktune.analysis.findings.base import Finding, Job
+from sparktune.analysis.model.effects import runs_python
 from sparktune.analysis.model.stage_model import StageModel
+from sparktune.analysis.model.task_counts import runs_sql
 from sparktune.spark import catalogue as keys
 from sparktune.spark.catalogue import Settings
 from sparktune.spark.edits import with_settings
@@ -44,6 +46,22 @@ def idle_executors(job: Job, planned: Settings) -> Iterator[Finding]:
             f"{count_text(count, 'executor')} would take about as long."
         )
         yield Finding("idle-executors", message, change={key: str(count)})
+
+
+def idle_cores(job: Job) -> Iterator[Finding]:
+    """Spark's own operators use one thread. Other code may have threads that no log shows, so it is left alone."""
+    view = job.stages[0]
+    if (cpus := view.conf[keys.TASK_CPUS]) > 1 and all(map(_is_one_thread, job.profile.stages)):
+        message = (
+            f"Stage {view.stage.id} took {milliseconds_text(1000 * view.seconds)}, and each of its "
+            f"{count_text(view.work.tasks, 'task')} held {cpus:.0f} cores for work that uses one."
+        )
+        yield Finding("idle-cores", message, view.stage.id, {keys.TASK_CPUS: "1"})
+
+
+def _is_one_thread(stage: Stage) -> bool:
+    own_code = runs_python(stage) or "DeserializeToObject" in stage.operators
+    return not own_code and (runs_sql(stage) or not stage.metrics.read_records)
 
 
 class _Pause(NamedTuple):
@@ -85,4 +103,4 @@ def driver_time(job: Job) -> Iterator[Finding]:
     yield Finding("driver-time", message, before.id if before else None, lost_seconds=lost / 1000)
 
 
-RULES = (driver_time,)
+RULES = (idle_cores, driver_time)

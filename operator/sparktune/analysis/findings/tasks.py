@@ -76,6 +76,9 @@ def too_many_tasks(job: Job) -> Iterator[Finding]:
             changes += defaults_for(conf, keys.ADAPTIVE, keys.COALESCE, keys.ADVISORY_SIZE)
         if key and key != keys.SPLIT_SIZE:
             changes.append({key: str(_fitted(job, key))})
+        # Spark SQL cuts a scan or a shuffle into at least this many tasks.
+        if key and key != keys.PARALLELISM and conf[keys.PARALLELISM] > _TASKS_A_SLOT * job.app.slots:
+            changes.append({keys.PARALLELISM: str(_TASKS_A_SLOT * job.app.slots)})
         for change in changes:
             yield Finding("too-many-tasks", f"{evidence} Fewer would spend less on starting.", view.stage.id, change)
         # A scan's tasks follow its files, which is another finding.

@@ -70,6 +70,9 @@ def _resplit(scenario: Scenario, stage: Stage, work: StageWork) -> StageWork:
     conf = scenario.confs(stage)[0]
     if governing_key(stage, conf) == keys.SPLIT_SIZE and splittable(stage, conf):
         return new._replace(straggle=work.straggle * new.mean / work.mean)
+    if scenario.confs(stage)[1].coalesces and new.tasks < work.tasks:
+        # Adaptive execution merges the small partitions, and leaves the large one alone.
+        return new._replace(straggle=max(0, (work.mean + work.straggle) * scenario.input_scale - new.mean))
     # A key's rows stay together in one task, however many partitions there are.
     return new._replace(straggle=work.straggle * scenario.input_scale * (1 - 1 / new.tasks) / (1 - 1 / work.tasks))
 
@@ -160,7 +163,9 @@ def _spill(stage: Stage, before: Conf, after: Conf, work: StageWork, scale: floa
         return work
     room = before.task_memory_mib
     needed = max(1.2 * room, room / 2 + spilled / metrics.tasks) if spilled else min(room, stage.peak_task_memory / MIB)
-    then = needed * scale * metrics.tasks / work.tasks
+    # A hot key's task holds the same rows however many partitions there are.
+    skew = data_skew(stage)
+    then = needed * scale * (metrics.tasks / work.tasks if skew == 1 else max(1, metrics.tasks / work.tasks / skew))
     if spilled:
         left = max(0, 1 - after.task_memory_mib / then) / (1 - room / needed)
         return _saving(work, spill_time(stage) * scale * (1 - min(2, left)))
@@ -245,6 +250,14 @@ MODELLED = frozenset().union(
     *_EFFECTS.values(),
     keys.SIZING,
     keys.PARTITIONS,
-    {keys.COALESCE, PARALLELISM_FIRST, keys.SPLIT_SIZE, keys.OPEN_COST, keys.MEMORY_FRACTION, keys.PYSPARK_MEMORY},
+    {
+        keys.COALESCE,
+        PARALLELISM_FIRST,
+        keys.SPLIT_SIZE,
+        keys.OPEN_COST,
+        keys.MEMORY_FRACTION,
+        keys.PYSPARK_MEMORY,
+        keys.TASK_CPUS,
+    },
 )
 """The model knows nothing of any other setting."""
