@@ -108,8 +108,10 @@ def release(version: str) -> list[int]:
     return [int(part) for part in re.findall(r"\d{1,9}", version)[:3]]
 
 
+# libyaml's loader is ten times as fast, but not every build of PyYAML has it.
+_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 CATALOGUE = {
     key: Setting(key, **entry)
-    for key, entry in yaml.safe_load(resources.files(__package__).joinpath("catalogue.yaml").read_bytes()).items()
+    for key, entry in yaml.load(resources.files(__package__).joinpath("catalogue.yaml").read_bytes(), _LOADER).items()
 }
 ALIASES = {alias: setting.key for setting in CATALOGUE.values() for alias in setting.aliases}

@@ -43,11 +43,11 @@ class Conf:
         pool = off_heap_mib(app) or (heap - _RESERVED_HEAP_MIB) * self[keys.MEMORY_FRACTION]
         return max(1, pool) * self.task_heap_mib / heap
 
-    @property
+    @cached_property
     def coalesces(self) -> bool:
         return bool(self[keys.ADAPTIVE] and self[keys.COALESCE])
 
-    @property
+    @cached_property
     def partitions_key(self) -> str:
         initial = self.coalesces and self.text(keys.INITIAL_PARTITIONS)
         return keys.INITIAL_PARTITIONS if initial else keys.SHUFFLE_PARTITIONS
