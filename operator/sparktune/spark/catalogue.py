@@ -71,6 +71,8 @@ class Setting:
         return self.kind not in ("flag", "choice")
 
     def default_for(self, spark_version: str) -> str | None:
+        if not self.defaults:
+            return self.default
         moved = [value for since, value in self.defaults.items() if release(spark_version) >= release(since)]
         return moved[-1] if moved else self.default
 

@@ -63,8 +63,10 @@ def changed(scenario: Scenario, stage: Stage, work: StageWork) -> StageWork:
 
 
 def _resplit(scenario: Scenario, stage: Stage, work: StageWork) -> StageWork:
-    new = work._replace(tasks=tasks_in(scenario, stage), work=work.work * scenario.input_scale)
-    new = new._replace(overhead=_overhead(scenario, stage, work, new.tasks))
+    tasks = scenario.task_counts.get(stage.id) or scenario.task_counts.setdefault(stage.id, tasks_in(scenario, stage))
+    new = work._replace(
+        tasks=tasks, work=work.work * scenario.input_scale, overhead=_overhead(scenario, stage, work, tasks)
+    )
     if data_skew(stage) == 1:
         return new._replace(straggle=work.straggle * math.sqrt(new.mean / work.mean))
     conf = scenario.confs(stage)[0]

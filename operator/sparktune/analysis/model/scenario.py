@@ -71,6 +71,8 @@ class Scenario:
     before: Application
     after: Application
     input_scale: float = 1
+    task_counts: dict[int, int] = field(default_factory=dict, compare=False)
+    """These are kept by the stage's id, because each hypothesis about the warm-up asks for them again."""
 
     @cached_property
     def changed_keys(self) -> set[str]:
