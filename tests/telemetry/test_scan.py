@@ -4,7 +4,7 @@ import os
 import signal
 import subprocess
 import sys
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 
 import pytest
 
@@ -109,7 +109,7 @@ def test_logs_are_read_no_faster_than_their_results_are_taken(tmp_path, monkeypa
     assert 1 <= len(calls) <= 8
 
 
-INTERRUPTED = """
+WAITING = """
 import sys, time
 from sparktune.telemetry.workers import worker_pool
 
@@ -118,22 +118,62 @@ def work(_):
     time.sleep(600)
 
 try:
-    with worker_pool(2) as pool:
+    with worker_pool(2, may_fork=sys.argv[1] == "forked") as pool:
         pool.start()
         list(pool.map(work, range(9)))
 except KeyboardInterrupt:
     sys.exit(130)
 """
+only_linux_forks = pytest.mark.skipif(sys.platform != "linux", reason="workers are forked only on Linux")
 
 
-def test_ctrl_c_ends_the_workers_quietly():
+@contextmanager
+def with_busy_workers(kind):
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-    with subprocess.Popen([sys.executable, "-c", INTERRUPTED], process_group=0, **pipes) as process:
+    with subprocess.Popen([sys.executable, "-c", WAITING, kind], process_group=0, **pipes) as process:
         try:
             assert process.stdout.read(2) == b"\n\n"
-            os.killpg(process.pid, signal.SIGINT)
-            # The pipes close only when every worker has ended.
-            assert process.communicate(timeout=60) == (b"", b"") and process.returncode == 130
+            yield process
         finally:
             with suppress(ProcessLookupError, PermissionError):
                 os.killpg(process.pid, signal.SIGKILL)
+
+
+@pytest.mark.parametrize("kind", ["spawned", "forked"])
+def test_ctrl_c_ends_the_workers_quietly(kind):
+    with with_busy_workers(kind) as process:
+        os.killpg(process.pid, signal.SIGINT)
+        # The pipes close only when every worker has ended.
+        assert process.communicate(timeout=60) == (b"", b"") and process.returncode == 130
+
+
+@only_linux_forks
+def test_forked_workers_end_with_a_parent_that_is_killed():
+    with with_busy_workers("forked") as process:
+        process.kill()
+        assert process.communicate(timeout=60) == (b"", b"")
+
+
+FORKING = """
+import os, sys, threading
+from sparktune.telemetry.workers import worker_pool
+
+def is_forked():
+    return hasattr(sys, "mark")
+
+sys.mark = True
+if sys.argv[1] == "with a thread":
+    threading.Thread(target=threading.Event().wait, daemon=True).start()
+with worker_pool(2, may_fork=sys.argv[1] != "with a remote store") as pool:
+    pool.start()
+    if sys.argv[1] == "after a death":
+        assert pool.submit(os._exit, 1).exception()
+    print(pool.submit(is_forked).result())
+"""
+
+
+@only_linux_forks
+@pytest.mark.parametrize("when", ["alone", "with a thread", "with a remote store", "after a death"])
+def test_workers_are_forked_only_when_that_is_safe(when):
+    done = subprocess.run([sys.executable, "-c", FORKING, when], capture_output=True, text=True, timeout=60, check=True)
+    assert done.stdout.strip() == str(when == "alone")

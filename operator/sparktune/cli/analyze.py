@@ -1,8 +1,11 @@
 """`sparktune analyze` says what is wrong with the jobs in a set of event logs, and what mending it would save."""
 
 import difflib
+import gc
 import json
-from collections.abc import Iterator
+import os
+import time
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -10,16 +13,12 @@ import typer
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
-from sparktune import files
-from sparktune.advice import Assessment
-from sparktune.cli import analyze_text
 from sparktune.errors import UserError
-from sparktune.fleet.analysis import Fleet, OnProgress, analyse
-from sparktune.fleet.jobs import JobReport, Question
-from sparktune.report import fleet_page, pages
 from sparktune.spark.catalogue import CATALOGUE
-from sparktune.spark.documents import Json
 from sparktune.spark.prices import Prices
+
+_BLAS_THREADS = "OMP_NUM_THREADS"
+_REDRAW_SECONDS = 0.1
 
 
 def run_analyze(
@@ -31,6 +30,13 @@ def run_analyze(
     output: Path | None,
     as_json: bool,
 ) -> int:
+    with _importing():
+        from sparktune import files
+        from sparktune.cli import analyze_json, analyze_text
+        from sparktune.fleet.analysis import analyse
+        from sparktune.fleet.jobs import Question
+        from sparktune.report import fleet_page, pages
+
     question = Question(prices, dict(map(_setting, predict)), input_scale, charts=output is not None)
     if output:
         pages.check_free(output)
@@ -40,12 +46,27 @@ def run_analyze(
         with files.as_user_error("Unwritable", f"write {output}"):
             files.write_atomically(output, fleet_page.render(fleet, question))
     if as_json:
-        typer.echo(json.dumps(_document(fleet)))
+        typer.echo(json.dumps(analyze_json.document(fleet)))
     else:
         analyze_text.show(fleet, question, top, output)
     if not fleet.jobs:
         typer.echo("error: no event log could be used. Spark writes them to spark.eventLog.dir.", err=True)
     return 0 if fleet.jobs else 1
+
+
+@contextmanager
+def _importing() -> Iterator[None]:
+    """Keeps the collector from modules, which are never garbage. numpy gets one thread, as workers fill the cores."""
+    if unset := _BLAS_THREADS not in os.environ:
+        os.environ[_BLAS_THREADS] = "1"
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
+        if unset:
+            del os.environ[_BLAS_THREADS]
 
 
 def _setting(assignment: str) -> tuple[str, str]:
@@ -65,48 +86,20 @@ def _setting(assignment: str) -> tuple[str, str]:
 
 
 @contextmanager
-def _progress_bar() -> Iterator[OnProgress]:
+def _progress_bar() -> Iterator[Callable[[str, int, int], None]]:
     console = Console(stderr=True)
     columns = (TextColumn("{task.description}"), BarColumn(), TaskProgressColumn(), TimeRemainingColumn())
-    with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
+    drawn = 0.0
+
+    def advance(step: str, done: int, total: int) -> None:
+        nonlocal drawn
+        if due := time.monotonic() - drawn > _REDRAW_SECONDS:
+            drawn = time.monotonic()
+        bar.update(task, description=step, completed=done, total=total, refresh=due)
+
+    # With a thread that redraws the bar, workers could not be forked.
+    with Progress(
+        *columns, console=console, auto_refresh=False, transient=True, disable=not console.is_terminal
+    ) as bar:
         task = bar.add_task("Listing", total=None)
-        yield lambda step, done, total: bar.update(task, description=step, completed=done, total=total)
-
-
-def _document(fleet: Fleet) -> Json:
-    return {"jobs": list(map(_job, fleet.jobs)), "skipped": [each._asdict() for each in fleet.skipped]}
-
-
-def _job(job: JobReport) -> Json:
-
-    return {
-        "name": job.name,
-        **({"namespace": job.namespace} if job.namespace else {}),
-        "applicationId": job.application_id,
-        "runs": job.runs,
-        "tasks": job.tasks,
-        "seconds": _rounded(job.seconds),
-        "coreHours": _rounded(job.core_hours),
-        "cost": _rounded(job.cost),
-        "saving": _rounded(job.saving),
-        "findings": list(map(_finding, job.findings)),
-        "conf": job.conf,
-        "predicted": {name: _rounded(value) for name, value in job.predicted._asdict().items()},
-        "notes": job.notes,
-    }
-
-
-def _finding(assessed: Assessment) -> Json:
-    finding = assessed.finding
-    return {
-        "kind": finding.kind,
-        "message": finding.message,
-        **({} if finding.stage is None else {"stage": finding.stage}),
-        "change": {} if assessed.covered else finding.change,
-        "timeGain": round(assessed.time_gain, 3),
-        "costGain": round(assessed.cost_gain, 3),
-    }
-
-
-def _rounded(number: float) -> float:
-    return float(f"{number:.6g}")
+        yield advance

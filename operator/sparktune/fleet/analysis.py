@@ -1,7 +1,6 @@
 """Reads the logs, groups their runs and analyses each job, all on every core."""
 
 import itertools
-import pickle
 import tempfile
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
@@ -9,6 +8,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import IO, NamedTuple
 
+import msgspec
 import zstandard
 
 from sparktune.analysis.model.contention import ClusterEvidence
@@ -20,6 +20,9 @@ from sparktune.spark.profile import RunProfile
 from sparktune.telemetry.scan import Skipped, find_logs, scan, worker_pool
 
 _JOBS_A_TASK = 8
+# Pickle is several times slower, as it calls Python for each named tuple.
+_decode_profile = msgspec.json.Decoder(RunProfile).decode
+_compress = zstandard.ZstdCompressor(level=1).compress
 
 OnProgress = Callable[[str, int, int], None]
 """It is given the name of the present step, how much of it is done, and how much there is."""
@@ -47,7 +50,7 @@ class _JobRuns(NamedTuple):
     packed: dict[int, bytes]
 
     def profiles(self) -> dict[int, RunProfile]:
-        return {position: pickle.loads(zstandard.decompress(each)) for position, each in self.packed.items()}
+        return {position: _decode_profile(zstandard.decompress(each)) for position, each in self.packed.items()}
 
 
 def analyse(paths: Sequence[str], question: Question, on_progress: OnProgress) -> Fleet:
@@ -58,7 +61,7 @@ def analyse(paths: Sequence[str], question: Question, on_progress: OnProgress) -
         nonlocal done
         on_progress("Reading", done := done + size, total)
 
-    with worker_pool() as pool, tempfile.TemporaryFile() as spool:
+    with worker_pool(may_fork=all(log.is_local for log in logs)) as pool, tempfile.TemporaryFile() as spool:
         for log, read in scan(logs, pool, _reduce, advance):
             if isinstance(read, Skipped):
                 skipped.append(read)
@@ -81,7 +84,7 @@ def analyse(paths: Sequence[str], question: Question, on_progress: OnProgress) -
 
 
 def _reduce(profile: RunProfile) -> tuple[RunSummary, bytes]:
-    return summary_of(profile), zstandard.compress(pickle.dumps(profile), level=1)
+    return summary_of(profile), _compress(msgspec.json.encode(profile))
 
 
 def _loaded(job: list[_StoredRun], spool: IO[bytes]) -> _JobRuns:

@@ -1,5 +1,6 @@
 """Finds the event logs under paths, globs and URLs that a user gives."""
 
+import functools
 import glob
 import os
 import posixpath
@@ -44,6 +45,7 @@ class _Listing:
         self._store, self._is_local = store, isinstance(store, LocalFileSystem)
         self._files: dict[str, File] = {}
         self._walked: set[str] = set()
+        self._real_folder = functools.cache(os.path.realpath)
         self.skipped: list[Skipped] = []
 
     def add(self, root: str) -> None:
@@ -116,7 +118,12 @@ class _Listing:
         self._files |= {file.path: file for file in files}
 
     def _real(self, path: str) -> str:
-        return os.path.realpath(path) if self._is_local else path
+        if not self._is_local:
+            return path
+        folder, name = posixpath.split(path)
+        if name in ("", ".", "..") or os.path.islink(path):  # noqa: PTH114
+            return os.path.realpath(path)
+        return posixpath.join(self._real_folder(folder), name)
 
     def _skip_folder(self, error: OSError) -> None:
         self._skip(error.filename, f"the folder cannot be listed ({cause(error)})")

@@ -10,7 +10,6 @@ from functools import partial
 from pathlib import Path
 
 import fsspec
-from fsspec.implementations.local import LocalFileSystem
 
 from sparktune.spark.documents import Json, dig
 from sparktune.spark.profile import RunProfile
@@ -55,7 +54,7 @@ def read(folder: str, application_id: str, tenant: Tenant | None = None) -> RunP
     deadline = time.monotonic() + LIMITS.log_seconds
     try:
         log = _latest_attempt(folder, application_id)
-        local_parts = [Path(part.path) for part in log.parts if isinstance(log.store, LocalFileSystem)]
+        local_parts = [Path(part.path) for part in log.parts if log.is_local]
         # Only the first part names the namespace, so a later part that is a link could belong to another.
         if any(
             not log.store.isfile(part) or (log.key.layout != "single" and part.is_symlink()) for part in local_parts

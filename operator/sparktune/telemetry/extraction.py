@@ -19,9 +19,14 @@ from sparktune.telemetry.tasks import TaskRows
 
 # This is anchored at the start of a line, where no text from the job can be. Any other line is decoded to name it.
 _HEAD = re.compile(rb'\{ ?"Event": ?"([\w.$]{1,200})"(?:, ?"executionId": ?(\d{1,15})\b)?')
+_TASK_START, _TASK_END = b'{"Event":"SparkListenerTaskStart"', b'{"Event":"SparkListenerTaskEnd","'
+_TASK_HEAD_BYTES = len(_TASK_START)
+# No string can contain these, because their quotes would be escaped.
+_BEFORE_ACCUMULABLES, _AFTER_ACCUMULABLES = b',"Accumulables":[', b']},"Task Executor Metrics":'
 _BOM = b"\xef\xbb\xbf"
 _UNREADABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 _decode_name = msgspec.json.Decoder(schema.AnyEvent).decode
+_decode_task_end = msgspec.json.Decoder(schema.TaskEnd).decode
 
 
 class Batch(NamedTuple):
@@ -46,6 +51,7 @@ class _Extractor:
         self._tasks: dict[tuple[int, int], TaskRows] = {}
         self._queries: dict[int, QueryPlanned] = {}
         self._trees: dict[int, msgspec.Raw] = {}
+        self._new_plans: dict[int, bytes | memoryview] = {}
         self._events = self._damaged = 0
 
     def run(self, block: bytes) -> Batch:
@@ -53,18 +59,47 @@ class _Extractor:
         while start < size:
             if (end := block.find(b"\n", start)) < 0:
                 end = size
-            if head := _HEAD.match(block, start, end):
+            # Nearly all lines are about tasks, so those in Spark's own spelling take a shorter way.
+            begins = block[start : start + _TASK_HEAD_BYTES]
+            if begins == _TASK_START:
+                self._events += 1
+            elif begins == _TASK_END:
+                self._events += 1
+                if not self._short_task_end(block, start, end):
+                    self._decode(_READERS[b"SparkListenerTaskEnd"], view[start:end], None)
+            elif head := _HEAD.match(block, start, end):
                 self._event(head[1], view[start:end], head)
             elif line := block[start:end].removeprefix(_BOM).strip():
                 self._unusual(line)
             start = end + 1
         # Each plan of a query replaces the one before it, so only the last is decoded.
+        while self._new_plans:
+            query, update = self._new_plans.popitem()
+            self._decode(_READERS[_NEW_PLAN], update, query)
         for query, tree in self._trees.items():
             try:
                 self._queries[query].plan = plans.read(tree)
             except _UNREADABLE:
                 continue
         return Batch(self._records, self._samples, self._events, self._damaged)
+
+    def _short_task_end(self, block: bytes, start: int, end: int) -> bool:
+        """Reads a TaskEnd without its accumulables, which are most of it. Returns False if it must be read whole."""
+        if (found := block.find(_BEFORE_ACCUMULABLES, start, end)) < 0:
+            return False
+        first = found + len(_BEFORE_ACCUMULABLES)
+        last = block.find(b"]", first, end)
+        # Another list opens in between if the line was cut short, and the next event was written behind it.
+        if last < 0 or not block.startswith(_AFTER_ACCUMULABLES, last) or block.find(b"[", first, last) >= 0:
+            return False
+        try:
+            event = _decode_task_end(block[start:first] + block[last:end])
+        except _UNREADABLE:
+            return False
+        if event.task_metrics and event.task_metrics.peak_execution_memory is None:
+            return False  # Only the accumulables have it.
+        self.task_end(event)
+        return True
 
     def _unusual(self, line: bytes) -> None:
         head = _HEAD.match(line)
@@ -80,6 +115,13 @@ class _Extractor:
             self._events += b"SparkListener" in name or name.startswith(b"org.apache.spark.")
             return
         self._events += 1
+        query = int(head[2]) if head and head[2] else None
+        if name == _NEW_PLAN and query is not None:
+            self._new_plans[self._query(query).id] = line
+        else:
+            self._decode(reader, line, query)
+
+    def _decode(self, reader: "_Reader", line: bytes | memoryview, query: int | None) -> None:
         decode, handle = reader
         try:
             try:
@@ -89,9 +131,10 @@ class _Extractor:
                 event = decode(str(line, errors="replace"))
             handle(self, event)
         except _UNREADABLE:
-            if handle is _Extractor.plan and head and head[2]:
+            if handle is _Extractor.plan and query is not None:
                 # The query's earlier plan is out of date even so.
-                self._trees.pop(self._query(int(head[2])).id, None)
+                self._trees.pop(self._query(query).id, None)
+                self._new_plans.pop(query, None)
             else:
                 self._damaged += 1
 
@@ -138,6 +181,7 @@ class _Extractor:
         query.start = query.start or event.time
         query.conf = query.conf or environment.bounded(each for each in settings if each[0].startswith("spark.sql."))
         self._trees[query.id] = event.spark_plan_info
+        self._new_plans.pop(query.id, None)
 
     def _sample(self, executor: str, stage: int, sample: ExecutorMetrics, of_task: bool) -> None:
         if sample != schema.NO_SAMPLE and max(msgspec.structs.astuple(sample)) <= schema.MAX_AMOUNT:
@@ -167,7 +211,9 @@ def _query_of(properties: schema.Properties | None) -> int | None:
 
 
 _Handler = Callable[[_Extractor, Any], None]
+_Reader = tuple[Callable[[Any], Any], _Handler]
 _SQL = "org.apache.spark.sql.execution.ui."
+_NEW_PLAN = f"{_SQL}SparkListenerSQLAdaptiveExecutionUpdate".encode()
 _KINDS: dict[str, tuple[type, _Handler]] = {
     "SparkListenerTaskEnd": (schema.TaskEnd, _Extractor.task_end),
     "SparkListenerJobStart": (schema.JobStart, _Extractor.job_start),
@@ -184,7 +230,7 @@ _KINDS: dict[str, tuple[type, _Handler]] = {
     "SparkListenerLogStart": (schema.LogStart, _Extractor.keep),
     "DBCEventLoggingListenerMetadata": (schema.LogStart, _Extractor.keep),
     _SQL + "SparkListenerSQLExecutionStart": (schema.SqlPlan, _Extractor.plan),
-    _SQL + "SparkListenerSQLAdaptiveExecutionUpdate": (schema.SqlPlan, _Extractor.plan),
+    _NEW_PLAN.decode(): (schema.SqlPlan, _Extractor.plan),
     _SQL + "SparkListenerSQLExecutionEnd": (schema.SqlExecutionEnd, _Extractor.keep),
     _SQL + "SparkListenerDriverAccumUpdates": (schema.DriverAccumUpdates, _Extractor.keep),
     "org.apache.spark.sql.streaming.StreamingQueryListener$QueryStartedEvent": (
@@ -192,6 +238,6 @@ _KINDS: dict[str, tuple[type, _Handler]] = {
         _Extractor.keep,
     ),
 }
-_READERS: dict[bytes, tuple[Callable[[Any], Any], _Handler]] = {
+_READERS: dict[bytes, _Reader] = {
     name.encode(): (msgspec.json.Decoder(kind).decode, handle) for name, (kind, handle) in _KINDS.items()
 }

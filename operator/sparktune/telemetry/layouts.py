@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from fsspec import AbstractFileSystem
+from fsspec.implementations.local import LocalFileSystem
 
 ROLLING_PREFIX = "eventlog_v2_"
 _CODEC = r"\.(?:zstd?|lz4|lzf|snappy|gz)"
@@ -52,6 +53,10 @@ class EventLog:
     def path(self) -> str:
         """Names the log for a user."""
         return display(self.store, self.key.path)
+
+    @property
+    def is_local(self) -> bool:
+        return isinstance(self.store, LocalFileSystem)
 
     @property
     def size(self) -> int:

@@ -9,9 +9,7 @@ from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
-
-from fsspec.implementations.local import LocalFileSystem
+from typing import Any, NamedTuple
 
 from sparktune.spark.profile import RunProfile
 from sparktune.spark.units import MIB
@@ -107,7 +105,7 @@ class LogReader:
     def _spans_and_blocks(self, part: File) -> Iterator[bytes | Span]:
         """Yields spans until the file's end or a very long line comes near, and leaves the rest to `blocks`."""
         start = 0
-        if isinstance(self._log.store, LocalFileSystem) and not part.archive and part.size > _BLOCK_BYTES:
+        if self._log.is_local and not part.archive and part.size > _BLOCK_BYTES:
             with Path(part.path).open("rb") as file:
                 while not is_compressed(sample := file.read(_SAMPLE_BYTES)):
                     file.seek(start + _BLOCK_BYTES)
@@ -144,9 +142,7 @@ class LogReader:
 
     def _chunks(self, part: File, start: int) -> Iterator[bytes]:
         with ExitStack() as stack:
-            file = stored = stack.enter_context(
-                self._log.store.open(part.archive or part.path, block_size=_REQUEST_BYTES)
-            )
+            file = stored = stack.enter_context(self._open(part.archive or part.path))
             if part.archive:
                 archive = stack.enter_context(zipfile.ZipFile(stored))
                 file = stack.enter_context(archive.open(part.path.removeprefix(f"{part.archive}/")))
@@ -157,6 +153,10 @@ class LogReader:
                 self.stored_bytes = offset + stored.tell()
                 self._check(chunk[:_SAMPLE_BYTES], len(chunk))
                 yield chunk
+
+    def _open(self, path: str) -> Any:
+        # fsspec's wrapper of a local file costs as much as reading a small log does.
+        return io.FileIO(path) if self._log.is_local else self._log.store.open(path, block_size=_REQUEST_BYTES)
 
     def _check(self, sample: bytes, size: int) -> None:
         """Counts `size` more plain bytes, which begin with `sample`."""
