@@ -25,6 +25,7 @@ INTEGRATION_PREFIXES = (
     "tests/controllers/upgrade/",
     "tests/e2e/",
     "tests/spark/test_real_spark.py",
+    "tests/telemetry/test_driver_api.py",
     "tests/telemetry/test_log_reader.py::test_real_spark_",
     "tests/telemetry/test_metrics.py::test_under_adaptive_execution",
     "tests/telemetry/test_prometheus.py",

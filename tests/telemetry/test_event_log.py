@@ -244,7 +244,7 @@ def test_ones_own_first_part_does_not_vouch_for_a_link_to_anothers_part(tmp_path
 def ask(reply):
     server = serve(reply)
     try:
-        return summarise(driver_api.read(f"http://127.0.0.1:{server.server_port}"))
+        return summarise(driver_api.Driver(f"http://127.0.0.1:{server.server_port}").read())
     finally:
         server.shutdown()
 

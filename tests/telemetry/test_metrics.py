@@ -68,7 +68,7 @@ def ran(tmp_path_factory):
     def ask(_status):
         if (folder / "done").exists() and not (folder / "read").exists():
             try:
-                answers.append(driver_api.read(f"http://127.0.0.1:{port}"))
+                answers.append(driver_api.Driver(f"http://127.0.0.1:{port}").read())
             except MetricsUnknown as unknown:
                 # On a busy machine the API's first replies time out, while it loads its classes.
                 failures.append(unknown)
@@ -242,5 +242,5 @@ def test_only_the_drivers_own_address_is_asked(spec, conf, url):
 def test_a_driver_that_answers_nonsense_costs_only_its_metrics(reply):
     server = serve(lambda _path: reply)
     with pytest.raises(MetricsUnknown):
-        driver_api.read(f"http://127.0.0.1:{server.server_port}")
+        driver_api.Driver(f"http://127.0.0.1:{server.server_port}").read()
     server.shutdown()

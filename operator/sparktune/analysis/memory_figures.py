@@ -43,8 +43,7 @@ def memory_figures(profile: RunProfile) -> MemoryFigures:
     live = (_live_heap(heap, stages.get(heap.stage), trough, profile) for heap in use.stages)
     has_processes = has_process_tree(run.spark_version)
     return MemoryFigures(
-        # The REST API tells neither how its peaks were sampled nor how often.
-        well_sampled=polled or many_heartbeats or profile.source == "Rest",
+        well_sampled=polled or many_heartbeats,
         live_heap_mib=_mib(max(live, default=0)) or None,
         trough_mib=_mib(trough) or None,
         storage_mib=_mib(use.peak_storage),

@@ -19,6 +19,8 @@ from sparktune.spark.profile import RunInfo, RunProfile, StageTotals
 
 _MOST_STAGES = 64
 _MOST_UNPACKED_BYTES = 2**20
+# A fault could hide in a longer time between the driver's last answer and the end of its run.
+_MOST_UNSEEN_SECONDS, _MOST_UNSEEN_SHARE = 10, 0.1
 
 
 def stored_metrics(profile: RunProfile) -> RunMetrics:
@@ -67,9 +69,13 @@ def profile_of(status: TrialStatus) -> RunProfile | None:
     metrics = status.complete_metrics
     if not (status.measured and metrics and metrics.profile and (profile := _unpacked(metrics.profile))):
         return None
+    seen_until = profile.run.end if profile.source == "Rest" else None
+    most_unseen = max(_MOST_UNSEEN_SECONDS, _MOST_UNSEEN_SHARE * status.run_seconds)
+    if seen_until and status.run_seconds - metrics.asked_at > most_unseen:
+        return None
     start = profile.run.start or min(stage.start or 0 for stage in profile.stages)
     end = start + 1000 * (status.seconds or status.run_seconds)
-    return replace(profile, run=replace(profile.run, start=start, end=end, ending="Succeeded"))
+    return replace(profile, run=replace(profile.run, start=start, end=end, ending="Succeeded", seen_until=seen_until))
 
 
 @lru_cache(maxsize=256)

@@ -35,6 +35,7 @@ class Observer:
         self._cluster, self._config, self._cache = services.cluster, services.config, cache
         self._prometheus = services.prometheus
         self._ask_at: dict[str, float] = {}
+        self._drivers: dict[str, tuple[str, driver_api.Driver]] = {}
         self._progress: dict[str, ProgressWatch] = {}
 
     def refresh(self, name: str) -> Json | None:
@@ -140,15 +141,20 @@ class Observer:
     def forget(self, but: set[str]) -> None:
         self._cache.forget_pods(but)
         self._ask_at = {name: seconds for name, seconds in self._ask_at.items() if name in but}
+        self._drivers = {name: driver for name, driver in self._drivers.items() if name in but}
         self._progress = {name: watch for name, watch in self._progress.items() if name in but}
 
     def _ask_driver(self, name: str, status: TrialStatus, app: Application) -> None:
         pod = self._cache.get(POD, status.driver.name) if status.driver else None
-        if not (url := pod and driver_api.address(pod, app)) or status.run_seconds < self._ask_at.get(name, 0):
+        if not (pod and (url := driver_api.address(pod, app))) or status.run_seconds < self._ask_at.get(name, 0):
             return
+        # A run that is restarted keeps its name, and numbers its stages afresh.
+        uid, driver = self._drivers.get(name, (None, None))
+        if not driver or uid != pod["metadata"]["uid"]:
+            self._drivers[name] = pod["metadata"]["uid"], (driver := driver_api.Driver(url))
         asked, gap = time.monotonic(), _GAP_AFTER_ANSWER
         try:
-            status.metrics = stored_metrics(driver_api.read(url)).model_copy(update={"asked_at": status.run_seconds})
+            status.metrics = driver.metrics().model_copy(update={"asked_at": status.run_seconds})
         except MetricsUnknown as unknown:
             if isinstance(unknown, NoTaskYet) and name in self._progress:
                 self._progress[name].answered_at = status.run_seconds

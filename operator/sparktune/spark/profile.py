@@ -105,7 +105,7 @@ class Stage:
     name: str = ""
     """The job chooses this text, so it must not be stored in a resource."""
     parents: tuple[int, ...] | None = None
-    """These are the ids of the stages that wrote the shuffles it depends on. The REST API does not report them."""
+    """These are the ids of the stages that wrote the shuffles it depends on."""
     job: int | None = None
     """This is the id of the Spark job that submitted it."""
     query: int | None = None
@@ -184,6 +184,8 @@ class RunInfo:
     end: float = 0
     """If the run is unfinished, this is the time of its last event."""
     ending: Ending = "Unfinished"
+    seen_until: float | None = None
+    """The driver last answered at this time, so stages that are not listed may have run after it."""
 
 
 @dataclass(frozen=True)

@@ -26,10 +26,14 @@ class Limits:
     rest_request_seconds: float = 3
     rest_total_seconds: float = 6
     rest_reply_bytes: int = 16 * MIB
-    rest_queries: int = 20
-    """The driver is asked for this many query plans."""
-    rest_task_summaries: int = 3
-    """The driver is asked for the quantiles of this many stages, because each makes it scan the stage's tasks."""
+    rest_detail_seconds: float = 2
+    rest_requests: int = 60
+    """After this long, or this many requests, a poll leaves the details that it still lacks to the next."""
+    rest_stages: int = 64
+    """The driver is asked for the tasks, RDDs and plans of this many stages, the longest."""
+    rest_tasks: int = 256
+    """It is asked for this many of a stage's tasks, and for quantiles if there are more."""
+    rest_plan_nodes: int = 5000
 
     prometheus_request_seconds: float = 5
     prometheus_backoff_seconds: float = 30

@@ -14,28 +14,32 @@ pytestmark = pytest.mark.usefixtures("operator")
 
 
 def event_log_of_a_spilling_job(namespace):
-    info = {"Stage ID": 0, "Stage Attempt ID": 0, "RDD Info": [], "Submission Time": 1000, "Completion Time": 91_000}
+    """Four executors with two cores run seven waves of tasks. Each task needs about twice the memory that it has."""
+    stage = {"Stage ID": 0, "Number of Tasks": 56, "Submission Time": 1000, "Completion Time": 92_000}
     metrics = {
-        "Executor Run Time": 90_000,
-        "Executor Deserialize Time": 0,
-        "JVM GC Time": 900,
+        "Executor Run Time": 13_000,
+        "JVM GC Time": 130,
         "Peak Execution Memory": 2**30,
-        "Disk Bytes Spilled": 2**33,
-        "Input Metrics": {"Bytes Read": 0},
-        "Shuffle Read Metrics": {"Local Bytes Read": 2**30, "Remote Bytes Read": 0},
-        "Shuffle Write Metrics": {"Shuffle Bytes Written": 0},
+        "Memory Bytes Spilled": 1600 * 2**20,
+        "Disk Bytes Spilled": 512 * 2**20,
+        "Shuffle Read Metrics": {"Local Bytes Read": 512 * 2**20, "Total Records Read": 10**4},
     }
+
+    def executor(number):
+        added = {"Timestamp": 1, "Executor ID": str(number), "Executor Info": {"Total Cores": 2}}
+        return {"Event": "SparkListenerExecutorAdded", **added}
+
+    def task(index):
+        launch = 1000 + index // 8 * 13_000
+        info = {"Index": index, "Executor ID": str(index % 4), "Launch Time": launch, "Finish Time": launch + 13_000}
+        return {"Event": "SparkListenerTaskEnd", "Stage ID": 0, "Task Info": info, "Task Metrics": metrics}
+
     events = [
         {"Event": "SparkListenerEnvironmentUpdate", "Spark Properties": {"spark.kubernetes.namespace": namespace}},
-        {
-            "Event": "SparkListenerExecutorAdded",
-            "Timestamp": 1,
-            "Executor ID": "1",
-            "Executor Info": {"Total Cores": 8},
-        },
-        {"Event": "SparkListenerStageSubmitted", "Stage Info": info},
-        {"Event": "SparkListenerTaskEnd", **info, "Task Info": {"Finish Time": 91_000}, "Task Metrics": metrics},
-        {"Event": "SparkListenerStageCompleted", "Stage Info": info},
+        *map(executor, range(4)),
+        {"Event": "SparkListenerStageSubmitted", "Stage Info": stage},
+        *map(task, range(56)),
+        {"Event": "SparkListenerStageCompleted", "Stage Info": stage},
     ]
     return "".join(json.dumps(event, separators=(",", ":")) + "\n" for event in events)
 
@@ -55,10 +59,11 @@ def test_a_listed_event_log_guides_the_first_step_and_the_result_says_why(team, 
     workload = logging_to(plane.folder / "event-logs" / team.name)
     team.tune(more_memory_helps, workload=workload, budget={"steps": 1}, limits={"memory": "64Gi"})
     status, (baseline, step, *proof) = team.finished(), team.trials()
-    assert (baseline["status"]["metrics"]["spillMib"], step["spec"]["origin"]) == (8192, "diagnosis")
+    assert (baseline["status"]["metrics"]["spillMib"], step["spec"]["origin"]) == (56 * 512, "diagnosis")
     assert status["MetricsKnown"]["reason"] == "EventLogRead" and not any("metrics" in t["status"] for t in proof)
-    heap = {"key": "spark.executor.memory", "before": "4096m", "after": "8192m"}
-    assert heap | {"reason": "Tasks spilled 8192 MiB to disk."} in status["changes"]
+    heap = {"key": "spark.executor.memory", "before": "4g", "after": "8192m"}
+    spill = "Stage 0 spilled 88 GiB from memory (28 GiB on disk), since each task had only 1.1 GiB."
+    assert status["changes"] == [heap | {"reason": f"{spill} More memory would hold it."}]
 
 
 def test_an_event_log_that_the_chart_does_not_list_is_left_unread(team, tmp_path):

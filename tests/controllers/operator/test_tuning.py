@@ -2,6 +2,7 @@
 
 import json
 import shlex
+from contextlib import suppress
 
 import psutil
 import pytest
@@ -360,8 +361,9 @@ def test_a_baseline_that_makes_no_progress_is_stopped_with_the_cause(team):
 def test_a_learner_that_dies_stalls_the_job_which_then_goes_on(team, operator):
     def kill_learner_until_stalled():
         for child in psutil.Process(operator.process.pid).children():
-            if "spawn_main" in " ".join(child.cmdline()):
-                child.kill()
+            with suppress(psutil.NoSuchProcess):
+                if "spawn_main" in " ".join(child.cmdline()):
+                    child.kill()
         return team.status().get("Stalled", {}).get("reason") == "LearnerFailed"
 
     team.tune(fewer_partitions_help)

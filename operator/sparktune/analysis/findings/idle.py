@@ -79,7 +79,8 @@ def _pauses(profile: RunProfile) -> Iterator[_Pause]:
     for start, _, stage in sorted((stage.start, stage.id, stage) for stage in profile.stages if stage.start):
         yield _Pause(start - (busy_until or start), last, stage)
         busy_until, last = max(busy_until, stage.end or start), stage
-    yield _Pause(profile.run.end - (busy_until or profile.run.end), last, None)
+    end = profile.run.seen_until or profile.run.end
+    yield _Pause(end - (busy_until or end), last, None)
 
 
 def driver_time(job: Job) -> Iterator[Finding]:
