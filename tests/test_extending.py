@@ -6,7 +6,8 @@ from dataclasses import replace
 import yaml
 from typer.testing import CliRunner
 
-from sparktune.analysis import rules
+from sparktune import advice
+from sparktune.analysis.findings.base import Finding
 from sparktune.api.history import Choice, Purpose
 from sparktune.backends import injection, registry
 from sparktune.backends.base import Backend, RunState
@@ -21,9 +22,9 @@ from sparktune.spark.capacity import Capacity
 from sparktune.spark.prices import Prices
 from sparktune.tuning.study import Study
 from testbed.simulation import Run, plan_for, simulate, strategy_of
-from tests.search.test_auto import CALM
+from tests.search.test_diagnosis import SCAN, tune
 
-INSTANCES, BUFFER = "spark.executor.instances", "spark.shuffle.file.buffer"
+INSTANCES = "spark.executor.instances"
 MANIFEST = {
     "apiVersion": "example.org/v1",
     "kind": "SparkRun",
@@ -71,16 +72,18 @@ def test_a_new_launchers_job_is_planned_tuned_published_and_injected(monkeypatch
     assert (steps[0]["path"], steps[0]["value"][INSTANCES]) == ("/spec/conf", "4")
 
 
-def slow_shuffle_writes(run):
-    if run.metrics.shuffle_mib > 10_000:
-        yield rules.Move("larger-buffer", run.space.given({BUFFER: "1m"}), "A larger buffer means fewer writes.")
+def slow_shuffle_writes(job):
+    view = max(job.stages, key=lambda each: each.stage.metrics.shuffle_write_time)
+    if (share := view.stage.metrics.shuffle_write_time / view.stage.metrics.task_time) > 0.3:
+        message = f"Stage {view.stage.id} spent {share:.0%} of its time writing its shuffle. Use faster local disks."
+        yield Finding("slow-disk", message, view.stage.id, lost_seconds=share * view.seconds)
 
 
-def test_a_new_rule_reaches_the_first_step_with_its_reason(monkeypatch):
-    monkeypatch.setattr(rules, "CERTAIN_RULES", (*rules.CERTAIN_RULES, slow_shuffle_writes))
-    metrics = CALM.model_copy(update={"shuffle_mib": 20_000})
-    study, _ = simulate(Study(plan_for(budget={"steps": 1}), []), lambda _: Run(600, metrics=metrics), strategy_of())
-    assert study.searched[0].spec.reasons[BUFFER] == "A larger buffer means fewer writes."
+def test_a_new_finding_is_reported_by_a_tuning(monkeypatch):
+    monkeypatch.setattr(advice, "RULES", (*advice.RULES, slow_shuffle_writes))
+    slow_disk = replace(SCAN, metrics={"Shuffle Write Metrics": {"Shuffle Write Time": 4 * 10**9}})
+    _, _, status = tune(lambda _: ([slow_disk], None))
+    assert status.remarks == ["Stage 0 spent 40% of its time writing its shuffle. Use faster local disks."]
 
 
 class RandomSearch(strategy.Strategy):

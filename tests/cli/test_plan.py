@@ -140,3 +140,12 @@ def test_kubeflows_examples_plan(run, path):
 def test_neither_the_commands_nor_the_operators_own_process_load_torch():
     code = "import sys, sparktune.cli.main, sparktune.controllers.manager; print('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "False\n"
+
+
+def test_a_file_that_is_meant_for_local_tuning_needs_no_type_or_version(tmp_path):
+    workload = {"template": {"mainApplicationFile": "job.py"}, "safeToRerun": True}
+    job = {"apiVersion": "sparktune.dev/v1alpha1", "kind": "SparkTuningJob", "metadata": {"name": "mine"}}
+    (file := tmp_path / "job.yaml").write_text(json.dumps(job | {"spec": {"workload": workload}}))
+    report = json.loads(CliRunner().invoke(app, ["plan", str(file), "--json"]).stdout)
+    assert report["trial"]["spec"]["type"] == "Python"
+    assert any("also needs type and sparkVersion" in note for note in report["notes"])

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from sparktune.analysis.findings.base import Finding, Job
-from sparktune.analysis.model.effects import runs_python
 from sparktune.analysis.model.stage_model import StageModel
+from sparktune.analysis.model.stage_work import runs_python
 from sparktune.analysis.model.task_counts import runs_sql
 from sparktune.spark import catalogue as keys
 from sparktune.spark.catalogue import Settings

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from sparktune.analysis.findings.base import Finding, Job, StageView
 from sparktune.analysis.findings.tasks import can_adapt, defaults_for
 from sparktune.analysis.model import effects
+from sparktune.analysis.model.stage_work import runs_python
 from sparktune.analysis.model.task_counts import reads_sql_shuffle
 from sparktune.spark import catalogue as keys
 from sparktune.spark.units import MIB, count_text, milliseconds_text, size_text
@@ -54,7 +55,7 @@ def features_off(job: Job) -> Iterator[Finding]:
             )
             for change in defaults_for(view.conf, feature.key):
                 yield Finding("optimisation-off", message, view.stage.id, change)
-    if view := next((view for view in job.stages if effects.runs_python(view.stage)), None):
+    if view := next((view for view in job.stages if runs_python(view.stage)), None):
         message = f"Each of stage {view.stage.id}'s {count_text(view.work.tasks)} tasks started a new Python worker."
         for change in defaults_for(view.conf, effects.WORKER_REUSE):
             yield Finding("optimisation-off", message, view.stage.id, change)

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from sparktune.analysis.model.scenario import Conf, Scenario
-from sparktune.analysis.model.stage_work import StageWork, data_skew, shuffle_files_time
+from sparktune.analysis.model.stage_work import StageWork, data_skew, runs_python, shuffle_files_time
 from sparktune.analysis.model.task_counts import PARALLELISM_FIRST, governing_key, runs_sql, splittable, tasks_in
 from sparktune.spark import catalogue as keys
 from sparktune.spark.profile import Stage
@@ -223,10 +223,6 @@ def _serializer(stage: Stage, before: Conf, after: Conf, work: StageWork, scale:
 def features_lacking(stage: Stage, conf: Conf) -> list[Feature]:
     used = (each for each in FEATURES if runs_sql(stage) and (not each.operator or each.operator in stage.operators))
     return [feature for feature in used if feature.lacking(conf)]
-
-
-def runs_python(stage: Stage) -> bool:
-    return any("Python" in operator or "Pandas" in operator for operator in stage.operators)
 
 
 def _features(stage: Stage, before: Conf, after: Conf, work: StageWork, scale: float) -> StageWork:

@@ -9,7 +9,7 @@ from sparktune.spark.profile import Stage
 _LONGEST_WARM_UP = 3000
 # A task always pays this much for opening its input and output. It pays up to the longer time for a Python worker
 # or a remote file, which is told from real work by the task having too little data to explain it.
-_LEAST_OVERHEAD, _MOST_OVERHEAD = 10, 300
+_LEAST_OVERHEAD, _PYTHON_OVERHEAD, _MOST_OVERHEAD = 10, 50, 300
 _BYTES_A_MS, _WRITTEN_BYTES_A_MS = 15_000, 400_000
 _LEAST_RECORD_BYTES = 4
 _SKEWED = 2
@@ -86,7 +86,7 @@ def data_bytes(stage: Stage) -> float:
 
 def _overhead(stage: Stage, mean: float) -> float:
     metrics, times = stage.metrics, stage.later_waves.times if stage.later_waves else None
-    least = _LEAST_OVERHEAD + shuffle_files_time(stage)
+    least = (_PYTHON_OVERHEAD if runs_python(stage) else _LEAST_OVERHEAD) + shuffle_files_time(stage)
     usual = min(mean, (times.p25 + times.p75) / 2) if times else mean
     # A stage that counts no records makes its own data, so any of its time may be real work.
     if not metrics.read_records or mean > 3 * _MOST_OVERHEAD:
@@ -100,6 +100,10 @@ def _overhead(stage: Stage, mean: float) -> float:
     if for_data < mean / 10:
         return max(least, min(mean, _MOST_OVERHEAD) - for_data)
     return max(least, min(usual, _MOST_OVERHEAD) - for_data / max(1, skew))
+
+
+def runs_python(stage: Stage) -> bool:
+    return any("Python" in operator or "Pandas" in operator for operator in stage.operators)
 
 
 def shuffle_files_time(stage: Stage) -> float:
