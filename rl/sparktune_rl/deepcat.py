@@ -32,6 +32,10 @@ class DeepCAT:
     def __init__(self, state_size: int, action_size: int, seed: int, config: DeepCATConfig | None = None) -> None:
         self.config = config or DeepCATConfig()
         self.td3 = TD3(state_size, action_size, seed, self.config.td3)
+        self.forget()
+
+    def forget(self) -> None:
+        """Empties the replay buffer. The networks keep what they have learned."""
         self.replay = RewardDrivenReplay(self.config.reward_threshold, self.config.high_share)
 
     def train(self, transitions: Iterable[Transition], updates: int) -> None:
