@@ -1,143 +1,84 @@
-"""Tunes TPC-H queries on real local Spark: `auto` against Optuna's samplers, random search and a rule of thumb.
+"""Counts the runs that Optuna's samplers need to reach the result of `auto`, on misconfigured jobs on real local Spark.
 
-It takes over an hour, and waits whenever the machine is busy. Run it again to resume. The last line is JSON.
+Each sampler starts from the baseline, searches a space that holds the known fix, has slow runs cut off as ours are, and
+pays for neither event logs nor a proof. One lucky run near our result is enough for it. Every count includes the
+baseline. The machine must be idle. Run it again to resume. The last line is JSON.
 """
 
-import argparse
 import json
 import statistics
-import sys
-from functools import partial
-from pathlib import Path
 
-import numpy as np
-import plots
-from live_runs import Bench
+from live_runs import Bench, parser_for, read_jobs
+from local_logs import JOBS
 from peers import optuna_search
 
-from sparktune.api.trial import Role, TrialSpec
-from sparktune.tuning.decide import next_action
-from sparktune.tuning.study import Study
+from sparktune.api.trial import Role
+from sparktune.search.auto import Auto
+from sparktune.search.experience import ExperienceStore
 
-sys.path.insert(0, str(Path(__file__).parents[1]))
-from testbed.simulation import strategy_of
-
-QUERIES = ("q3", "q13", "q18")
-PEERS = tuple(optuna_search.SAMPLERS)
-NEAR = 1.03
+NEAR = 1.05
+FIRST_JOBS = 2
 
 
-def tune(bench, query, seed, tuner):
-    """The baseline and the steps. `auto` has only its starting model, and pays for its event logs."""
-    ours = tuner == "auto"
-    suggest = strategy_of() if ours else partial(optuna_search.suggest, tuner)
-    study = Study(bench.plan(query, seed), [])
-    while isinstance(action := next_action(study, suggest), TrialSpec) and action.role != Role.CONFIRMATION:
-        study = Study(study.plan, [*study.trials, bench.run(study, action, seed, look_inside=ours)])
-    return study
+def ours(bench, steps, seed):
+    """Returns the study, the published settings and their time. The proof's runs were not picked for being fast."""
+    study, result = bench.run_to_end(bench.study(steps, seed), Auto(ExperienceStore()).suggest)
+    if not study.baseline:
+        raise SystemExit(f"the baseline of {bench.name} failed: {result.message}")
+    runs = [trial for trial in study.trials if trial.settings == result.settings and trial.status.measured]
+    proof = [trial for trial in runs if trial.role == Role.CONFIRMATION]
+    return study, result.settings, statistics.median(trial.status.seconds for trial in proof or runs)
 
 
-def answer(tuner, study):
-    return study.incumbent if tuner == "auto" else study.best
+def peer(bench, sampler, cap, seed, goal):
+    """Returns the runs that it took to reach `goal`, or None. The baseline reaches it if we changed nothing."""
 
+    def reached(study):
+        return bool(study.best and (goal is None or study.best.status.seconds <= goal))
 
-def rule_of_thumb(plan):
-    """Spark's tuning guide: two or three tasks a core, Kryo, and memory enough not to spill."""
-    return {
-        "spark.sql.shuffle.partitions": str(2 * plan.baseline.slots),
-        "spark.serializer": "org.apache.spark.serializer.KryoSerializer",
-        "spark.driver.memory": "4096m",
-    }
+    def suggest(request):
+        wide = request.reaching(bench.job.fixed)
+        if barred := wide.plan.violations(bench.job.fixed, wide.evidence):
+            raise SystemExit(f"Optuna could not try the known fix of {bench.name}: {barred[0]}")
+        return optuna_search.suggest(sampler, wide)
 
-
-def remeasure(bench, query, answers, rounds):
-    """Each answer's time over the baseline's. A round runs them all, in an order of its own."""
-    study, seconds = Study(bench.plan(query, 0), []), {name: [] for name in answers}
-    for round_number in range(rounds):
-        for place in np.random.default_rng(round_number).permutation(len(answers)):
-            name = list(answers)[place]
-            spec = TrialSpec(number=0, role=Role.CONFIRMATION, settings=answers[name])
-            status = bench.run(study, spec, ["again", round_number]).status
-            seconds[name].append(None if status.cause else status.seconds)
-    # An answer that fails would be withdrawn, which leaves the user with the baseline.
-    means = {
-        name: statistics.geometric_mean(seconds["baseline"] if None in each else each) for name, each in seconds.items()
-    }
-    return {name: mean / means["baseline"] for name, mean in means.items()}
-
-
-def seconds_to_reach(study, result, goal):
-    """Our tuning time until a trial is as good as `goal`, or None.
-
-    Trials are put on the scale of the fresh runs through our answer's own trial. That one was lucky by
-    construction, so earlier trials look worse than they were.
-    """
-    spent, scale = 0, result / study.incumbent.status.seconds
-    for trial in study.trials:
-        spent += trial.status.wall_seconds
-        if result <= goal and study.eligible(trial) and trial.status.seconds * scale <= goal:
-            return spent
-    return None
-
-
-def tuning_seconds(study):
-    return sum(trial.status.wall_seconds for trial in study.trials)
-
-
-def best_so_far(study):
-    times = [trial.status.seconds if study.eligible(trial) else np.inf for trial in study.trials]
-    return np.minimum.accumulate(times) / times[0]
+    study = bench.study(cap - 1, seed)
+    study = bench.search(study, suggest, lambda study: reached(study) or len(study.trials) >= cap, logs=False)
+    return len(study.trials) if reached(study) else None
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--folder", type=Path, default=Path(".bench/live"), help="for the data and the runs so far")
-    parser.add_argument("--scale", type=float, default=0.5, help="TPC-H's scale factor")
-    parser.add_argument("--seeds", type=int, default=3)
-    parser.add_argument("--steps", type=int, default=10)
-    parser.add_argument("--rounds", type=int, default=2, help="fresh runs of each final answer")
-    parser.add_argument("--plot", type=Path)
+    parser = parser_for(__doc__, JOBS, f"the first {FIRST_JOBS} jobs that have a known fix")
+    parser.add_argument("--all", action="store_true", help="every job that has a known fix")
+    parser.add_argument("--cap", type=int, default=10, help="the most runs that a tuner may search with")
     args = parser.parse_args()
-    bench, tuners = Bench(args.folder, args.scale, args.steps), ("auto", *PEERS)
-    cases = [(query, seed) for seed in range(args.seeds) for query in QUERIES]
-    studies = {(tuner, *case): tune(bench, *case, tuner) for case in cases for tuner in tuners}
-    results = {}
-    for query in QUERIES:
-        answers = {key: answer(key[0], study).spec.settings for key, study in studies.items() if key[1] == query}
-        fresh = remeasure(
-            bench, query, answers | {"baseline": {}, "rule": rule_of_thumb(bench.plan(query, 0))}, args.rounds
-        )
-        results |= {key: fresh[key] for key in answers} | {
-            ("rule", query, seed): fresh["rule"] for seed in range(args.seeds)
-        }
-    overall = {name: statistics.geometric_mean(results[name, *case] for case in cases) for name in (*tuners, "rule")}
-    for name, ratio in overall.items():
-        by_query = (statistics.geometric_mean(results[name, *case] for case in cases if case[0] == q) for q in QUERIES)
-        own = [study for key, study in studies.items() if key[0] == name]
-        spending = own and (
-            f"tuning {statistics.mean(map(tuning_seconds, own)):.0f} s, "
-            f"{statistics.mean(len(answer(name, study).spec.settings) for study in own):.1f} settings changed"
-        )
-        print(
-            f"{name:7} {ratio:.3f} of the baseline's time",
-            *(f"{each:.3f}" for each in by_query),
-            spending or "",
-            sep="   ",
-        )
-    peer = min(PEERS, key=overall.get)
-    reached = [seconds_to_reach(studies["auto", *c], results["auto", *c], NEAR * results[peer, *c]) for c in cases]
-    # A tuning that never came near is charged all of its time.
-    ours = sum(seconds or tuning_seconds(studies["auto", *case]) for seconds, case in zip(reached, cases, strict=True))
-    logs = np.log([results["auto", *case] / results[peer, *case] for case in cases])
-    if args.plot:
-        curves = {name: np.exp(np.log([best_so_far(studies[name, *c]) for c in cases]).mean(axis=0)) for name in tuners}
-        plots.save(args.plot, {"TPC-H on local Spark": curves}, "Step", "Best single run over the baseline's")
+    jobs, searched, proven = read_jobs(args.jobs, args.names), [], []
+    needed = {sampler: [] for sampler in optuna_search.SAMPLERS}
+    for job in jobs if args.names or args.all else jobs[:FIRST_JOBS]:
+        bench = Bench(job, args.scale, args.cache)
+        for seed in range(args.seeds):
+            study, settings, seconds = ours(bench, args.cap - 1, seed)
+            searched.append(sum(trial.role != Role.CONFIRMATION for trial in study.trials))
+            proven.append(len(study.trials))
+            print(f"{bench.name}: from {study.baseline.status.seconds:.1f} s to {seconds:.1f} s with {settings}")
+            print(f"    auto: {searched[-1]} runs, and {proven[-1]} with the proof", flush=True)
+            for sampler, counts in needed.items():
+                counts.append(peer(bench, sampler, args.cap, seed, NEAR * seconds if settings else None))
+                outcome = f"{counts[-1]} runs" if counts[-1] else f"did not get there, and is charged {args.cap} runs"
+                print(f"    {sampler}: {outcome}", flush=True)
+    charged = {sampler: sum(count or args.cap for count in counts) for sampler, counts in needed.items()}
+    best = min(charged, key=charged.get)
+    if capped := needed[best].count(None):
+        print(f"{best} was charged the cap in {capped} of {len(proven)} tunings, so the ratios are lower bounds.")
     figures = {
-        "best_peer": peer,
-        "result_ratio": round(float(np.exp(logs.mean())), 3),
-        "result_error": round(float(logs.std(ddof=1) / len(logs) ** 0.5), 3),
-        "time_ratio": round(ours / sum(tuning_seconds(studies[peer, *case]) for case in cases), 3),
-        "reached": f"{sum(map(bool, reached))}/{len(cases)}",
+        "run_ratio": round(charged[best] / sum(searched), 2),
+        "run_ratio_with_proof": round(charged[best] / sum(proven), 2),
+        "best_peer": best,
+        "peer_runs": round(charged[best] / len(proven), 1),
+        "runs": round(statistics.mean(searched), 1),
+        "runs_with_proof": round(statistics.mean(proven), 1),
+        "peer_capped": f"{capped}/{len(proven)}",
+        "cap": args.cap,
     }
     print(json.dumps(figures))
 

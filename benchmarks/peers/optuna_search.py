@@ -1,11 +1,11 @@
-"""Optuna's own samplers, as strategies. They search the same space within the same limits as `auto`."""
+"""Optuna's own samplers, as strategies. They search the request's space, under the same safety check as `auto`."""
 
 import warnings
 from collections.abc import Callable
 
 import optuna
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution
-from optuna.samplers import BaseSampler, GPSampler, RandomSampler, TPESampler
+from optuna.samplers import BaseSampler, GPSampler, TPESampler
 
 from sparktune.api.trial import Outcome
 from sparktune.search.sampling import explore, launchable
@@ -15,7 +15,6 @@ from sparktune.spark.space import Parameter
 # The models start after the baseline and four random steps. With Optuna's default of ten, they would never be used.
 STARTUP_TRIALS = 5
 SAMPLERS: dict[str, Callable[[int], BaseSampler]] = {
-    "random": RandomSampler,
     "tpe": lambda seed: TPESampler(n_startup_trials=STARTUP_TRIALS, seed=seed),
     "gp": lambda seed: GPSampler(n_startup_trials=STARTUP_TRIALS, seed=seed),
 }
@@ -39,7 +38,7 @@ def suggest(sampler: str, request: SuggestionRequest) -> Suggestion | None:
         )
     asked = search.ask(distributions).params
     numbers = {key: p.decode(asked[key]) if p.setting.numeric else asked[key] for key, p in parameters.items()}
-    settings = launchable(request, numbers)
+    settings = launchable(request, numbers, with_idle_keys=True)
     return Suggestion(settings, Origin.RANDOM, rule=sampler) if settings else explore(request)
 
 
