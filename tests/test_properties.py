@@ -136,5 +136,5 @@ def test_whatever_the_runs_do_a_study_keeps_its_word(script, factor, steps, seco
     assert len(study.trials) <= budget.max_launches(start) and study.made(Role.STEP) <= steps
     assert study.elapsed_seconds <= seconds and sum(trial.status.core_hours for trial in study.trials) <= core_hours
     assert not any(study.plan.constraint_violation(trial.spec.settings) for trial in study.trials)
-    proof = [t for t in study.trials if t.spec.role == Role.CONFIRMATION and t.spec.settings == result.settings]
-    assert not result.settings or sum(not trial.status.cause for trial in proof) >= 3
+    proof = [t for t in study.trials if t.spec.settings == result.settings and not t.status.cause]
+    assert not result.settings or (len(proof) >= 2 and proof[-1].role == Role.CONFIRMATION)

@@ -39,7 +39,7 @@ def run(tmp_path):
 def test_plan_shows_the_baseline_the_space_and_the_masked_trial(run):
     done = run("plan", CLEAN, "--json", "--set", "spark.executor.memory=2G")
     report = json.loads(done.stdout)
-    assert (report["baseline"], report["maxLaunches"]) == ({"cores": 9, "memoryMiB": 20452}, 27)
+    assert (report["baseline"], report["maxLaunches"]) == ({"cores": 9, "memoryMiB": 20452}, 29)
     assert report["parameters"]["spark.executor.cores"] == {"baseline": "2", "min": "1", "max": "8"}
     assert report["trial"]["spec"]["executor"]["memory"] == "2048m"
     assert "hunter2" not in done.output + run("plan", CLEAN).output

@@ -14,10 +14,9 @@ from sparktune.spark.capacity import Capacity
 from sparktune.spark.documents import merge
 from sparktune.tuning import budget
 from sparktune.tuning.result import summarise
-from sparktune.tuning.sequential_test import weigh
 from sparktune.tuning.study import Study
 from sparktune.tuning.supervision import most_seconds
-from testbed.simulation import APPLICATION, Run, plan_for, simulate, strategy_of
+from testbed.simulation import APPLICATION, Run, Simulator, plan_for, simulate, strategy_of
 from tests.search.test_auto import CALM
 
 INSTANCES = "spark.executor.instances"
@@ -42,12 +41,62 @@ def count(study, role):
     return sum(trial.spec.role == role for trial in study.trials)
 
 
-def test_a_plain_gain_takes_six_confirmation_runs_and_comes_with_its_interval():
+@pytest.mark.parametrize(("steps", "runs"), [(1, 2), (3, 3), (4, 4)])
+def test_the_shorter_the_search_the_fewer_runs_prove_a_plain_gain(steps, runs):
+    assert count(tune(any_change_halves, budget={"steps": steps})[0], Role.CONFIRMATION) == runs
+
+
+def scripted(*seconds):
+    """The last two times repeat."""
+    return lambda trial: Run((seconds + seconds[-2:] * 10)[trial.number])
+
+
+@pytest.mark.parametrize(
+    ("seconds", "gain"),
+    [
+        pytest.param((780, 590, 605, 598), None, id="a cold first baseline"),
+        pytest.param((780, 590, 800, 598, 603, 601), None, id="a cold first baseline and a slow second"),
+        pytest.param(tuple(700 - 20 * run for run in range(14)), None, id="steady drift"),
+        pytest.param((780, 480, 600, 480), 0.2, id="a cold first baseline does not swell a gain"),
+        pytest.param((600, 480, 1500, 480, 600, 480), 0.2, id="nor does an outlier of the baseline"),
+        pytest.param((600, 480, 600, 1400, 600, 480), 0.2, id="an outlier of the candidate does not hide one"),
+    ],
+)
+def test_slow_runs_neither_make_nor_hide_a_gain(seconds, gain):
+    study, result = tune(scripted(*seconds), budget={"steps": 1})
+    assert result.reason == ("Improved" if gain else "GainNotProven")
+    assert result.confirmation.evidence.gain == pytest.approx(gain or 0, abs=0.025)
+    assert summarise(study, result).speedup == ("1.25x" if gain else None)
+
+
+@pytest.mark.parametrize(
+    ("seconds", "stored_runs", "runs", "verdict"),
+    [
+        pytest.param(570, 6, 6, Verdict.IMPROVED, id="a small gain stands"),
+        pytest.param(595, 4, 4, Verdict.NO_IMPROVEMENT, id="a rejection stands"),
+        pytest.param(300, 1, 6, Verdict.IMPROVED, id="an unfinished one goes on in pairs"),
+    ],
+)
+def test_a_confirmation_that_the_first_release_stored_keeps_its_test(seconds, stored_runs, runs, verdict):
+    def job(trial):
+        return Run((seconds if confirming(trial) else 500) if trial.settings else 600)
+
+    study, _ = tune(job, budget={"steps": 1})
+    step, study = study.trials[1].spec, study.before(study.trials[2])
+    for number, own in enumerate([True, False, False, True, True, False][:stored_runs], 2):
+        fields = {"number": number, "role": Role.CONFIRMATION, "candidate": 1, "settings": step.settings if own else {}}
+        study = Simulator(job).start(study, step.model_copy(update=fields))
+    study, result = simulate(study, job)
+    assert (result.verdict, count(study, Role.CONFIRMATION)) == (verdict, runs)
+
+
+def test_a_plain_gain_comes_with_its_interval():
     study, result = tune(any_change_halves, training={"trials": 2}, budget={"steps": 3})
-    assert [count(study, role) for role in Role] == [1, 2, 3, 6]
+    assert [count(study, role) for role in Role] == [1, 2, 3, 4]
     status = summarise(study, result)
     assert (status.verdict, status.speedup, status.steps) == (Verdict.IMPROVED, "2.00x", "3/3")
-    assert status.gain.low_percent < status.gain.percent == 50 < status.gain.high_percent
+    assert status.gain.percent == pytest.approx(50, abs=1)
+    assert status.gain.low_percent < status.gain.percent < status.gain.high_percent
 
 
 def test_a_lucky_run_is_not_a_win_but_is_still_the_best_seen():
@@ -58,7 +107,7 @@ def test_a_lucky_run_is_not_a_win_but_is_still_the_best_seen():
 
 
 def test_a_clock_that_repeats_itself_proves_no_one_second_gain():
-    assert not weigh([(30, 29)] * 3, resolution=1 / 29).proven
+    assert tune(lambda trial: Run(29 if trial.settings else 30))[1].reason == "GainNotProven"
 
 
 def test_few_tunings_of_a_job_that_no_setting_affects_claim_a_win():
@@ -66,7 +115,7 @@ def test_few_tunings_of_a_job_that_no_setting_affects_claim_a_win():
     verdicts = [
         tune(lambda trial: Run(600 * rng.lognormvariate(0, 0.1)), budget={"steps": 4})[1].verdict for _ in range(100)
     ]
-    assert verdicts.count(Verdict.IMPROVED) <= 5
+    assert verdicts.count(Verdict.IMPROVED) <= 2
 
 
 @pytest.mark.parametrize(
@@ -79,7 +128,7 @@ def test_few_tunings_of_a_job_that_no_setting_affects_claim_a_win():
     ],
 )
 def test_a_winner_that_falters_in_any_confirmation_run_is_not_published(fault):
-    _, result = tune(lambda trial: fault if trial.number == 6 else any_change_halves(trial), budget={"steps": 1})
+    _, result = tune(lambda trial: fault if trial.number == 3 else any_change_halves(trial), budget={"steps": 1})
     assert (result.verdict, result.reason, result.settings) == (Verdict.NO_IMPROVEMENT, "WinnerFailed", {})
 
 
@@ -96,13 +145,13 @@ def test_a_neighbour_beside_the_baselines_runs_makes_no_win():
 @pytest.mark.parametrize("signal", ["neighbour_cpu", "node_cpu"])
 def test_a_neighbour_beside_one_of_the_winners_runs_hides_no_win(signal):
     def job(trial):
-        busy = trial.number == 5
+        busy = trial.number == 3
         return Run(any_change_halves(trial).seconds * (2.2 if busy else 1), **{signal: 0.95 if busy else 0.4})
 
     study, result = tune(job, budget={"steps": 1})
-    assert (result.verdict, study.trials[5].status.disturbed) == (Verdict.IMPROVED, True)
-    assert result.confirmation.evidence.gain == pytest.approx(0.5)
-    assert study.trials[5].uid not in [run.uid for run in runs_of(study.request())]
+    assert (result.verdict, study.trials[3].status.disturbed) == (Verdict.IMPROVED, True)
+    assert result.confirmation.evidence.gain == pytest.approx(0.5, abs=0.01)
+    assert study.trials[3].uid not in [run.uid for run in runs_of(study.request())]
 
 
 def test_a_neighbour_who_stays_becomes_normal():
@@ -211,7 +260,7 @@ def test_a_cheaper_result_that_turns_out_over_ten_percent_slower_is_not_publishe
 
 def test_a_winner_that_misses_the_deadline_once_is_not_published():
     _, result = tune(
-        lambda trial: Run(700 if trial.number == 5 else 600),
+        lambda trial: Run(700 if trial.number == 3 else 600),
         advised,
         objective={"minimize": "cost", "deadline": "11m"},
         budget={"steps": 1},
@@ -273,7 +322,7 @@ def test_after_the_budget_is_raised_a_new_winner_needs_its_own_confirmation():
 
     assert simulate(study, any_change_halves) == (study, first)
     longer, second = go_on(200)
-    assert second.settings not in known and count(longer, Role.CONFIRMATION) == 12
+    assert second.settings not in known and count(longer, Role.CONFIRMATION) == 5
     assert go_on(600)[1].settings == first.settings
 
 

@@ -44,7 +44,7 @@ class Figures(Model):
     """This is the trial that first ran these settings."""
     duration: str
     seconds: float
-    """After a confirmed improvement, this is the geometric mean of the confirmation runs' times."""
+    """After a confirmed improvement, this is the median of the confirmation runs' times."""
     cost: float
     settings: dict[str, str] = Field(default_factory=dict)
     """These settings differ from the baseline's."""
@@ -52,13 +52,13 @@ class Figures(Model):
 
 class Gain(Model):
     percent: float
-    """The objective was this much lower in the confirmation runs."""
+    """The objective is estimated to be this much lower."""
     low_percent: float
-    """This is the lower end of a confidence interval of at least 95%."""
+    """This is the lower end of an interval with a coverage of at least 95%."""
     high_percent: float
-    """This is the upper end of that confidence interval."""
+    """This is the upper end of that interval."""
     pairs: int
-    """The estimate is based on this many pairs of runs."""
+    """The estimate is based on at least this many runs of the baseline, and as many of the best settings."""
 
 
 class Change(Model):

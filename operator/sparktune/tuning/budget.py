@@ -6,11 +6,9 @@ from dataclasses import dataclass
 from sparktune.api.trial import Role
 from sparktune.spark import units
 from sparktune.spark.catalogue import Settings
-from sparktune.tuning.config import TUNING
-from sparktune.tuning.sequential_test import FEWEST_PAIRS, LEAST_GAIN, MOST_PAIRS
+from sparktune.tuning.config import PROOF, TUNING
+from sparktune.tuning.sequential_test import LEAST_GAIN
 from sparktune.tuning.study import Study
-
-CONFIRMATION_RUNS = 2 * MOST_PAIRS
 
 
 @dataclass(frozen=True)
@@ -51,14 +49,14 @@ def expected(study: Study, settings: Settings) -> Amount:
 def reserve(study: Study) -> Amount:
     """Returns what the search must leave for the confirmation.
 
-    Until there is something to confirm, only the shortest confirmation is provided for.
+    Until there is something to confirm, only a short confirmation is provided for.
     """
     best, baseline = study.best, study.baseline
     winner, own = expected(study, best.settings if best else {}), expected(study, {})
     if not baseline:
         return (winner * TUNING.rescue_runs + own) * TUNING.reserve_margin
     promising = best and study.objective(best) <= study.objective(baseline) * (1 - LEAST_GAIN)
-    return (winner + own) * ((MOST_PAIRS if promising else FEWEST_PAIRS) * TUNING.reserve_margin)
+    return (winner + own) * ((PROOF.most_runs / 2 if promising else PROOF.fewest_pairs) * TUNING.reserve_margin)
 
 
 def searches_left(study: Study) -> dict[Role, int]:
@@ -74,4 +72,4 @@ def retries_left(study: Study) -> int:
 def max_launches(study: Study) -> int:
     earlier = Study(study.plan, [t for t in study.trials if t.spec.budget_key != study.plan.budget_key])
     baseline = 0 if earlier.searched or earlier.baseline else 1
-    return len(earlier.trials) + baseline + sum(searches_left(earlier).values()) + CONFIRMATION_RUNS + TUNING.retries
+    return len(earlier.trials) + baseline + sum(searches_left(earlier).values()) + PROOF.most_runs + TUNING.retries

@@ -1,4 +1,4 @@
-"""The constants of a tuning's supervision. Those of its proof are with the sequential test."""
+"""The constants of a tuning's supervision and of its proof."""
 
 from dataclasses import dataclass
 
@@ -11,6 +11,7 @@ class TuningConfig:
     reserve_margin: float = 1.15  # on the budget that is kept for the confirmation
 
     # A trial is cut off at these multiples of the best run, the allowed time and the first baseline run.
+    # The last is for both sides of a confirmation, so that one slow outlier does not end it.
     cutoff_of_best: float = 2.0
     cutoff_of_allowed: float = 1.5
     cutoff_of_baseline: float = 4.0
@@ -25,4 +26,29 @@ class TuningConfig:
     recent_runs: int = 3  # that say what neighbours' use is normal
 
 
-TUNING = TuningConfig()
+@dataclass(frozen=True)
+class ProofConfig:
+    """Sizes are natural logarithms of ratios, so 0.04 is about 4%. benchmarks/verdicts.py checks the error rates."""
+
+    fewest_pairs: int = 2  # runs of each side before any verdict
+    most_runs: int = 12  # in one confirmation, apart from retries
+    doubt: float = 0.0007  # the chance of no gain under which a gain is proven
+    last_doubt: float = 0.003  # the same, after the last run
+    futility: float = 0.6  # the chance of a worthwhile gain under which the confirmation gives up
+    slowdown_doubt: float = 0.1  # the chance of error with which a cheaper candidate is called in time or too slow
+    interval_tail: float = 0.015  # under 2.5%, because stopping as soon as the runs look clear costs coverage
+
+    # What is assumed before the runs are seen.
+    noise: float = 0.07
+    noise_spread: float = 0.8
+    drift: float = 1 / 3  # for each run, as a share of the noise
+    cold_rate: float = 0.8
+    cold: float = 0.18  # by which cold caches slow the first run
+    cold_spread: float = 0.1
+    outlier_rate: float = 0.05
+    outlier: float = 0.6
+    outlier_spread: float = 0.3
+    metrics_overhead: float = 0.03  # by which runs that give metrics may differ from those that do not
+
+
+TUNING, PROOF = TuningConfig(), ProofConfig()

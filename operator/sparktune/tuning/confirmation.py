@@ -1,9 +1,5 @@
-"""Proves a candidate on fresh runs, interleaved with the baseline's.
+"""Confirms a candidate on fresh runs, which take turns with the baseline's."""
 
-The run that made it the candidate is never evidence: the best of ten is lucky by construction.
-"""
-
-import statistics
 from dataclasses import dataclass, field, replace
 
 from sparktune.api.status import Verdict
@@ -11,15 +7,17 @@ from sparktune.api.trial import Outcome, Trial
 from sparktune.search.config import RANKING
 from sparktune.tuning import neighbours
 from sparktune.tuning.config import TUNING
-from sparktune.tuning.sequential_test import GainEstimate, weigh
+from sparktune.tuning.paired_proof import prove_in_pairs
+from sparktune.tuning.proof import prove
+from sparktune.tuning.sequential_test import GainEstimate
 from sparktune.tuning.study import Study
 
 
 @dataclass(frozen=True)
 class Confirmation:
     candidate: Trial
-    pairs: list[tuple[Trial, Trial]] = field(default_factory=list)
-    """Each holds the baseline's run and then the candidate's, whichever came first."""
+    compared: list[Trial] = field(default_factory=list)
+    """The evidence comes from these runs of both kinds."""
     candidate_runs: list[Trial] = field(default_factory=list)
     evidence: GainEstimate | None = None
     verdict: Verdict | None = None
@@ -43,51 +41,35 @@ def confirmations(study: Study) -> list[Confirmation]:
 def confirm(study: Study, candidate: Trial) -> Confirmation:
     runs = [trial for trial in study.trials if trial.spec.candidate == candidate.spec.number]
     own_runs = [run for run in runs if run.settings]
-    pairs, unpaired = _pair(runs)
-    state = Confirmation(candidate, pairs, [run for run in own_runs if run.status.measured])
+    state = Confirmation(candidate, candidate_runs=[run for run in own_runs if run.status.measured])
     if fault := next(filter(None, (_fault(study, run) for run in own_runs)), None):
         return state.rejected(*fault)
     if not study.baseline:
         return _rescue(state, runs)
-    # Alternating who goes first cancels steady drift, and whatever one run leaves in caches.
-    state = replace(state, baseline_next=bool(unpaired.settings) if unpaired else len(pairs) % 2 == 1)
-    if any(_skipped_work(study.baseline, baseline) for baseline, _ in pairs):
+    proof = prove_in_pairs(study, runs) if runs and runs[0].settings else prove(study, candidate, runs)
+    state = replace(state, compared=proof.runs, baseline_next=proof.baseline_next)
+    if any(_skipped_work(study.baseline, run) for run in proof.runs if not run.settings):
         return state.rejected(
             "WorkSkipped",
             "The baseline now ends far sooner than it first did, perhaps because its output exists. "
             "Give each trial its own output with ${trial} in trialOverrides.",
         )
-    tick = 0.001 if study.plan.own_timer or study.plan.baseline.local_threads else 1
-    resolution = tick / max(tick, min((run.status.seconds or 0 for pair in pairs for run in pair), default=1))
-    evidence = weigh([(study.objective(a), study.objective(b)) for a, b in pairs], resolution)
+    evidence = proof.estimate
     state = replace(state, evidence=evidence)
     if evidence is None or not (evidence.proven or evidence.hopeless):
         return state
     if evidence.hopeless:
         return state.rejected("GainNotProven", "The best settings did not clearly beat the baseline on fresh runs.")
-    slowdown = statistics.geometric_mean((b.status.seconds or 1) / (a.status.seconds or 1) for a, b in pairs)
-    if not study.plan.deadline_seconds and slowdown > RANKING.max_slowdown:
-        return state.rejected(
-            "TooSlow",
-            f"The cheapest settings were {slowdown - 1:.0%} slower than the baseline. "
-            "Set objective.deadline if the job may take longer.",
-        )
+    if not study.plan.deadline_seconds:
+        if proof.slowdown is None:
+            return state
+        if proof.slowdown > RANKING.max_slowdown:
+            return state.rejected(
+                "TooSlow",
+                f"The cheapest settings were {proof.slowdown - 1:.0%} slower than the baseline. "
+                "Set objective.deadline if the job may take longer.",
+            )
     return replace(state, verdict=Verdict.IMPROVED, reason="Improved")
-
-
-def _pair(runs: list[Trial]) -> tuple[list[tuple[Trial, Trial]], Trial | None]:
-    """Pairs neighbouring runs of the two kinds. It also returns the run that awaits its partner."""
-    pairs = []
-    waiting: Trial | None = None
-    for run in (run for run in runs if run.status.measured):
-        same_budget = waiting and waiting.spec.budget_key == run.spec.budget_key
-        if waiting and same_budget and bool(waiting.settings) != bool(run.settings):
-            if neighbours.comparable(waiting.status, run.status):
-                pairs.append((run, waiting) if waiting.settings else (waiting, run))
-            waiting = None
-        else:
-            waiting = run
-    return pairs, waiting
 
 
 def _fault(study: Study, run: Trial) -> tuple[str, str] | None:

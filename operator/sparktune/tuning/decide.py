@@ -8,7 +8,7 @@ from sparktune.search.sampling import explore
 from sparktune.search.strategy import Suggestion, SuggestionRequest
 from sparktune.spark.catalogue import Settings
 from sparktune.tuning import budget
-from sparktune.tuning.config import TUNING
+from sparktune.tuning.config import PROOF, TUNING
 from sparktune.tuning.confirmation import confirm, confirmations
 from sparktune.tuning.result import Result, conclude, failure
 from sparktune.tuning.sequential_test import LEAST_GAIN
@@ -132,9 +132,9 @@ def _confirm(study: Study, candidate: Trial) -> Action:
     runs = [trial for trial in study.under_this_budget if trial.role == Role.CONFIRMATION]
     settings = {} if state.baseline_next else candidate.settings
     first_tries = sum(run.spec.repeats is None for run in runs)
-    is_retry = bool(runs) and (runs[-1].status.inconclusive or first_tries >= budget.CONFIRMATION_RUNS)
+    is_retry = bool(runs) and (runs[-1].status.inconclusive or first_tries >= PROOF.most_runs)
     if is_retry and budget.retries_left(study) <= 0:
-        if first_tries >= budget.CONFIRMATION_RUNS:
+        if first_tries >= PROOF.most_runs:
             return conclude(study, unproven="too many of its runs were interrupted, disturbed or failed")
         is_retry = False
     stopped = any(run.status.cause == Cause.BUDGET_SPENT for run in runs)

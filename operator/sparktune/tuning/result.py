@@ -84,7 +84,7 @@ def _won(study: Study, state: Confirmation) -> Result:
     if state.verdict == Verdict.IMPROVED and (evidence := state.evidence):
         message = (
             f"The {study.plan.spec.objective.minimize} is {evidence.gain:.1%} lower "
-            f"(95% interval {evidence.low:.1%} to {evidence.high:.1%}, from {evidence.pairs} fresh pairs of runs)."
+            f"(95% interval {evidence.low:.1%} to {evidence.high:.1%}, from {len(state.compared)} runs)."
         )
     else:
         message = f"The baseline runs out of memory. These settings completed {len(state.candidate_runs)} fresh runs."
@@ -148,15 +148,16 @@ def _add_proof(status: JobStatus, study: Study, state: Confirmation) -> None:
     if state.verdict == Verdict.RESCUED:
         status.best = _figures(state.candidate, state.candidate_runs)
     elif state.won and study.baseline:
-        status.baseline = _figures(study.baseline, [baseline for baseline, _ in state.pairs])
-        status.best = _figures(state.candidate, [candidate for _, candidate in state.pairs])
+        fresh = [run for run in state.compared if run.role == Role.CONFIRMATION]
+        status.baseline = _figures(study.baseline, [run for run in fresh if not run.settings] or [study.baseline])
+        status.best = _figures(state.candidate, [run for run in fresh if run.settings] or [state.candidate])
         status.speedup = f"{status.baseline.seconds / status.best.seconds:.2f}x"
         status.saving = f"{1 - status.best.cost / status.baseline.cost:.0%}"
 
 
 def _figures(first: Trial, runs: list[Trial]) -> Figures:
-    seconds = statistics.geometric_mean(run.status.seconds or 1 for run in runs)
-    cost = statistics.geometric_mean(run.status.cost or 1e-12 for run in runs)
+    seconds = statistics.median_low(run.status.seconds or 1 for run in runs)
+    cost = statistics.median_low(run.status.cost or 1e-12 for run in runs)
     return Figures(
         trial=first.name,
         duration=units.duration_text(seconds),

@@ -1,12 +1,10 @@
-"""The sequential test that decides, after each run, whether a candidate's gain is real. Jobs and policies share it."""
+"""A sequential t-test, which decides after each run whether a candidate's gain is real."""
 
 import math
-import statistics
 from dataclasses import dataclass
 
 from scipy.special import stdtrit
 
-FEWEST_PAIRS, MOST_PAIRS = 3, 5
 LEAST_GAIN = 0.02
 """A smaller gain is not worth a change to production."""
 
@@ -56,19 +54,5 @@ class SequentialTest:
         return GainEstimate(runs, gain, low, high, proven, hopeless=futile and not proven)
 
 
-JOB_TEST = SequentialTest(
-    {FEWEST_PAIRS: 0.005, 4: 0.01, MOST_PAIRS: 0.015}, other_level=0.025, futility_gain=LEAST_GAIN
-)
-"""The looks share their data, so together they report a false gain in under 2.5% of confirmations."""
 POLICY_TEST = SequentialTest({2: 0.01, 3: 0.01, 4: 0.01}, other_level=0.01, futility_errors=1)
 """A policy knows the noise from the job's other runs, so it can look sooner."""
-
-
-def weigh(pairs: list[tuple[float, float]], resolution: float) -> GainEstimate | None:
-    """Runs a paired t-test on (baseline, candidate) objectives. `resolution` is the clock's, as a share of a run."""
-    if len(pairs) < 2:
-        return None
-    ratios = [math.log(candidate / baseline) for baseline, candidate in pairs]
-    # A clock that counts whole seconds can give equal times even though the runs are noisy.
-    spread = max(statistics.stdev(ratios), resolution / math.sqrt(6))
-    return JOB_TEST.look(LogRatio(statistics.fmean(ratios), spread / math.sqrt(len(pairs)), len(pairs) - 1), len(pairs))

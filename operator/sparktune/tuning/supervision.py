@@ -41,7 +41,7 @@ def cutoff_seconds(study: Study, trial: Trial) -> float:
         return math.inf
     confirming = trial.role == Role.CONFIRMATION
     reference = (study.baseline or best) if confirming else best
-    seconds = (reference.status.seconds or 0) * TUNING.cutoff_of_best
+    seconds = (reference.status.seconds or 0) * (TUNING.cutoff_of_baseline if confirming else TUNING.cutoff_of_best)
     if study.plan.minimizes_cost:
         rates = [study.plan.prices.per_second(study.plan.size(t.settings).total) for t in (reference, trial)]
         seconds = min(seconds * rates[0] / rates[1], study.allowed_seconds * TUNING.cutoff_of_allowed)

@@ -18,16 +18,18 @@ from testbed.simulation import APPLICATION, application_of
 
 # A random trial in place of a step, so that no learner has to start.
 SHORT = {"training": {"trials": 1}, "budget": {"steps": 0}}
-LAUNCHES = 8
+LAUNCHES = 4
 SEEDS = range(int(os.environ.get("FAULT_SEEDS", "1")))
 
 
 def any_change_helps(app):
-    return Script(100 if app.conf.items() <= application_of(APPLICATION).conf.items() | waits(app) else 50)
+    return Script(100 if app.conf.items() <= application_of(APPLICATION).conf.items() | added(app) else 50)
 
 
-def waits(app):
-    return {item for item in app.conf.items() if item[0].startswith("spark.scheduler.")}
+def added(app):
+    """The operator adds these to the baseline too, to wait for executors and to collect metrics."""
+    ours = ("spark.scheduler.", "spark.eventLog.", "spark.executor.metrics.", "spark.executor.processTreeMetrics.")
+    return {item for item in app.conf.items() if item[0].startswith(ours)}
 
 
 def held_at(number, launched):
@@ -125,7 +127,7 @@ def test_requests_are_refused_and_replies_are_lost(team, proxy, start_operator, 
 
 
 def test_a_silent_watch_a_rotated_token_and_a_restart_of_the_api_server(team, proxy, start_operator):
-    operator, held = start_operator(url=proxy.url, watchSilence="3s"), (1, 3, 5)
+    operator, held = start_operator(url=proxy.url, watchSilence="3s"), (1, 2, 3)
     launched = team.tune(lambda app: Script(state=None) if len(launched) in held else any_change_helps(app), **SHORT)
 
     def rotate():
@@ -147,11 +149,11 @@ def test_a_silent_watch_a_rotated_token_and_a_restart_of_the_api_server(team, pr
 
 def test_two_operators_and_an_upgrade_repeat_no_run(team, start_operator):
     first, _ = start_operator(), start_operator()
-    launched = start_held(team, 4)
+    launched = start_held(team, 3)
     first.kill()
     team.plane.helm_upgrade("--set", "pendingTimeout=11m")
     start_operator()
-    release(team, launched[4])
+    release(team, launched[3])
     check_whole(team, launched)
 
 

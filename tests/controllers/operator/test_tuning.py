@@ -53,7 +53,7 @@ def test_a_built_in_workload_is_tuned_confirmed_and_published(team, operator):
     assert len(launched) == len(trials) == status["trials"] <= status["maxLaunches"]
     assert all(trial["spec"]["load"] == {"mean": [1, 0.5, 0.25], "max": [1.5, 0.75, 0.375]} for trial in trials)
     confirming = [trial["spec"]["origin"] for trial in trials if trial["spec"]["role"] == "Confirmation"]
-    assert confirming == ["candidate", "baseline", "baseline", "candidate", "candidate", "baseline"]
+    assert confirming == ["baseline", "candidate"] * 2
     assert [status[kind]["status"] for kind in ("Ready", "Reconciling", "Stalled", "LoadKnown")] == [
         "True",
         "False",
@@ -62,7 +62,7 @@ def test_a_built_in_workload_is_tuned_confirmed_and_published(team, operator):
     ]
     result = team.config_map("pagerank-tuned")["data"]
     assert int(json.loads(result["conf.json"])[PARTITIONS]) < 200
-    baseline, winner = launched[0]["spec"], launched[-2]["spec"]
+    baseline, winner = launched[0]["spec"], launched[-1]["spec"]
     deadlines = [spec["driver"].pop("template")["spec"]["activeDeadlineSeconds"] for spec in (baseline, winner)]
     assert (
         86_400 == deadlines[0] > deadlines[1]
