@@ -16,6 +16,7 @@ from sparktune.search.config import RANKING
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 import numpy as np
+import traced_jobs
 from measured_jobs import MeasuredJob, read_tasks
 
 from sparktune.api.trial import Cause
@@ -32,19 +33,24 @@ STARTS = {"median": (0.45, 0.55), "good": (0, 0.05)}
 ADMISSIONS = 400
 
 
-def history(job, start, rng):
-    """Each run's cost and whether it regressed, with the policy and without. Both have the same inputs and luck."""
-    own = job.by_cost[int(rng.uniform(*STARTS[start]) * len(job.by_cost))]
+def draw_days(rng):
+    """Each run's work, and the factors by which that work and chance stretch its time."""
     days = np.arange(RUNS)
     weekly = np.exp(rng.normal(0, rng.uniform(0.05, 0.2), 7)) * np.where(np.arange(7) < 5, 1, rng.uniform(0.5, 1))
     works = weekly[(days + rng.integers(7)) % 7] * np.exp(rng.uniform(0, 0.015) * days + rng.normal(0, 0.05, RUNS))
     outliers = np.where(rng.random(RUNS) < 0.03, rng.uniform(1.2, 2, RUNS), 1)
-    usual, luck = works ** rng.uniform(0.5, 1), outliers * np.exp(rng.normal(0, rng.uniform(0.02, 0.06), RUNS))
+    return works, works ** rng.uniform(0.5, 1), outliers * np.exp(rng.normal(0, rng.uniform(0.02, 0.06), RUNS))
+
+
+def history(job, start, rng):
+    """Each run's cost and whether it regressed, with the policy and without. Both have the same inputs and luck."""
+    own = job.by_cost[int(rng.uniform(*STARTS[start]) * len(job.by_cost))]
+    works, usual, luck = draw_days(rng)
     dice, tells_work = rng.random(RUNS), rng.random() < 0.8
     production = Production(job.application(own), parameters=job.parameters(own))
     base_seconds, base_risk = job.outcome(own)
     rows = []
-    for day in days:
+    for day in range(RUNS):
         run, untuned = production.begin(), base_seconds * usual[day] * luck[day]
         seconds, risk = job.outcome(own | run.settings)
         ran = Ran(
@@ -90,7 +96,30 @@ def simulate(folder, histories, seed):
     return {
         "saving": round(results["median"][0].mean(), 3),
         "saving_from_good": round(results["good"][0].mean(), 3),
-        "regression_rate": round(np.mean([each[1] for each in results.values()]), 4),
+        "measured_regression_rate": round(np.mean([each[1] for each in results.values()]), 4),
+    }
+
+
+def simulate_traces(folder, histories, seed, profiled, steady):
+    jobs, rows = traced_jobs.read(folder), []
+    for number in range(histories):
+        rng = np.random.default_rng([seed, number, 2])
+        job = jobs[number % len(jobs)]
+        days = draw_days(rng)
+        rows.append(traced_jobs.history(job, np.ones_like(days) if steady else days, rng, profiled))
+    runs, reachable, final, saving, claimed, regressions, failures, false_wins = np.array(rows, dtype=float).T
+    runs = runs[worthwhile := reachable >= traced_jobs.WORTHWHILE]
+    print(
+        f"On traces: {len(runs)} of {histories} histories can save {reachable[worthwhile].mean():.1%}, and end at "
+        f"{final[worthwhile].mean():.1%}. {(runs <= 8).mean():.0%} of those have most of it by run 8, and "
+        f"{(runs > RUNS).mean():.0%} never. All saved {saving.mean():.1%} (the status said {claimed.mean():.1%}), "
+        f"and {false_wins.sum():.0f} end no better than the user's own. The traces cannot fail.",
+        flush=True,
+    )
+    return {
+        "runs_to_most_saving": float(np.median(runs)),
+        "regression_rate": round(regressions.mean(), 4),
+        "failed_rate": round(failures.mean(), 4),
     }
 
 
@@ -120,12 +149,20 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, default=ROOT.parent / "shared/measured-runs", help="a folder of CSV files")
     parser.add_argument("--histories", type=int, default=120)
+    parser.add_argument("--traces", type=Path, default=ROOT.parent / "shared/scaling-traces")
+    parser.add_argument("--traced-histories", type=int, default=88)
+    parser.add_argument("--no-profiles", action="store_true", help="play the traces without the runs' profiles")
+    parser.add_argument("--steady", action="store_true", help="play the traces with one input and no noise")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--no-webhook", action="store_true")
     args = parser.parse_args()
-    if not list(args.data.glob("*.csv")):
+    if args.histories and not list(args.data.glob("*.csv")):
         parser.error(f"there are no measurements in {args.data}: pass --data")
-    figures = simulate(args.data, args.histories, args.seed)
+    if args.traced_histories and not list(args.traces.glob("*.jsonl.gz")):
+        parser.error(f"there are no traces in {args.traces}: pass --traces")
+    figures = simulate(args.data, args.histories, args.seed) if args.histories else {}
+    if args.traced_histories:
+        figures |= simulate_traces(args.traces, args.traced_histories, args.seed, not args.no_profiles, args.steady)
     print(json.dumps(figures | ({} if args.no_webhook else {"webhook_p99_ms": webhook_p99_ms()})))
 
 

@@ -45,7 +45,7 @@ class Production:
         self.plan = plan_for(self.policy, application_of(application), None, Prices(), Capacity())
         self._edited = True
 
-    def begin(self) -> ProductionRun:
+    def begin(self, work: float | None = None) -> ProductionRun:
         history, choice = self.history, Choice()
         if self._last_plan:
             # As in the operator, the decision is made from the last run, before anyone has seen an edit.
@@ -55,7 +55,7 @@ class Production:
             machine.withdraw_if_unsafe(history, self.policy, plan)
             next_run = machine.next_choice(history, self.policy, plan, self._propose)
             history.decision = machine.decision_of(history, plan, next_run)
-            choice = machine.choice_for(history.decision, machine.policy_key(self.policy), self.plan.original)
+            choice = machine.choice_for(history.decision, machine.policy_key(self.policy), self.plan.original, work)
         name, own = f"run-{history.seen}", fingerprint(self.plan.original)
         fields = {"purpose": choice.purpose, "settings": choice.settings}
         fields |= {"fingerprint": own.settings, "sizes": own.sizes, "code": own.code}
@@ -75,8 +75,9 @@ class Production:
         machine.end(self.history, self.policy, self.plan, run)
         return run
 
-    def run(self, job: Callable[[Application], Ran]) -> ProductionRun:
-        return self.end(self.begin(), job)
+    def run(self, job: Callable[[Application], Ran], work: float | None = None) -> ProductionRun:
+        """`work` is what the run's annotation tells the webhook."""
+        return self.end(self.begin(work), job)
 
 
 def cost_of(app: Application, seconds: float) -> float:

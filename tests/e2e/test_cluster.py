@@ -9,8 +9,11 @@ import pytest
 import yaml
 
 from sparktune.spark.documents import dig, merge
+from sparktune.spark.edits import with_settings
+from sparktune.spark.footprint import footprint
 from testbed import ROOT, SPARKTUNE, eventually
 from testbed.servers import Kubectl
+from testbed.simulation import application_of
 
 pytestmark = pytest.mark.e2e
 kubectl = Kubectl()
@@ -244,6 +247,51 @@ def test_a_schedule_gets_cheaper_over_its_own_runs_which_start_without_the_opera
     assert not dig(unattended, "metadata", "annotations", "sparktune.dev/changes")
     after = history_when(lambda later: any(run["name"] == unattended["metadata"]["name"] for run in later["runs"]))
     assert after["progress"]["good"]["settings"]
+
+
+SHORT_TASKS = """
+from pyspark.sql import SparkSession
+spark = SparkSession.builder.getOrCreate()
+spark.range(0, 150_000_000, 1, 100).selectExpr("max(hash(concat('order ', id)))").collect()
+"""
+
+
+def with_event_logs(values, spec):
+    """Has the job write its event log to the volume that the operator reads, if the chart's values give one."""
+    logs = values["eventLogs"]
+    if not logs["volume"] or (location := f"file://{logs['mountPath']}") not in logs["locations"]:
+        return spec
+    mounts = [*spec["driver"]["volumeMounts"], {"name": "event-logs", "mountPath": logs["mountPath"]}]
+    conf = {"spark.eventLog.enabled": "true", "spark.eventLog.dir": location}
+    volumes = [*spec["volumes"], {"name": "event-logs"} | logs["volume"]]
+    return merge(spec, {"sparkConf": conf, "volumes": volumes, "driver": {"volumeMounts": mounts}})
+
+
+def test_an_oversized_schedule_loses_half_its_memory_with_no_failed_run(create, values):
+    """Its tasks are short and make garbage, so that some run just after a collection and show what the heap holds."""
+    (code, schedule, _), [policy] = own_job(values, "oversized.yaml"), example("recurring/policy.yaml")
+    sizes = {
+        "driver": {"cores": 1, "memory": "1g"},
+        "executor": {"instances": 1, "memory": "12g", "memoryOverhead": "1g"},
+    }
+    template = with_event_logs(values, merge(schedule["spec"]["template"], sizes))
+    schedule["metadata"]["labels"] = policy["spec"]["selector"]["matchLabels"]
+    schedule["spec"] |= {"schedule": "@every 5s", "suspend": False, "template": template}
+    for manifest in (code | {"data": {"job.py": SHORT_TASKS}}, policy, schedule):
+        create(manifest)
+
+    def pod_mib(settings):
+        app = with_settings(application_of(template), settings)
+        return footprint(app).total.memory_mib
+
+    def halved(history):
+        return pod_mib(history["progress"]["good"]["settings"]) <= pod_mib({}) / 2
+
+    history = history_when(lambda history: halved(history) or history["finished"] >= 11)
+    show(history)
+    print("The measured need:", history["progress"]["need"])
+    ended = [run["status"] for run in history["runs"] if "outcome" in run["status"]]
+    assert halved(history) and all(run["outcome"] == "Succeeded" and "memoryLoss" not in run for run in ended)
 
 
 WAITS = """

@@ -91,7 +91,12 @@ CASES = [
         [Confirming(STEP), Tuning()],
         Trigger(Event.CANDIDATE_PROVEN, evaluation=STEP),
         [Tuning()],
-        {"good": STEP, "tried": [STEP], "steps_without_gain": 0, "last_bad_run": None},
+        {
+            "good": STEP,
+            "tried": [STEP, STEP.model_copy(update={"held": True})],
+            "steps_without_gain": 0,
+            "last_bad_run": None,
+        },
     ),
     Case(
         "a rejected candidate is recorded",
@@ -99,6 +104,12 @@ CASES = [
         Trigger(Event.CANDIDATE_REJECTED, evaluation=STEP),
         [Tuning()],
         {"tried": [STEP]},
+    ),
+    Case(
+        "a longer stride replaces the candidate",
+        [Confirming(GOOD), Tuning()],
+        Trigger(Event.CANDIDATE_OUTDONE, STEP),
+        [Stepping(STEP), Tuning()],
     ),
     Case("an unsafe candidate is dropped", [Confirming(STEP), Tuning()], Trigger(Event.CANDIDATE_UNSAFE), [Tuning()]),
     Case(

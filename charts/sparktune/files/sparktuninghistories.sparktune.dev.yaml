@@ -770,6 +770,24 @@ spec:
                       wasPromoted:
                         type: boolean
                         description: The settings were confirmed before, so one bad run does not end their new confirmation.
+                      priceCut:
+                        description: Marks settings that cost less for each second, and that the stage model expects to take
+                          about as long.
+                        properties:
+                          timeRatio:
+                            description: This is the predicted time, relative to the user's own settings.
+                            type: number
+                          error:
+                            description: This is the standard deviation of its logarithm.
+                            type: number
+                        required:
+                        - timeRatio
+                        - error
+                        type: object
+                      held:
+                        type: boolean
+                        description: No run has spoken against these settings, so a stride may go past them, or come back
+                          to them.
                     type: object
                   step:
                     description: This step has been chosen, and its run has not finished.
@@ -805,6 +823,24 @@ spec:
                       wasPromoted:
                         type: boolean
                         description: The settings were confirmed before, so one bad run does not end their new confirmation.
+                      priceCut:
+                        description: Marks settings that cost less for each second, and that the stage model expects to take
+                          about as long.
+                        properties:
+                          timeRatio:
+                            description: This is the predicted time, relative to the user's own settings.
+                            type: number
+                          error:
+                            description: This is the standard deviation of its logarithm.
+                            type: number
+                        required:
+                        - timeRatio
+                        - error
+                        type: object
+                      held:
+                        type: boolean
+                        description: No run has spoken against these settings, so a stride may go past them, or come back
+                          to them.
                     type: object
                   candidate:
                     description: This step is being confirmed.
@@ -840,6 +876,24 @@ spec:
                       wasPromoted:
                         type: boolean
                         description: The settings were confirmed before, so one bad run does not end their new confirmation.
+                      priceCut:
+                        description: Marks settings that cost less for each second, and that the stage model expects to take
+                          about as long.
+                        properties:
+                          timeRatio:
+                            description: This is the predicted time, relative to the user's own settings.
+                            type: number
+                          error:
+                            description: This is the standard deviation of its logarithm.
+                            type: number
+                        required:
+                        - timeRatio
+                        - error
+                        type: object
+                      held:
+                        type: boolean
+                        description: No run has spoken against these settings, so a stride may go past them, or come back
+                          to them.
                     type: object
                   tried:
                     items:
@@ -877,6 +931,24 @@ spec:
                         wasPromoted:
                           type: boolean
                           description: The settings were confirmed before, so one bad run does not end their new confirmation.
+                        priceCut:
+                          description: Marks settings that cost less for each second, and that the stage model expects to
+                            take about as long.
+                          properties:
+                            timeRatio:
+                              description: This is the predicted time, relative to the user's own settings.
+                              type: number
+                            error:
+                              description: This is the standard deviation of its logarithm.
+                              type: number
+                          required:
+                          - timeRatio
+                          - error
+                          type: object
+                        held:
+                          type: boolean
+                          description: No run has spoken against these settings, so a stride may go past them, or come back
+                            to them.
                       type: object
                     type: array
                   steps:
@@ -1038,6 +1110,69 @@ spec:
                   late:
                     type: string
                     description: This says why the deadline cannot be met. It is absent if it can.
+                  advice:
+                    description: Holds what the analysis of a run's profile has found.
+                    properties:
+                      checkedAt:
+                        description: This many runs had finished when the advice was last checked.
+                        type: integer
+                      kinds:
+                        items:
+                          type: string
+                        type: array
+                      settings:
+                        additionalProperties:
+                          type: string
+                        type: object
+                      reasons:
+                        additionalProperties:
+                          type: string
+                        type: object
+                      notes:
+                        description: These are the findings that the user has to act on.
+                        items:
+                          type: string
+                        type: array
+                    type: object
+                  expected:
+                    properties:
+                      purpose:
+                        enum:
+                        - Own
+                        - Proven
+                        - Step
+                        - Confirmation
+                        - Deadline
+                        type: string
+                      settings:
+                        additionalProperties:
+                          type: string
+                        description: These are the settings that differ from the user's own.
+                        type: object
+                      reasons:
+                        additionalProperties:
+                          type: string
+                        type: object
+                    type: object
+                    description: This size holds the deadline for the work that the next run is expected to have.
+                  byWork:
+                    items:
+                      properties:
+                        work:
+                          description: These settings hold the deadline for a run with up to this much work.
+                          type: number
+                        settings:
+                          additionalProperties:
+                            type: string
+                          type: object
+                      required:
+                      - work
+                      type: object
+                    type: array
+                  correction:
+                    type: number
+                    description: The fuzzy controller has found runs to take this much longer than the stage model says, in
+                      log time.
                 type: object
               decision:
                 description: Holds the settings that the webhook gives to new runs. Both choices have passed a dry run.
@@ -1096,6 +1231,22 @@ spec:
                         type: object
                     type: object
                     description: This is the choice for runs that start while an unproven run is in progress.
+                  byWork:
+                    items:
+                      properties:
+                        work:
+                          description: These settings hold the deadline for a run with up to this much work.
+                          type: number
+                        settings:
+                          additionalProperties:
+                            type: string
+                          type: object
+                      required:
+                      - work
+                      type: object
+                    type: array
+                    description: A run that says how much work it has gets the first of these that is large enough, in place
+                      of `next`.
                 required:
                 - fingerprint
                 - policyKey

@@ -70,6 +70,15 @@ class ProductionRun(Model):
         return self.status.outcome == Outcome.OUT_OF_MEMORY or bool(self.status.memory_loss)
 
 
+class PriceCut(Model):
+    """Marks settings that cost less for each second, and that the stage model expects to take about as long."""
+
+    time_ratio: float
+    """This is the predicted time, relative to the user's own settings."""
+    error: float
+    """This is the standard deviation of its logarithm."""
+
+
 class Evaluation(Model):
     """Holds a set of settings, with its time and cost relative to the user's own settings on the same work."""
 
@@ -84,6 +93,10 @@ class Evaluation(Model):
     """This is the number of the first run that counts as evidence for these settings."""
     was_promoted: bool | None = None
     """The settings were confirmed before, so one bad run does not end their new confirmation."""
+
+    price_cut: PriceCut | None = None
+    held: bool | None = None
+    """No run has spoken against these settings, so a stride may go past them, or come back to them."""
 
     def counted_from(self, run_number: int) -> Self:
         return self.model_copy(update={"since": run_number})
@@ -109,6 +122,24 @@ class MemoryNeed(Model):
     driver_heap_mib: float = 0
     driver_overhead_mib: float = 0
     ran_out: bool = False
+
+
+class Advice(Model):
+    """Holds what the analysis of a run's profile has found."""
+
+    checked_at: int = 0
+    """This many runs had finished when the advice was last checked."""
+    kinds: list[str] = Field(default_factory=list)
+    settings: dict[str, str] = Field(default_factory=dict)
+    reasons: dict[str, str] = Field(default_factory=dict)
+    notes: list[str] = Field(default_factory=list)
+    """These are the findings that the user has to act on."""
+
+
+class SizeForWork(Model):
+    work: float
+    """These settings hold the deadline for a run with up to this much work."""
+    settings: dict[str, str] = Field(default_factory=dict)
 
 
 class Progress(Model):
@@ -146,6 +177,12 @@ class Progress(Model):
     controller: FuzzyState | None = None
     late: str | None = None
     """This says why the deadline cannot be met. It is absent if it can."""
+    advice: Advice | None = None
+    expected: Choice | None = None
+    """This size holds the deadline for the work that the next run is expected to have."""
+    by_work: list[SizeForWork] | None = None
+    correction: float | None = None
+    """The fuzzy controller has found runs to take this much longer than the stage model says, in log time."""
 
 
 class Decision(Model):
@@ -161,6 +198,8 @@ class Decision(Model):
     next: Choice
     meanwhile: Choice
     """This is the choice for runs that start while an unproven run is in progress."""
+    by_work: list[SizeForWork] | None = None
+    """A run that says how much work it has gets the first of these that is large enough, in place of `next`."""
 
 
 class HistorySpec(Model):

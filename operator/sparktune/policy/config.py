@@ -10,6 +10,7 @@ WEEK = 7
 @dataclass(frozen=True)
 class PolicyConfig:
     kept_runs: int = 30
+    kept_profiles: int = 5
     # Reference runs are recent runs of the good settings, with which other runs are compared.
     # A step needs enough of them, and the newest may be only so many runs old.
     max_references: int = 6
@@ -34,6 +35,14 @@ class PolicyConfig:
     """With this many versions in a week, new code counts as noise. Otherwise the job would never get a step."""
     advice_interval: int = 10
     """In Recommend mode, the advice is renewed after this many runs."""
+    advice_tolerance: float = 0.25
+    """Advice stays as it is while the analysis calls for the same changes, with values within this share."""
+    price_cut_errors: float = 1.65
+    """A cut of the price is confirmed once its runs have cost less by this many standard errors."""
+    time_held_errors: float = 0.75
+    """Its time must also be this many standard errors within the slowdown that is allowed."""
+    longer_stride: float = 0.1
+    """A stride takes the place of one that is not yet confirmed if it cuts the price by this share more."""
     drift_ratio: float = 1.5
     """A converged search restarts when a week's runs are this many times longer or shorter than they were."""
     # The estimator in comparison.py assumes these of a job until its runs show otherwise.
@@ -47,6 +56,14 @@ class PolicyConfig:
     """The top of the deadline controller's dead band lies this far below the deadline."""
     max_deadline_error: float = math.log(2)
     """The controller treats a larger error as this one, which limits the size of one move."""
+    least_active_share: float = 0.05
+    """A job whose driver alone takes the whole deadline is sized as if its stages had this share of it."""
+    correction_gain: float = 0.3
+    """The controller corrects the model by this share of an error, since one late run may be chance."""
+    forecast_errors: float = 1.5
+    """A run is sized for this many standard errors more work than it is expected to have."""
+    unknown_growth: float = 0.05
+    """Until the weekly pattern is known, a run may have this much more work than the heaviest of the last week."""
     max_executors: int = 100_000
     starved_share: float = 0.75
     """A run that got a smaller share of its executors would not be helped by asking for more."""

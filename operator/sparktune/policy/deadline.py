@@ -1,13 +1,19 @@
-"""Holds a deadline as the input changes. Between runs, a fuzzy controller sets the executors and partitions."""
+"""Holds a deadline as the input changes. The stage model sizes each run ahead, and a fuzzy controller corrects it.
+
+Without profiles, or without a measure of the work, the controller alone sets the executors and partitions.
+"""
 
 import bisect
 import math
 from collections.abc import Iterator
 
 from sparktune.analysis.scaling import seconds_at
-from sparktune.api.history import Evaluation, HistorySpec, Origin, ProductionRun
+from sparktune.analysis.stored_profile import profile_of
+from sparktune.api.history import Choice, Evaluation, HistorySpec, Origin, ProductionRun, Progress, Purpose, SizeForWork
 from sparktune.api.trial import Outcome
 from sparktune.policy.config import CONFIG, WEEK
+from sparktune.policy.forecast import expected_work, measures_work
+from sparktune.policy.sizing import Sizer
 from sparktune.policy.transitions import Event, Trigger
 from sparktune.search.plan import Plan
 from sparktune.spark import units
@@ -15,12 +21,16 @@ from sparktune.spark.catalogue import EXECUTORS, PARALLELISM, PARTITIONS, Settin
 from sparktune_rl.fuzzy import Actuator, FuzzyConfig, FuzzyController, FuzzyState
 
 _FUZZY = FuzzyConfig(gain=1, learns_direction=False)
+# The table covers from a quarter of the expected work to four times as much.
+_WORK_FACTORS = [2 ** (step / 10) for step in range(-20, 21)]
 
 
 def classify(history: HistorySpec, plan: Plan, run: ProductionRun) -> Iterator[Trigger]:
     """Yields the events that follow from a finished run, and advances the history's fuzzy controller."""
     progress, deadline, sizes = history.progress, plan.deadline_seconds or math.inf, _ExecutorRange(plan)
     recent = [each for each in history.current_runs if each.status.outcome]
+    sized_ahead = progress.expected is not None
+    forget_sizes(progress)
     if run.failed and run.settings:
         why = f"Run {run.name} failed, so this is the last size that worked."
         yield sizes.resize(sizes.last_that_worked(recent, run), why)
@@ -40,7 +50,15 @@ def classify(history: HistorySpec, plan: Plan, run: ProductionRun) -> Iterator[T
     failed = [each for each in recent if each.failed and each.status.outcome != Outcome.UNSCHEDULABLE]
     least = max([sizes.least, *(count + 1 for each in failed if (count := sizes.of(each.settings)) < sizes.own)])
     progress.controller = progress.controller or FuzzyState()
-    wanted = min(max(_control(progress.controller, now, seconds / deadline), least), sizes.most)
+    alike = [each for each in recent if each.work_kind == run.work_kind and each.number <= run.number]
+    if run.work and profile_of(run.status) and measures_work(alike):
+        if sized_ahead and least < sizes.of(run.settings) < sizes.most:
+            progress.correction = _corrected(progress.controller, progress.correction or 0, _seconds(run) / deadline)
+        yield _size_ahead(history, plan, sizes, alike, min(least, sizes.most))
+        now, seconds = sizes.of(run.settings), _seconds(run)
+        wanted = now
+    else:
+        wanted = min(max(_control(progress.controller, now, seconds / deadline), least), sizes.most)
     took = f"{units.duration_text(seconds)} with {now} executors, against a deadline of {units.duration_text(deadline)}"
     if wanted != now:
         yield sizes.resize(wanted, f"The slowest of the last {len(week)} runs comes to {took}.")
@@ -50,6 +68,54 @@ def classify(history: HistorySpec, plan: Plan, run: ProductionRun) -> Iterator[T
         yield Trigger(Event.DEADLINE_MISSED, f"It takes {took}. {why}")
     else:
         yield Trigger(Event.DEADLINE_REACHABLE)
+
+
+def forget_sizes(progress: Progress) -> None:
+    """The next run then gets the good settings, which are sized for the heaviest run of a week."""
+    progress.expected = progress.by_work = None
+
+
+def for_work(table: list[SizeForWork], work: float) -> Choice:
+    row = next((row for row in table if work <= row.work), table[-1])
+    return _choice(row.settings, f"The stage model sized this run for its work of {work:g}.")
+
+
+def _choice(settings: Settings, why: str) -> Choice:
+    return (
+        Choice(purpose=Purpose.DEADLINE, settings=settings, reasons=_reasons(settings, why)) if settings else Choice()
+    )
+
+
+def _reasons(settings: Settings, why: str) -> dict[str, str]:
+    return {key: why if key in EXECUTORS else "Partitions grow with the executors." for key in settings}
+
+
+def _size_ahead(
+    history: HistorySpec, plan: Plan, sizes: "_ExecutorRange", runs: list[ProductionRun], least: int
+) -> Trigger:
+    """Sizes the next run, and returns the size for the heaviest run of the coming week."""
+    progress, deadline, run = history.progress, plan.deadline_seconds or math.inf, runs[-1]
+    sizer = Sizer(plan, runs, sizes.settings, least, sizes.most)
+
+    def executors(work: float) -> int:
+        return sizer.executors(work, deadline * math.exp(-(progress.correction or 0)))
+
+    expected, heaviest = expected_work(runs, history.seen)
+    why = f"The stage model sized this run for the work that it may have, {expected:.4g}."
+    progress.expected = _choice(sizes.settings(executors(expected)), why)
+    if run.work_kind == "Annotation":
+        most_work = {executors(expected * factor): expected * factor for factor in _WORK_FACTORS}
+        progress.by_work = [SizeForWork(work=work, settings=sizes.settings(n)) for n, work in most_work.items()]
+    why = f"By the stage model, this holds {units.duration_text(deadline)} for the heaviest run of the coming week."
+    return sizes.resize(executors(heaviest), why)
+
+
+def _corrected(state: FuzzyState, correction: float, share_of_deadline: float) -> float:
+    """A late run raises the correction, and one that is far too early lowers it. It never takes the model's margin."""
+    error, limit = math.log(share_of_deadline) + _FUZZY.deadband, CONFIG.max_deadline_error
+    controller = FuzzyController([Actuator(scale=CONFIG.correction_gain / limit)], state, _FUZZY)
+    [position] = controller.step(min(max(error, -limit), limit), [correction / limit])
+    return round(position * limit, 4)
 
 
 def _control(state: FuzzyState, now: int, share_of_deadline: float) -> int:
@@ -116,13 +182,17 @@ class _ExecutorRange:
         return self._key and self._plan.constraint_violation({self._key: str(count)})
 
     def resize(self, count: int, why: str) -> Trigger:
-        if count == self.own or not self._key:
+        if not (settings := self.settings(count)):
             return Trigger(Event.GOOD_REPLACED)
+        good = Evaluation(settings=settings, reasons=_reasons(settings, why), origin=Origin.DEADLINE)
+        return Trigger(Event.GOOD_REPLACED, evaluation=good)
+
+    def settings(self, count: int) -> Settings:
+        if count == self.own or not self._key:
+            return {}
         space, conf = self._plan.space, self._plan.baseline.conf
         # Partitions never fall below the user's own number, because each task would then need more memory.
         keys = [key for key in PARTITIONS if key in space and (key != PARALLELISM or key in conf)]
         grown = {key: space.parameters[key].baseline * count / self.own for key in keys if count > self.own}
         partitions = {key: value for key, value in space.settings(grown).items() if key in grown}
-        reasons = {self._key: why} | dict.fromkeys(partitions, "Partitions grow with the executors.")
-        good = Evaluation(settings={self._key: str(count)} | partitions, reasons=reasons, origin=Origin.DEADLINE)
-        return Trigger(Event.GOOD_REPLACED, evaluation=good)
+        return {self._key: str(count)} | partitions

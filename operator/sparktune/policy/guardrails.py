@@ -9,8 +9,10 @@ from sparktune.api.job import ApplicationRef, JobSpec, ParameterSpec, Workload
 from sparktune.api.policy import PolicySpec
 from sparktune.api.trial import Outcome, Role
 from sparktune.policy.comparison import references
+from sparktune.policy.profiles import profiles
 from sparktune.search.plan import Plan, make_plan
-from sparktune.search.strategy import Observation, SuggestionRequest
+from sparktune.search.strategy import Observation, Origin
+from sparktune.search.strides import PolicyRequest
 from sparktune.spark import catalogue
 from sparktune.spark.application import ROLES, Application
 from sparktune.spark.capacity import Capacity
@@ -38,7 +40,11 @@ def plan_for(policy: PolicySpec, own: Application, schedule: str | None, prices:
         parameters=dict.fromkeys(_ONLY_IF_NAMED, pinned) | policy.parameters | dict.fromkeys(_UNMEASURED, pinned),
         model=policy.model,
     )
-    return make_plan(spec, own, prices, capacity)
+    plan = make_plan(spec, own, prices, capacity)
+    # The threshold is not searched, but a finding may bring it back up to Spark's default.
+    unpinned = {catalogue.BROADCAST_THRESHOLD} - policy.parameters.keys()
+    parameters = {key: value for key, value in spec.parameters.items() if key not in unpinned}
+    return replace(plan, spec=spec.model_copy(update={"parameters": parameters}))
 
 
 def evidence_of(history: HistorySpec, plan: Plan) -> safety.Evidence:
@@ -68,23 +74,27 @@ def latest_of_each(evaluations: list[Evaluation]) -> list[Evaluation]:
     return list({frozenset(each.settings.items()): each for each in evaluations}.values())
 
 
-def request_for(plan: Plan, history: HistorySpec, for_advice: bool = False) -> SuggestionRequest:
+def request_for(plan: Plan, history: HistorySpec, for_advice: bool = False) -> PolicyRequest:
     """Builds the search's input. The reference runs, which must exist, scale each evaluation to today's work."""
 
     def searched(settings: Settings) -> Settings:
         return {key: value for key, value in settings.items() if key in plan.space}
 
     progress, good, runs = history.progress, history.progress.good, references(history)
+    plan = plan.reaching(each.settings for each in [*progress.tried, good] if each.origin == Origin.DIAGNOSIS)
     seconds = statistics.median(run.status.seconds or 1 for run in runs) / good.time_ratio
     cost = statistics.median(run.status.cost or 1e-12 for run in runs) / good.cost_ratio
     latest = next((run.status for run in reversed(runs) if run.status.complete_metrics), runs[-1].status)
+    metrics = latest.metrics and latest.metrics.model_copy(update={"profile": None})
     observations = []
     for number, evaluation in enumerate(latest_of_each([Evaluation(), *progress.tried, good])):
         status = latest.model_copy(update={"outcome": evaluation.outcome, "memory_loss": None})
         status.seconds, status.cost = seconds * evaluation.time_ratio, cost * evaluation.cost_ratio
-        status.metrics = latest.metrics if evaluation.outcome == Outcome.SUCCEEDED else None
+        status.metrics = metrics if evaluation.outcome == Outcome.SUCCEEDED else None
         role = Role.STEP if evaluation.settings else Role.BASELINE
         uid = digest([plan.workload_key, progress.fingerprint, evaluation.settings], 24)
         observations.append(Observation(uid, number, role, searched(evaluation.settings), status, evaluation.origin))
     evidence = replace(evidence_of(history, plan), step_from=None if for_advice else searched(good.settings))
-    return SuggestionRequest(plan, observations, evidence, in_force=searched(good.settings))
+    return PolicyRequest(
+        plan, observations, evidence, in_force=searched(good.settings), runs=profiles(history), tried=progress.tried
+    )

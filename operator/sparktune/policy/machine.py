@@ -11,7 +11,7 @@ from sparktune.api.history import Choice, Decision, Evaluation, HistorySpec, Ori
 from sparktune.api.policy import Mode, PolicySpec
 from sparktune.api.status import Fingerprint
 from sparktune.api.trial import Outcome
-from sparktune.policy import deadline, identity, states
+from sparktune.policy import deadline, identity, profiles, states
 from sparktune.policy.comparison import confirmation_runs, references
 from sparktune.policy.config import CONFIG, WEEK
 from sparktune.policy.guardrails import broken_by, latest_of_each, request_for, violations
@@ -20,6 +20,7 @@ from sparktune.policy.review import RunClassifier, budget_spent, drift
 from sparktune.policy.transitions import Event, Trigger, fire
 from sparktune.search.plan import Plan
 from sparktune.search.strategy import Suggestion, SuggestionRequest
+from sparktune.search.strides import Stride
 from sparktune.spark.application import Application
 from sparktune.spark.catalogue import Settings
 from sparktune.spark.documents import digest
@@ -58,16 +59,17 @@ def decision_of(history: HistorySpec, plan: Plan, next_run: Choice) -> Decision:
         essential=essential or None,
         next=next_run,
         meanwhile=meanwhile,
+        by_work=progress.by_work,
     )
 
 
-def choice_for(decision: Decision, current_policy_key: str, own: Application) -> Choice:
+def choice_for(decision: Decision, current_policy_key: str, own: Application, work: float | None = None) -> Choice:
     """Returns the settings for a run that is being created. It may be the first with an edit or with new code."""
     found = identity.fingerprint(own)
     settings, code = (found.settings, found.code) if decision.sizes else (first_fingerprint(own), None)
     same = (decision.fingerprint, decision.policy_key) == (settings, current_policy_key)
     if same and decision.code in (None, code):
-        choice = decision.next
+        choice = deadline.for_work(decision.by_work, work) if decision.by_work and work else decision.next
     else:
         choice = decision.meanwhile if same or is_essential(decision, found) else Choice()
     unsafe = {violation.key for violation in broken_by(own, choice.settings)}
@@ -114,6 +116,7 @@ def end(history: HistorySpec, policy: PolicySpec, plan: Plan | None, run: Produc
         for trigger in triggers:
             fire(history, policy, trigger)
         _check_convergence(history, policy)
+    profiles.prune(history)
     history.saving = saving_text(history.saved, history.cost)
 
 
@@ -134,6 +137,7 @@ def _confirm_again(history: HistorySpec, policy: PolicySpec, former: Evaluation)
         # A SparkTuningJob's result that the policy confirms is treated like any other promoted step.
         origin = "" if former.origin in (Origin.JOB, Origin.RESCUE) else former.origin
         candidate = former.model_copy(update={"since": history.seen, "was_promoted": True, "origin": origin})
+        candidate.price_cut = None  # The model vouched for it on other input.
         fire(history, policy, Trigger(Event.PROOF_NEEDED, candidate))
 
 
@@ -147,12 +151,15 @@ def follow_policy(history: HistorySpec, policy: PolicySpec, plan: Plan) -> None:
     if history.progress.policy_key == key:
         return
     history.progress.policy_key = key
+    deadline.forget_sizes(history.progress)
     pinned = {name for name, override in policy.parameters.items() if override.pinned}
     allowed = not pinned & good.settings.keys() and not plan.constraint_violation(good.settings)
     if allowed and good.origin == Origin.DEADLINE and states.holds_deadline(policy):
         return  # Going back to the user's own size would miss the deadline.
     fire(history, policy, Trigger(Event.POLICY_EDITED))
-    in_range = plan.space.settings(plan.space.numbers(good.settings)).items() <= good.settings.items()
+    # A stride may have gone beyond the searched range, but not beyond one that the user gives.
+    space = plan.reaching([{name: value for name, value in good.settings.items() if name not in plan.named}]).space
+    in_range = space.settings(space.numbers(good.settings)).items() <= good.settings.items()
     if allowed and in_range and policy.mode == Mode.TUNE and good.origin != Origin.DEADLINE:
         _confirm_again(history, policy, good)
 
@@ -185,6 +192,8 @@ def next_choice(history: HistorySpec, policy: PolicySpec, plan: Plan, strategy: 
     progress, known = history.progress, references(history)
     in_progress = any(run.purpose.unproven and not run.status.outcome for run in history.runs)
     needed = CONFIG.min_tuned_references if progress.good.settings else CONFIG.min_own_references
+    if progress.expected:
+        return progress.expected
     if policy.mode != Mode.TUNE or in_progress or len(known) < needed:
         return fallback(history)
     first, *others = states.active_states(progress, policy)
@@ -194,7 +203,14 @@ def next_choice(history: HistorySpec, policy: PolicySpec, plan: Plan, strategy: 
             fire(history, policy, Trigger(Event.CANDIDATE_UNSAFE))
         case states.Confirming(candidate):
             runs, controls = confirmation_runs(history, candidate)
-            if controls or not runs:
+            if (
+                candidate.price_cut
+                and len(runs) == 1
+                and (longer := _longer_stride(history, plan, strategy, candidate))
+            ):
+                fire(history, policy, Trigger(Event.CANDIDATE_OUTDONE, longer))
+                return _choice(Purpose.STEP, longer)
+            if controls or not runs or candidate.price_cut:
                 return _choice(Purpose.CONFIRMATION, candidate)
         case states.Stepping(step) if recent and not violations(history, plan, step.settings):
             return _choice(Purpose.STEP, step)
@@ -204,6 +220,15 @@ def next_choice(history: HistorySpec, policy: PolicySpec, plan: Plan, strategy: 
             if chosen:
                 return _choice(Purpose.STEP, chosen)
     return fallback(history)
+
+
+def _longer_stride(history: HistorySpec, plan: Plan, strategy: Suggest, candidate: Evaluation) -> Evaluation | None:
+    """Confirming a size that the next stride would leave at once is a waste of runs."""
+    if history.progress.converged or history.runs[-1].number != candidate.since:
+        return None
+    stride = suggest(history, plan, strategy)
+    enough = (1 - CONFIG.longer_stride) * plan.price_ratio(candidate.settings)
+    return stride if stride and stride.price_cut and plan.price_ratio(stride.settings) <= enough else None
 
 
 def suggest(history: HistorySpec, plan: Plan, strategy: Suggest, for_advice: bool = False) -> Evaluation | None:
@@ -216,11 +241,14 @@ def suggest(history: HistorySpec, plan: Plan, strategy: Suggest, for_advice: boo
         for key, why in each.reasons.items()
         if suggestion.settings.get(key) == each.settings.get(key)
     }
-    return Evaluation(settings=suggestion.settings, reasons=earlier | suggestion.reasons, origin=suggestion.label)
+    price_cut = suggestion.price_cut if isinstance(suggestion, Stride) else None
+    reasons = earlier | suggestion.reasons
+    return Evaluation(settings=suggestion.settings, reasons=reasons, origin=suggestion.label, price_cut=price_cut)
 
 
 def not_admitted(history: HistorySpec, policy: PolicySpec, settings: Settings) -> None:
     """Records that the cluster rejected a dry run with these settings."""
+    deadline.forget_sizes(history.progress)
     rejected = Evaluation(settings=settings, outcome=Outcome.UNSCHEDULABLE)
     fire(history, policy, Trigger(Event.NOT_ADMITTED, evaluation=rejected))
     if sum(each.outcome == Outcome.UNSCHEDULABLE for each in history.progress.tried) >= CONFIG.max_rejected_steps:

@@ -13,7 +13,7 @@ from sparktune.policy.states import Confirming, Converged, Rescued, State, Stepp
 from sparktune.policy.transitions import Event, Trigger
 from sparktune.search.config import RANKING
 from sparktune.search.plan import Plan
-from sparktune.tuning.sequential_test import LEAST_GAIN, POLICY_TEST
+from sparktune.tuning.sequential_test import LEAST_GAIN, POLICY_TEST, LogRatio
 
 
 class RunClassifier:
@@ -61,6 +61,10 @@ class RunClassifier:
         evaluation = self._measured([self._run], step)
         estimate = self._objective.compare([self._run], self._references)
         looks_better = estimate.mean < -max(RANKING.noise, estimate.standard_error)
+        if step.price_cut and evaluation.time_ratio <= RANKING.max_slowdown + RANKING.noise / 2:
+            # The model picked it before it ran, and it need not look good to go on, so this run is evidence too.
+            candidate = evaluation.counted_from(self._run.number)
+            return self._trigger(Event.STEP_PROMISING, candidate, evaluation.model_copy(update={"held": True}))
         if looks_better and evaluation.time_ratio <= RANKING.max_slowdown + RANKING.noise:
             # This run was picked for looking good, so only later runs count as evidence.
             return self._trigger(Event.STEP_PROMISING, evaluation.counted_from(self._history.seen), evaluation)
@@ -77,6 +81,8 @@ class RunClassifier:
         )
         unproven = Event.CANDIDATE_REJECTED if attempts >= max(POLICY_TEST.levels) else Event.CANDIDATE_UNDECIDED
         runs, controls = confirmation_runs(self._history, candidate)
+        if candidate.price_cut:
+            controls = self._references  # The gain is in the price, which a faster cluster cannot fake.
         if controls:
             runs.sort(key=lambda run: self._objective.compare([run], controls).mean)
         if not self._objective.knows_work:
@@ -84,6 +90,12 @@ class RunClassifier:
         if len(runs) < min(POLICY_TEST.levels) or not controls:
             return self._trigger(unproven)
         evaluation = self._measured(runs, candidate)
+        if candidate.price_cut:
+            error = self._time(runs, candidate).standard_error
+            gain_errors = math.log(self._progress.good.cost_ratio / evaluation.cost_ratio) / error
+            held = evaluation.time_ratio * math.exp(CONFIG.time_held_errors * error) <= RANKING.max_slowdown
+            proven = held and gain_errors > CONFIG.price_cut_errors
+            return self._trigger(Event.CANDIDATE_PROVEN if proven else unproven, evaluation=evaluation)
         gain = POLICY_TEST.look(self._objective.compare(runs, self._references), len(runs))
         # If the cluster itself has become faster, the control runs are faster too.
         beat_controls = self._objective.compare(runs[-1:], controls).ratio < 1 - LEAST_GAIN
@@ -152,9 +164,21 @@ class RunClassifier:
     def _evaluation(self) -> Evaluation:
         return self._measured([self._run], Evaluation())
 
+    def _time(self, runs: list[ProductionRun], tried: Evaluation) -> LogRatio:
+        """The model's prediction does not depend on the day's luck, so it is weighed with what the runs took."""
+        measured = self._seconds.compare(runs, self._references)
+        if not (cut := tried.price_cut):
+            return measured
+        share = cut.error**2 / (cut.error**2 + measured.standard_error**2)
+        mean = share * measured.mean + (1 - share) * math.log(cut.time_ratio / self._progress.good.time_ratio)
+        return LogRatio(mean, measured.standard_error * math.sqrt(share), measured.degrees_of_freedom)
+
     def _measured(self, runs: list[ProductionRun], tried: Evaluation) -> Evaluation:
         good = self._progress.good
         time, cost = (each.compare(runs, self._references).ratio for each in (self._seconds, self._cost))
+        if tried.price_cut:
+            weighed = self._time(runs, tried).ratio
+            time, cost = weighed, cost * weighed / time
         ratios = {"time_ratio": round(time * good.time_ratio, 4), "cost_ratio": round(cost * good.cost_ratio, 4)}
         return tried.model_copy(update=ratios)
 

@@ -41,6 +41,7 @@ class Event(Enum):
     CANDIDATE_REJECTED = "The sequential test has given up."
     CANDIDATE_REGRESSED = "The candidate's run failed or was too slow."
     CANDIDATE_SUSPECT = "A candidate that was promoted before has had one bad run, which may be chance."
+    CANDIDATE_OUTDONE = "The candidate's run has shown the stage model that a longer stride is safe."
     CANDIDATE_UNSAFE = "The candidate no longer passes the safety check."
     GOOD_HELD = "A run of the good settings went well."
     GOOD_SUSPECT = "The good settings have had one bad run, which may be chance."
@@ -96,7 +97,9 @@ def _set_good(history: HistorySpec, trigger: Trigger) -> None:
 
 
 def _count_gain(history: HistorySpec, _: Trigger) -> None:
-    history.progress.steps_without_gain = 0
+    progress = history.progress
+    progress.steps_without_gain = 0
+    progress.tried.append(progress.good.model_copy(update={"held": True}))
 
 
 def _mark_bad_run(history: HistorySpec, trigger: Trigger) -> None:
@@ -161,6 +164,7 @@ TRANSITIONS = (
     Transition(Confirming, Event.CANDIDATE_PROVEN, Resume, (_record, _set_good, _count_gain, _clear_bad_run)),
     Transition(Confirming, Event.CANDIDATE_REJECTED, Resume, (_record,)),
     Transition(Confirming, Event.CANDIDATE_UNSAFE, Resume),
+    Transition(Confirming, Event.CANDIDATE_OUTDONE, Stepping),
     Transition(Confirming, Event.CANDIDATE_REGRESSED, BackToGood, (_record, _count_regression)),
     Transition(Confirming, Event.CANDIDATE_SUSPECT, Confirming),
     Transition(_Searching | Converged, Event.CANDIDATE_SUSPECT, BackToGood, (_mark_bad_run,)),

@@ -1,4 +1,4 @@
-"""A policy's strategy: the search of `auto`, held to steps that a production run can bear."""
+"""A policy's strategy: the stage model's strides, then the search of `auto` in steps that production can bear."""
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from sparktune.search.config import RANKING, SAFE_SEARCH
 from sparktune.search.expert import advice, expert_step
 from sparktune.search.samples import softened
 from sparktune.search.strategy import Observation, Origin, Strategy, Suggestion, SuggestionRequest
+from sparktune.search.strides import PolicyRequest, Strides
 from sparktune.spark.catalogue import Settings
 
 _STEP_SIZES = candidates.StepSizes((0.5, 1.5), (0.5, 0.6, 0.75, 0.87, 1.25, 1.5), (0.25, 0.75))
@@ -22,10 +23,17 @@ class SafeSearch(Strategy):
         # Advice is for a person to weigh, so it may change several things at once.
         if request.evidence.step_from is None and (opening := expert_step(request, base)):
             return opening
+        strides = Strides(request) if isinstance(request, PolicyRequest) and request.profiles else None
+        if strides and (stride := strides.next()):
+            return stride
+
+        def bearable(settings: Settings) -> bool:
+            return _stays_in_time(request, base, settings) and (not strides or strides.allows(settings))
+
         search = Search(request, self.experience, base)
-        advised = [each for each in advice(request, base) if _stays_in_time(request, base, each.settings)]
+        advised = [each for each in advice(request, base) if bearable(each.settings)]
         near = candidates.single_changes(request, base.settings, search.relevance, _STEP_SIZES)
-        tried = [each.settings for each in advised] + [each for each in near if _stays_in_time(request, base, each)]
+        tried = [each.settings for each in advised] + list(filter(bearable, near))
         if not tried:
             return None
         prediction = search.prediction(tried)

@@ -73,7 +73,7 @@ def test_recommend_changes_nothing_and_keeps_unproven_advice(team):
         assert run["executor"] == APPLICATION["executor"] and POLLING_INTERVAL not in run["sparkConf"]
     [advice] = team.list("configmaps", "/api/v1")
     assert advice["metadata"]["annotations"]["sparktune.dev/verdict"] == "Unproven"
-    assert "UNPROVEN" in advice["data"]["why.txt"] and "spilled 8192 MiB" in advice["data"]["why.txt"]
+    assert "UNPROVEN" in advice["data"]["why.txt"] and "Stage 0 spilled 88 GiB" in advice["data"]["why.txt"]
     assert yaml.safe_load(advice["data"]["patch.yaml"])["spec"]["template"]["executor"]["memory"] == "8192m"
     assert POLLING_INTERVAL in advice["data"]["why.txt"] and POLLING_INTERVAL not in advice["data"]["patch.yaml"]
     assert advice["metadata"]["name"] in job.history()["message"]

@@ -1,6 +1,5 @@
 """Reads production runs into a history. It never changes or stops one."""
 
-import math
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -21,6 +20,7 @@ from sparktune.spark.footprint import footprint
 from sparktune.spark.prices import Prices
 
 WORK_ANNOTATION = f"{GROUP}/work"
+_MOST_WORK = 1e30  # Beyond this, a forecast of its growth could overflow.
 _MAX_RUNNING = 20
 _MAX_BACKFILLED = 10
 _FINAL_PHASES: dict[str, Phase] = {"Completed": "Completed"}
@@ -70,10 +70,20 @@ def new_run(history: HistorySpec, application: Json, own: Fingerprint, choice: C
         settings=choice.settings,
         status=TrialStatus(launched_at=since.replace(microsecond=0) if rerun and since else created_at(application)),
     )
-    with suppress(ValueError):
-        if 0 < (work := float(dig(metadata, "annotations", WORK_ANNOTATION) or "")) < math.inf:
-            run.work, run.work_kind = work, "Annotation"
+    if work := work_of(application):
+        run.work, run.work_kind = work, "Annotation"
     return run
+
+
+def work_of(application: Json) -> float | None:
+    with suppress(ValueError):
+        if (
+            1 / _MOST_WORK
+            < (work := float(dig(application, "metadata", "annotations", WORK_ANNOTATION) or ""))
+            < _MOST_WORK
+        ):
+            return work
+    return None
 
 
 def observe(observer: Observer, prices: Prices, run: ProductionRun, cached: Json | None, gone: bool) -> TrialStatus:

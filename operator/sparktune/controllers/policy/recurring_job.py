@@ -219,12 +219,14 @@ class RecurringJob:
             choice = machine.next_choice(history, policy.spec, plan, suggest)
             try:
                 self._dry_run_once(policy, plan, choice)
+                for largest in (history.progress.by_work or [])[-1:]:
+                    self._dry_run_once(policy, plan, Choice(settings=largest.settings))
                 break
             except UserError:
                 # If the cluster rejects the user's own settings too, this raises, and the step is not blamed.
                 self._dry_run(policy, plan, Choice())
                 machine.not_admitted(history, policy.spec, choice.settings)
-        history.decision = history.decision.model_copy(update={"next": choice})
+        history.decision = history.decision.model_copy(update={"next": choice, "by_work": history.progress.by_work})
 
     def _dry_run_once(self, policy: Policy, plan: Plan, choice: Choice) -> None:
         key = digest([self.history.progress.fingerprint, choice.settings, self._newest])

@@ -9,6 +9,7 @@ from sparktune.api.policy import Mode, PolicySpec, Selector
 from sparktune.backends import injection
 from sparktune.backends.registry import source_of
 from sparktune.controllers.policy import selection
+from sparktune.controllers.policy.production_runs import work_of
 from sparktune.errors import UserError
 from sparktune.policy import machine
 from sparktune.spark.documents import Json, dig
@@ -91,7 +92,7 @@ class Decisions:
                 return []
             key = uid, selection.job_of(policy.spec, run) or ""
             decision = self._decisions.get(key)
-            choice = machine.choice_for(decision, policy.key, own) if decision else Choice()
+            choice = machine.choice_for(decision, policy.key, own, work_of(run)) if decision else Choice()
             if decision and choice.purpose.unproven and not self._acquire_lease(key, dry_run):
                 choice = machine.choice_for(decision.model_copy(update={"next": decision.meanwhile}), policy.key, own)
         return injection.admission_patch(run, source, choice, policy.name, measure=policy.spec.mode == Mode.TUNE)
