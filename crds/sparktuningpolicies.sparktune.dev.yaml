@@ -870,6 +870,24 @@ spec:
                     properties:
                       pinned:
                         type: boolean
+                  spark.task.cpus:
+                    type: object
+                    properties:
+                      pinned:
+                        type: boolean
+                      min:
+                        type: integer
+                        minimum: 1
+                        maximum: 1024
+                      max:
+                        type: integer
+                        minimum: 1
+                        maximum: 1024
+                    x-kubernetes-validations:
+                    - rule: '!has(self.min) || !has(self.max) || self.min <= self.max'
+                      message: min is above max
+                    - rule: '!has(self.pinned) || !self.pinned || !(has(self.min) || has(self.max))'
+                      message: a pinned setting takes no min or max
                 x-kubernetes-preserve-unknown-fields: true
               model:
                 default: default

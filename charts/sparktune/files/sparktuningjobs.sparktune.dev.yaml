@@ -914,6 +914,24 @@ spec:
                     properties:
                       pinned:
                         type: boolean
+                  spark.task.cpus:
+                    type: object
+                    properties:
+                      pinned:
+                        type: boolean
+                      min:
+                        type: integer
+                        minimum: 1
+                        maximum: 1024
+                      max:
+                        type: integer
+                        minimum: 1
+                        maximum: 1024
+                    x-kubernetes-validations:
+                    - rule: '!has(self.min) || !has(self.max) || self.min <= self.max'
+                      message: min is above max
+                    - rule: '!has(self.pinned) || !self.pinned || !(has(self.min) || has(self.max))'
+                      message: a pinned setting takes no min or max
                 x-kubernetes-preserve-unknown-fields: true
               training:
                 properties:
@@ -970,7 +988,7 @@ spec:
                 type: integer
               strategy:
                 default: auto
-                description: The strategy chooses each trial's settings. deepcat is the paper's method, unchanged.
+                description: The strategy chooses each trial's settings. deepcat is the method of the DeepCAT paper.
                 enum:
                 - auto
                 - deepcat
@@ -1046,7 +1064,7 @@ spec:
                   duration:
                     type: string
                   seconds:
-                    description: After a confirmed improvement, this is the geometric mean of the confirmation runs' times.
+                    description: After a confirmed improvement, this is the median of the confirmation runs' times.
                     type: number
                   cost:
                     type: number
@@ -1070,7 +1088,7 @@ spec:
                   duration:
                     type: string
                   seconds:
-                    description: After a confirmed improvement, this is the geometric mean of the confirmation runs' times.
+                    description: After a confirmed improvement, this is the median of the confirmation runs' times.
                     type: number
                   cost:
                     type: number
@@ -1096,16 +1114,17 @@ spec:
               gain:
                 properties:
                   percent:
-                    description: The objective was this much lower in the confirmation runs.
+                    description: The objective is estimated to be this much lower.
                     type: number
                   lowPercent:
-                    description: This is the lower end of a confidence interval of at least 95%.
+                    description: This is the lower end of an interval with a coverage of at least 95%.
                     type: number
                   highPercent:
-                    description: This is the upper end of that confidence interval.
+                    description: This is the upper end of that interval.
                     type: number
                   pairs:
-                    description: The estimate is based on this many pairs of runs.
+                    description: The estimate is based on at least this many runs of the baseline, and as many of the best
+                      settings.
                     type: integer
                 required:
                 - percent

@@ -149,7 +149,7 @@ class JobSpec(UserModel):
     parallelism: int = Field(1, ge=1, le=32)
     """This many training trials may run at once. Every other trial runs alone."""
     strategy: Literal["auto", "deepcat"] = "auto"
-    """The strategy chooses each trial's settings. deepcat is the paper's method, unchanged."""
+    """The strategy chooses each trial's settings. deepcat is the method of the DeepCAT paper."""
     seed: int = Field(0, ge=0, le=2**31 - 1)
     """The same seed and measurements give the same trials."""
     model: Name = "default"

@@ -96,7 +96,7 @@ class Plan:
 def join_of(node_name: str, text: str = "") -> Join | None:
     """Returns the join that a plan's node stands for, if it is one."""
     name = operator_name(node_name)
-    if not (name.endswith("Join") or name == "CartesianProduct"):
+    if name not in OPERATORS or not (name.endswith("Join") or name == "CartesianProduct"):
         return None
     kind = _JOIN_TYPE.search(text)
     return Join(name, kind and kind[1], splits_skew="(skew=true)" in node_name)

@@ -13,7 +13,7 @@ from sparktune.spark.profile import Stage
 from sparktune.telemetry import plans
 from sparktune.telemetry.event_schema import DriverAccumUpdates, SqlExecutionEnd, amount
 from sparktune.telemetry.limits import LIMITS
-from sparktune.telemetry.operators import OPERATORS, operator_name
+from sparktune.telemetry.operators import operator_name
 from sparktune.telemetry.profile_limits import PROFILE_LIMITS
 from sparktune.telemetry.queries import Queries, QueryPlanned
 from sparktune.telemetry.rest.client import Client
@@ -67,7 +67,6 @@ class Execution:
         graph = _Graph(data, page if self.running else "")
         self._plan = plans.read(msgspec.Raw(msgspec.json.encode(graph.tree)))
         # A job can give a node of its own any name.
-        self._plan.joins = [each for each in self._plan.joins if each.join.operator in OPERATORS]
         self._fragments, self._writes_a_file_a_task = graph.fragments, graph.has_unpartitioned_write
 
     def report(self, queries: Queries, stages: list[Stage], scopes: Mapping[int, frozenset[str]]) -> None:
