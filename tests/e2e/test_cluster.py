@@ -108,6 +108,19 @@ def test_pagerank_gets_a_confirmed_speedup_whose_patch_runs(create, values):
         assert any(line.startswith(f"{key}=") and line.endswith(value) for line in log), setting
 
 
+def test_a_built_in_workload_is_diagnosed_at_size_small(create):
+    [job] = example("pagerank.yaml")
+    requests = {role: {"coreRequest": "200m"} for role in ("driver", "executor")}
+    workload = {"hibench": {"name": "terasort", "size": "small", "application": requests}}
+    spec = {"workload": workload, "limits": {"cores": "600m", "memory": "12Gi"}}
+    create(job | {"metadata": {"name": "terasort"}, "spec": spec})
+    status, trials = finish("terasort")
+    print(yaml.safe_dump({key: status.get(key) for key in ("verdict", "gain", "changes", "remarks")}))
+    assert status["verdict"] in ("Improved", "NoImprovement")
+    assert "gaussian-process" not in [trial["spec"]["origin"] for trial in trials]
+    assert len({trial["status"]["checksum"] for trial in trials if trial["status"]["outcome"] == "Succeeded"}) == 1
+
+
 def test_training_leaves_a_model_that_the_next_job_starts_from(create):
     [job] = example("pagerank.yaml")
     create({"apiVersion": job["apiVersion"], "kind": "SparkTuningModel", "metadata": {"name": MODEL}, "spec": {}})
