@@ -176,3 +176,15 @@ def test_a_setting_that_is_far_from_its_default_gets_one_run():
     study, result, _ = tune(job, {buffer: "1k"})
     assert steps(study) == [result.settings] == [{buffer: "32k"}]
     assert not steps(tune(job, {buffer: "16k"})[0])
+
+
+def test_executors_that_slow_the_job_are_not_tried_again():
+    def job(app):
+        """The nodes are full, so more executors only get in each other's way."""
+        (scan, last), query = aggregate(app)
+        return [replace(scan, seconds=[10 * (app.executors / 4) ** 1.5] * 64), last], query
+
+    conf = {keys.ADAPTIVE: "false", keys.SHUFFLE_PARTITIONS: "8000"}
+    study, result, _ = tune(job, conf, limits={"cores": 17, "memory": "100Gi"})
+    assert [list(each) for each in steps(study)].count([keys.INSTANCES, keys.ADAPTIVE]) == 1
+    assert result.settings == {keys.ADAPTIVE: "true"}

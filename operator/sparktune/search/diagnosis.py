@@ -8,9 +8,7 @@ from sparktune.search.config import DIAGNOSIS, RANKING
 from sparktune.search.proposals import Proposal, Proposals
 from sparktune.search.sampling import launchable
 from sparktune.search.strategy import Observation, Origin, Suggestion, SuggestionRequest
-from sparktune.spark.catalogue import EXECUTOR_CORES, EXECUTORS, Settings
-
-_COUNTS = {*EXECUTORS, EXECUTOR_CORES}
+from sparktune.spark.catalogue import Settings
 
 
 def proposals_for(request: SuggestionRequest, run: Observation) -> Proposals | None:
@@ -48,8 +46,8 @@ class Diagnosis:
     def _experiment(self) -> Suggestion | None:
         proposals = [*self._proposals.mends(), *self._proposals.sizes({}), *self._proposals.experiments()]
         for proposal in sorted(proposals, key=lambda each: -each.expected_improvement):
-            # A count that lost has taught the model how the job scales, so another count gets a run.
-            tries = 2 if proposal.change.keys() <= _COUNTS else 1
+            # A cut that went too far has taught the model how the job scales, so a smaller one gets a run.
+            tries = 2 if proposal.kind.startswith("fewer-") else 1
             refuted = self._losses.count(frozenset(proposal.change)) >= tries
             worthwhile = proposal.expected_improvement >= DIAGNOSIS.least_expected_improvement
             if worthwhile and not refuted and (suggestion := self._suggestion([proposal], Origin.RULE)):
@@ -79,7 +77,7 @@ class Diagnosis:
 
     @cached_property
     def _losses(self) -> list[frozenset[str]]:
-        """Returns the keys that each step changed, if it gained nothing."""
+        """Returns the keys that each step changed, if it gained nothing, and those that the job did as well without."""
         request, losses = self._request, []
         for trial in (each for each in request.searched if not each.status.inconclusive):
             start = request.before(trial).incumbent
@@ -88,6 +86,8 @@ class Diagnosis:
             )
             if not gained and trial.reasons:
                 losses.append(frozenset(trial.reasons))
+            if trial.origin == Origin.TRIM and start and request.preferred([start, trial]) == trial:
+                losses.append(frozenset(key for key, _ in start.settings.items() - trial.settings.items()))
         return losses
 
     def _suggestion(self, proposals: list[Proposal], origin: Origin) -> Suggestion | None:
