@@ -50,7 +50,7 @@ def measure(name: str, folder: Path) -> dict[str, float]:
     first = run(name, conf, folder)
     profile = event_log.read_path(str(first / "events"))
     need = need_of(app, [profile])
-    change = next((finding.change for finding in oversized_memory(Job(app, profile, [profile], need))), {})
+    change = dict(item for each in oversized_memory(Job(app, profile, [profile], need)) for item in each.change.items())
     assert not safety.check(app, change, safety.Evidence(memory=need, metrics=[summarise(profile)]))
     advised, (heap, smallest) = with_settings(app, change), smallest_heap(name, conf, folder)
     return {

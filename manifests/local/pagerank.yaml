@@ -5,5 +5,9 @@ metadata:
   name: pagerank
 spec:
   workload:
-    hibench: {name: pagerank, size: tiny}
-  budget: {steps: 5}
+    hibench:
+      name: pagerank
+      size: tiny
+      application:
+        # Many older jobs have this. With Spark's defaults, a job this small has nothing to mend.
+        sparkConf: {spark.sql.adaptive.enabled: "false"}

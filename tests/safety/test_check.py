@@ -230,3 +230,9 @@ def test_a_step_on_production_changes_one_setting_by_at_most_half(change, object
 def test_tasks_that_get_fewer_cores_need_more_heap_and_none_gets_more(cpus, refused):
     app = Application({"spark.task.cpus": "2", "spark.executor.cores": "4"})
     assert [each.key for each in safety.check(app, {"spark.task.cpus": cpus}, safety.Evidence())] == [refused]
+
+
+def test_a_job_that_has_run_out_of_memory_keeps_its_collector():
+    change = {"spark.executor.extraJavaOptions": "-XX:+UseParallelGC"}
+    assert not safety.check(Application(), change, safety.Evidence())
+    assert safety.check(Application(), change, safety.Evidence(memory=MemoryNeed(ran_out=True)))

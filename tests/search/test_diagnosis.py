@@ -148,7 +148,7 @@ def test_a_late_job_grows_to_meet_its_deadline():
 
 def test_a_named_setting_that_the_model_does_not_know_is_still_searched():
     study, _, _ = tune(healthy, parameters={"spark.locality.wait": {"min": "0s", "max": "2s"}}, budget={"steps": 2})
-    assert len(steps(study)) == 2 and all("spark.locality.wait" in each for each in steps(study))
+    assert len(steps(study)) == 2 and all(list(each) == ["spark.locality.wait"] for each in steps(study))
 
 
 def test_a_stored_profile_is_small_and_holds_no_text_of_the_job():
@@ -188,3 +188,9 @@ def test_executors_that_slow_the_job_are_not_tried_again():
     study, result, _ = tune(job, conf, limits={"cores": 17, "memory": "100Gi"})
     assert [list(each) for each in steps(study)].count([keys.INSTANCES, keys.ADAPTIVE]) == 1
     assert result.settings == {keys.ADAPTIVE: "true"}
+
+
+def test_memory_that_no_run_measures_is_cut_as_far_as_its_min():
+    parameters = {keys.EXECUTOR_MEMORY: {"min": "1500m"}}
+    _, result, _ = tune(healthy, objective={"minimize": "cost"}, parameters=parameters)
+    assert result.settings[keys.EXECUTOR_MEMORY] in ("1500m", "1536m")

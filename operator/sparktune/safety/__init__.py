@@ -18,6 +18,7 @@ _RULES = (
     memory.overhead,
     memory.python,
     memory.task_cpus,
+    memory.collector,
     memory.fraction,
     memory.broadcast_threshold,
     partitions.unset_parallelism,

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 
-from sparktune.analysis.memory import MARGIN, cores_sharing_heap, heap_key
+from sparktune.analysis.memory import MARGIN, cores_sharing_heap, heap_key, task_role
 from sparktune.safety.change import Change, Violation
 from sparktune.spark import catalogue as keys
 from sparktune.spark.catalogue import CATALOGUE, DRIVER_MEMORY, EXECUTOR_CORES, MEMORY_FRACTION, OFF_HEAP
@@ -101,6 +101,12 @@ def _share(change: Change, key: str) -> float:
 
 def _for_cores(change: Change, peak: float, peak_per_core: float) -> float:
     return max(peak, peak_per_core * cores_sharing_heap(change.app) * _core_growth(change))
+
+
+def collector(change: Change) -> Iterator[Violation]:
+    key = f"spark.{task_role(change.app)}.extraJavaOptions"
+    if change.evidence.memory.ran_out and "Parallel" in change.settings.get(key, "") and not change.names(key):
+        yield Violation(key, "the job has run out of memory, and this collector holds less live data in the same heap")
 
 
 def fraction(change: Change) -> Iterator[Violation]:

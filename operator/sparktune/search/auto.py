@@ -1,6 +1,7 @@
 """Strategy `auto`. It follows the diagnosis of a run, and searches only where that is missing or cannot decide."""
 
 import math
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -37,6 +38,8 @@ class Auto(Strategy):
             step = Diagnosis(request, best, proposals).step() or _recall(request, self.experience, best)
             if step or (settles(request) and best.origin != Origin.RECALLED):
                 return step
+            if best.origin != Origin.RECALLED:
+                request = replace(request, plan=request.plan.only(request.plan.named | best.settings))
         return (self._informed(request) or explore(request)) if len(request.plan.space) else None
 
     def _informed(self, request: SuggestionRequest) -> Suggestion | None:

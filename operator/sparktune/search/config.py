@@ -53,7 +53,7 @@ class DiagnosisConfig:
     growth: float = 4  # of the input, at which a change must still hold
     most_loss_when_grown: float = 0.03
     time_margin: float = 1.04  # on a predicted time that must stay within the allowed slowdown
-    driver_error: float = 0.3  # of the driver's own time, when it gets fewer cores
+    driver_error: float = 0.15  # of the driver's own time, when it gets fewer cores
     far_from_default: float = 8
     unknown_effect: float = 0.3  # of the stages' time, for a setting that is that far from its default
     most_runs: int = 8

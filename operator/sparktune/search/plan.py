@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -16,7 +16,7 @@ from sparktune.spark.capacity import Capacity, ClusterLimits
 from sparktune.spark.catalogue import CATALOGUE, MAX_EXECUTORS, SIZING, TASK_CPUS, Settings
 from sparktune.spark.documents import digest
 from sparktune.spark.edits import with_settings
-from sparktune.spark.footprint import Footprint, Resources, footprint
+from sparktune.spark.footprint import Footprint, Resources, footprint, overhead_mib
 from sparktune.spark.never_ends import check_ends
 from sparktune.spark.parameters import ParameterOverride, build_space, without_inert
 from sparktune.spark.prices import Prices
@@ -148,6 +148,8 @@ class Plan:
         """A setting that is not searched may still be changed for a finding, unless it sizes a pod or is pinned."""
         if key in self.space:
             return True
+        if f"{key}Factor" in self.space and key not in self.spec.parameters:
+            return True  # A measured overhead is met with a size.
         pinned = key in self.spec.workload.trial_overrides.spark_conf or key in self.spec.parameters
         return not pinned and key not in SIZING and key in CATALOGUE and CATALOGUE[key].kind != "choice"
 
@@ -156,10 +158,13 @@ class Plan:
         parameters = dict(self.space.parameters)
         for key, value in (item for settings in all_settings for item in settings.items() if self.may_change(item[0])):
             if key not in parameters:
-                own = CATALOGUE[key].read(self.baseline.value(key))
+                own = CATALOGUE[key].read(self.baseline.value(key) or overhead_mib(self.baseline, key.split(".")[1]))
                 parameters[key] = Parameter(CATALOGUE[key], own, own, own)
             parameters[key] = parameters[key].reaching(value)
         return self if parameters == self.space.parameters else replace(self, space=Space(parameters.values()))
+
+    def only(self, keys: Container[str]) -> "Plan":
+        return replace(self, space=Space(each for key, each in self.space.parameters.items() if key in keys))
 
     def fit(
         self, numbers: dict[str, float], anchor: Settings, evidence: safety.Evidence | None = None

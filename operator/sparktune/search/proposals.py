@@ -78,13 +78,29 @@ class Proposals:
         busy = f"The {count_text(app.slots, 'slot')} had a task for {self._busy_share:.0%} of the run, and stage "
         busy += f"{stage.stage.id} took longest, with {count_text(stage.work.tasks, 'task')}."
         executors = keys.MAX_EXECUTORS if app.dynamic else keys.INSTANCES
-        by_executors = self._best_count("executors", executors, app.executors, busy, planned)
-        if best := by_executors or self._best_count("cores", keys.EXECUTOR_CORES, app.cores_per_jvm, busy, planned):
-            yield best
-        share = self._job.replay.active_seconds / self._job.replay.seconds
-        why = f"For {share:.0%} of the run, the driver's {app.count(keys.DRIVER_CORES)} cores only handed out tasks."
-        if self._plan.minimizes_cost and (fewer := self.weigh("driver-cores", {keys.DRIVER_CORES: "1"}, why, planned)):
-            yield replace(fewer, error=math.hypot(fewer.error, DIAGNOSIS.driver_error * (1 - share)))
+        if by_executors := self._best_count("executors", executors, app.executors, busy, planned):
+            yield by_executors
+        # A size is changed by the number of executors as far as that goes, since the model knows that best.
+        last_one = not by_executors or planned.get(executors) == "1"
+        if last_one and (by_cores := self._best_count("cores", keys.EXECUTOR_CORES, app.cores_per_jvm, busy, planned)):
+            yield by_cores
+        if self._plan.minimizes_cost:
+            yield from self._smaller_pods(planned)
+
+    def _smaller_pods(self, planned: Settings) -> Iterator[Proposal]:
+        """The price of these cuts is known. The run shows whether they cost time."""
+        app, alone = self._app, self._job.replay.driver_seconds / self._job.replay.seconds
+        why = f"The driver has {app.count(keys.DRIVER_CORES)} cores, and its own work seldom uses more than one."
+        if fewer := self.weigh("driver-cores", {keys.DRIVER_CORES: "1"}, why, planned):
+            yield replace(fewer, error=math.hypot(fewer.error, DIAGNOSIS.driver_error * alone))
+        for key in sorted(
+            (self._plan.named.keys() & keys.SIZING) - {*keys.EXECUTORS, keys.EXECUTOR_CORES} - planned.keys()
+        ):
+            setting, least = CATALOGUE[key], self._plan.named[key].low
+            if least and (half := max(least, setting.read(app.value(key)) / 2)) < setting.read(app.value(key)):
+                why = f"Its min in parameters allows a cut from {app.value(key)}, and no run has shown a need for more."
+                if smaller := self.weigh("less-memory", {key: setting.write(half)}, why, planned):
+                    yield smaller
 
     def experiments(self) -> Iterator[Proposal]:
         """Yields changes that no finding calls for, but whose effect the run leaves open."""
@@ -139,7 +155,9 @@ class Proposals:
         return self.model.predict(self._plan.application(self._base | change), input_scale)
 
     def _loses_as_it_grows(self, planned: Settings, change: Settings) -> bool:
-        before, after = (self.predict(each, DIAGNOSIS.growth) for each in (planned, planned | change))
+        """A size only has to beat the job as it is. Any other change must hold by itself."""
+        start = {} if change.keys() <= keys.SIZING else planned
+        before, after = (self.predict(each, DIAGNOSIS.growth) for each in (start, planned | change))
         return self._objective(after) > (1 + DIAGNOSIS.most_loss_when_grown) * self._objective(before)
 
     def _best_count(self, kind: str, key: str, now: int, evidence: str, planned: Settings) -> Proposal | None:

@@ -73,7 +73,7 @@ class Strides:
         settings, reasons = self._now, dict[str, str]()
         for kind, change, why in self._mends():
             if kind == "oversized-memory":
-                settings, reasons = settings | change, dict.fromkeys(change, why)
+                settings, reasons = settings | change, reasons | dict.fromkeys(change, why)
             elif self._is_worth_a_run(self._now | change):
                 return self._stride(self._now | change, dict.fromkeys(change, why))
         # If both together went badly, memory is left alone: too little of it fails a run.

@@ -42,26 +42,23 @@ class _Pool(NamedTuple):
 def oversized_memory(job: Job) -> Iterator[Finding]:
     if job.need.ran_out:
         return
-    sentences: list[str] = []
-    change: Settings = {}
     for pool in _pools(job):
         size = max(_rounded(MARGIN * pool.need), _smallest(job.app, pool.key))
         freed = pool.size - size
-        if pool.need and freed >= _LEAST_CUT_SHARE * pool.size and freed * pool.copies >= _LEAST_CUT_MIB:
-            change[pool.key] = f"{size}m"
-            sentences.append(
-                f"{pool.holder} has {pool.size:.0f} MiB of {pool.name} and needed at most {pool.need:.0f} MiB, "
-                f"so {size} MiB is enough."
-            )
-    if heap_key(job.app) in change and job.need.least_overhead_mib > overhead_mib(job.app, "executor"):
-        change |= _more_overhead(job)
-        sentences.append(
-            f"An executor used {job.need.least_overhead_mib:.0f} MiB outside its heap, "
-            "so its overhead must grow when it no longer has spare heap to borrow from."
+        if not pool.need or freed < _LEAST_CUT_SHARE * pool.size or freed * pool.copies < _LEAST_CUT_MIB:
+            continue
+        change = {pool.key: f"{size}m"}
+        message = (
+            f"{pool.holder} has {pool.size:.0f} MiB of {pool.name} and needed at most {pool.need:.0f} MiB, "
+            f"so {size} MiB leaves a margin of at least {MARGIN - 1:.0%}."
         )
-    if change:
-        sentences.append(f"The new sizes leave a margin of at least {MARGIN - 1:.0%}.")
-        yield Finding("oversized-memory", " ".join(sentences), change=change)
+        if pool.key == heap_key(job.app) and job.need.least_overhead_mib > overhead_mib(job.app, "executor"):
+            change |= _more_overhead(job)
+            message += (
+                f" It used {job.need.least_overhead_mib:.0f} MiB outside its heap, "
+                "so its overhead must grow when it no longer has spare heap to borrow from."
+            )
+        yield Finding("oversized-memory", message, change=change)
 
 
 def _pools(job: Job) -> Iterator[_Pool]:
