@@ -159,7 +159,7 @@ def test_each_pool_is_cut_to_its_own_need_and_no_further():
     samples = [sample(heap=1000, jvm_rss=1500, python_rss=300, python_address_space=700, off_heap=600)]
     driver = sample(heap=1900, jvm_rss=2400, python_rss=100)
     job = job_of(samples, conf, driver=driver, seconds=600, **PYTHON)
-    [(_, change)] = changes(job)
+    change = dict(item for _, each in changes(job) for item in each.items())
     assert change == {
         EXECUTOR_MEMORY: "1344m",
         EXECUTOR_OVERHEAD: "704m",

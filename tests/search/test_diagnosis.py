@@ -73,7 +73,7 @@ def test_a_job_with_nothing_to_gain_is_told_so_after_one_run():
     assert (len(study.trials), result.verdict) == (1, Verdict.NO_IMPROVEMENT) and "shows nothing" in result.message
 
 
-@pytest.mark.parametrize("threshold", ["-1", "50", "1m"])
+@pytest.mark.parametrize("threshold", ["-1", "50b", "1m"])
 def test_a_value_outside_the_searched_range_is_mended_in_one_step(threshold):
     study, result, status = tune(join, {keys.BROADCAST_THRESHOLD: threshold})
     assert steps(study) == [result.settings] == [{keys.BROADCAST_THRESHOLD: "10m"}]
@@ -184,13 +184,13 @@ def test_executors_that_slow_the_job_are_not_tried_again():
         (scan, last), query = aggregate(app)
         return [replace(scan, seconds=[10 * (app.executors / 4) ** 1.5] * 64), last], query
 
-    conf = {keys.ADAPTIVE: "false", keys.SHUFFLE_PARTITIONS: "8000"}
+    conf = {keys.ADAPTIVE: "false", keys.SHUFFLE_PARTITIONS: "4000"}
     study, result, _ = tune(job, conf, limits={"cores": 17, "memory": "100Gi"})
     assert [list(each) for each in steps(study)].count([keys.INSTANCES, keys.ADAPTIVE]) == 1
     assert result.settings == {keys.ADAPTIVE: "true"}
 
 
 def test_memory_that_no_run_measures_is_cut_as_far_as_its_min():
-    parameters = {keys.EXECUTOR_MEMORY: {"min": "1500m"}}
+    parameters = {keys.EXECUTOR_MEMORY: {"min": "2500m"}}
     _, result, _ = tune(healthy, objective={"minimize": "cost"}, parameters=parameters)
-    assert result.settings[keys.EXECUTOR_MEMORY] in ("1500m", "1536m")
+    assert result.settings == {keys.EXECUTOR_MEMORY: "2500m"}

@@ -14,9 +14,11 @@ _NO_PROFILE = (
 
 
 def changes(study: Study, settings: Settings) -> list[Change]:
-    before = study.plan.baseline.value
+    searched, own = study.plan.in_force({}), study.plan.baseline
     return [
-        Change(key=key, before=before(key) or "", after=value, reason=_reason(study, settings, key))
+        Change(
+            key=key, before=searched.get(key) or own.value(key) or "", after=value, reason=_reason(study, settings, key)
+        )
         for key, value in settings.items()
     ]
 

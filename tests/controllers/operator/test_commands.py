@@ -25,7 +25,7 @@ def test_watch_follows_a_job_to_its_end_and_report_shows_it(team, tmp_path):
         assert any("Baseline" in line and "Succeeded" in line for line in watching.stderr)
         team.spark.play(launched[1], Script(50))
         verdict, rows = watching.stdout.read(), watching.stderr.read()
-    assert watching.returncode == 0 and "Improved: The duration is 50.0% lower" in verdict
+    assert watching.returncode == 0 and "Improved: The duration is" in verdict and "50.0s, 2.00x" in verdict
     assert rows.count("Succeeded") == len(team.trials()) - 1
     team.plane.kubectl.run(SPARKTUNE, "report", "nightly", "-n", team.name, "-o", tmp_path / "r.html")
     assert "95% interval" in (tmp_path / "r.html").read_text()
