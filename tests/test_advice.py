@@ -122,6 +122,12 @@ FAULTS = {
         lambda: measured(profile_of([SCAN], cores=2, conf={keys.TASK_CPUS: "2", keys.EXECUTOR_MEMORY: "2g"})),
         *("idle-cores", 0, {keys.TASK_CPUS: "1"}),
     ),
+    "Python workers that are not reused": (
+        lambda: profile_of(
+            [StagePlan([1] * 200, operators=["PythonRDD"])], conf={"spark.python.worker.reuse": "false"}
+        ),
+        *("optimisation-off", 0, {"spark.python.worker.reuse": "true"}),
+    ),
     "a pause in the driver": (lambda: profile_of([SCAN, replace(REDUCE, pause=100)]), "driver-time", 0, {}),
     "failed tasks": (with_retries, "retries", 0, {}),
 }

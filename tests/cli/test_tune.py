@@ -3,10 +3,12 @@
 import json
 import signal
 import subprocess
+import time
 
 import psutil
 import yaml
 
+from sparktune.backends import local
 from testbed import SPARKTUNE, eventually
 
 SCRIPT = """
@@ -92,3 +94,16 @@ def test_nothing_runs_without_safe_to_rerun(tmp_path):
     write_job(tmp_path, safeToRerun=False)
     assert tune(tmp_path)[0]["reason"] == "NotSafeToRerun"
     assert not (tmp_path / "runs.txt").exists()
+
+
+def test_a_jobs_own_short_processes_do_not_pass_for_neighbours():
+    def neighbours(script):
+        with subprocess.Popen(["sh", "-c", script]) as process:
+            meter = local._CpuMeter(process.pid)
+            while process.poll() is None:
+                meter.sample()
+                time.sleep(0.05)
+            return meter.shares()[1]
+
+    assert neighbours("sleep 0.5; true") is not None
+    assert neighbours("for n in $(seq 40); do sleep 0.04; done") is None

@@ -9,6 +9,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
@@ -36,6 +37,7 @@ from sparktune.workloads.builtin import read_report
 POLL_SECONDS = 0.25
 _LOG_TAIL_BYTES = 2**20
 _OLDEST_JAVA = 17
+_MANY_SHORT_PROCESSES = 10
 _DEPENDENCY_FLAGS = {
     "jars": "--jars",
     "pyFiles": "--py-files",
@@ -215,6 +217,7 @@ class _CpuMeter:
         self._root = psutil.Process(pid)
         self._first = self._last = self._machine()
         self._own: dict[int, float] = {}
+        self._looks: Counter[int] = Counter()
 
     @staticmethod
     def _machine() -> tuple[float, float]:
@@ -226,10 +229,14 @@ class _CpuMeter:
             for process in [self._root, *self._root.children(recursive=True)]:
                 with suppress(psutil.Error):
                     self._own[process.pid] = sum(process.cpu_times()[:2])
+                    self._looks[process.pid] += 1
         self._last = self._machine()
 
     def shares(self) -> tuple[float | None, float | None]:
         total, idle = (last - first for last, first in zip(self._last, self._first, strict=True))
         if total <= 0:
             return None, None
+        # Processes that come and go between looks, as Python workers that are not reused do, would pass for neighbours.
+        if sum(looks <= 2 for looks in self._looks.values()) >= _MANY_SHORT_PROCESSES:
+            return round(1 - idle / total, 3), None
         return round(1 - idle / total, 3), round(max(0.0, 1 - (idle + sum(self._own.values())) / total), 3)

@@ -16,7 +16,7 @@ from sparktune.spark.query import Join, JoinSide
 from sparktune.spark.units import MIB
 
 WORKER_REUSE = "spark.python.worker.reuse"
-_WORKER_START_MS = 60
+_WORKER_START_MS = 250
 _BYPASS_THRESHOLD, _SHUFFLE_FILE_MS = 200, 0.07
 _LEARNING_CURVE, _MOST_COLD = 0.3, 3
 _SPILL_MS_A_MIB = 4  # in memory, for writing it and reading it back
@@ -228,7 +228,11 @@ def features_lacking(stage: Stage, conf: Conf) -> list[Feature]:
 def _features(stage: Stage, before: Conf, after: Conf, work: StageWork, scale: float) -> StageWork:
     old, new = (math.prod(each.slowdown for each in features_lacking(stage, conf)) for conf in (before, after))
     if (reused := after[WORKER_REUSE] - before[WORKER_REUSE]) and runs_python(stage):
-        work = work._replace(overhead=max(work.overhead / 3, work.overhead - reused * _WORKER_START_MS))
+        saved = min(reused * _WORKER_START_MS, 0.8 * work.mean)
+        of_overhead = min(saved, 0.8 * work.overhead)
+        work = work._replace(
+            overhead=work.overhead - of_overhead, work=max(0, work.work - (saved - of_overhead) * work.tasks)
+        )
     return _faster(work, new / old)
 
 
