@@ -61,7 +61,7 @@ def test_a_listed_event_log_guides_the_first_step_and_the_result_says_why(team, 
     status, (baseline, step, *proof) = team.finished(), team.trials()
     assert (baseline["status"]["metrics"]["spillMib"], step["spec"]["origin"]) == (56 * 512, "diagnosis")
     assert status["MetricsKnown"]["reason"] == "EventLogRead" and not any("metrics" in t["status"] for t in proof)
-    heap = {"key": "spark.executor.memory", "before": "4g", "after": "8192m"}
+    heap = {"key": "spark.executor.memory", "before": "4096m", "after": "8192m"}
     spill = "Stage 0 spilled 88 GiB from memory (28 GiB on disk), since each task had only 1.1 GiB."
     assert status["changes"] == [heap | {"reason": f"{spill} More memory would hold it."}]
 

@@ -86,8 +86,11 @@ def measure(client: Client, data: StageData, parents: Sequence[StageData], now: 
     tasks = list({task.task_id: task for task in tasks}.values())
     rows, sample = TaskRows(data.stage_id, writes_shuffle=False), StageTasks(data.num_tasks)
     running = _running(data, parents, tasks, now)
-    for task in tasks:
-        rows.add(_as_logged(data, task, running))
+    # A log has tasks in the order of their ends, and the first to end marks where the first wave stops.
+    for logged in sorted(
+        (_as_logged(data, task, running) for task in tasks), key=lambda end: end.task_info.finish_time
+    ):
+        rows.add(logged)
     sample.add(rows.rows)
     sample.flush()
     if not sample.slowest:
