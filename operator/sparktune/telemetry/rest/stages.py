@@ -87,10 +87,8 @@ def measure(client: Client, data: StageData, parents: Sequence[StageData], now: 
     rows, sample = TaskRows(data.stage_id, writes_shuffle=False), StageTasks(data.num_tasks)
     running = _running(data, parents, tasks, now)
     # A log has tasks in the order of their ends, and the first to end marks where the first wave stops.
-    for logged in sorted(
-        (_as_logged(data, task, running) for task in tasks), key=lambda end: end.task_info.finish_time
-    ):
-        rows.add(logged)
+    for event in sorted((_as_logged(data, task, running) for task in tasks), key=lambda end: end.task_info.finish_time):
+        rows.add(event)
     sample.add(rows.rows)
     sample.flush()
     if not sample.slowest:
