@@ -58,15 +58,15 @@ class Advisor:
         """By default a change need only be safe for the job, by what its own runs show."""
         self._job, self._model, self._prices = job, model, prices
         self._check = check or (lambda settings: safety.check(job.app, settings, self.evidence))
-        self._predictions: dict[frozenset[tuple[str, str]], Prediction] = {}
+        self._predictions: dict[object, Prediction] = {}
 
     @cached_property
     def evidence(self) -> safety.Evidence:
         return safety.Evidence(memory=self._job.need, metrics=list(map(summarise, self._job.profiles)))
 
-    def predict(self, settings: Settings) -> Prediction:
-        if (key := frozenset(settings.items())) not in self._predictions:
-            self._predictions[key] = self._model.predict(with_settings(self._job.app, settings))
+    def predict(self, settings: Settings, input_scale: float = 1) -> Prediction:
+        if (key := (frozenset(settings.items()), input_scale)) not in self._predictions:
+            self._predictions[key] = self._model.predict(with_settings(self._job.app, settings), input_scale)
         return self._predictions[key]
 
     def advise(self) -> Advice:

@@ -15,7 +15,7 @@ from sparktune.spark.profile import RunProfile
 MARGIN = 1.3
 MUCH_GC = 0.08
 """A larger share of task time in garbage collection means that the heap is tight."""
-_RESERVED_HEAP_MIB = 300
+RESERVED_HEAP_MIB = 300
 _LITTLE_GC, _ROOMY, _SETTLED_COLLECTIONS = 0.03, 0.75, 15
 _YOUNG_SIZE = re.compile(r"-Xmn|NewSize|NewRatio|MaxGCPauseMillis|UseZGC|UseShenandoahGC|UseConcMarkSweepGC")
 # Results arrive serialised and compressed, and then become objects.
@@ -113,7 +113,7 @@ def _heap(app: Application, metrics: RunMetrics) -> float:
     if figures and not figures.full_collections:
         # Garbage fills a heap of any size. One that was collected with ease was large enough, however full it got.
         used = min(used, own / MARGIN)
-    return max(used, _RESERVED_HEAP_MIB + pools / _fraction(app))
+    return max(used, RESERVED_HEAP_MIB + pools / _fraction(app))
 
 
 def _young_garbage(app: Application, metrics: RunMetrics, figures: MemoryFigures) -> float:

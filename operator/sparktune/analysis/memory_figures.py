@@ -1,7 +1,7 @@
 """Reduces a run's memory samples to the figures from which its need is estimated."""
 
 from sparktune.api.metrics import MemoryFigures, ProcessFigures
-from sparktune.spark.memory_metrics import POLLING_INTERVAL, has_process_tree
+from sparktune.spark.memory_metrics import has_process_tree, is_polled
 from sparktune.spark.memory_use import Processes, StageHeap
 from sparktune.spark.profile import RunProfile, Stage
 from sparktune.spark.units import MIB
@@ -35,7 +35,7 @@ _STREAMING = frozenset(
 def memory_figures(profile: RunProfile) -> MemoryFigures:
     use, run = profile.memory, profile.run
     stages: dict[int | None, Stage] = {stage.id: stage for stage in profile.stages}
-    polled = run.conf.get(POLLING_INTERVAL, "0").strip().rstrip("ms") != "0"
+    polled = is_polled(run.conf)
     many_heartbeats = profile.active_time >= _THIRTY_HEARTBEATS_MS
     # The driver is sampled only while stages run, so a driver that mostly works alone has not been seen.
     driver_seen = many_heartbeats and run.end - run.start <= 2 * profile.active_time

@@ -14,7 +14,7 @@ from sparktune.analysis.metrics import summarise
 from sparktune.api.metrics import MAX_PROFILE_LENGTH, RunMetrics
 from sparktune.api.trial import TrialStatus
 from sparktune.spark.catalogue import CATALOGUE, Settings
-from sparktune.spark.memory_metrics import POLLING_INTERVAL
+from sparktune.spark.memory_metrics import POLLING_INTERVAL, is_polled
 from sparktune.spark.profile import RunInfo, RunProfile, StageTotals
 
 _MOST_STAGES = 64
@@ -31,7 +31,7 @@ def _packed(profile: RunProfile, most_stages: int = _MOST_STAGES) -> str | None:
     longest = heapq.nlargest(most_stages, profile.stages, key=lambda stage: stage.metrics.task_time)
     stages = tuple(replace(stage, name="") for stage in sorted(longest, key=lambda stage: stage.id))
     ids, queries = {stage.id for stage in stages}, {stage.query for stage in stages}
-    polled = profile.run.conf.get(POLLING_INTERVAL, "0").strip().rstrip("ms") != "0"
+    polled = is_polled(profile.run.conf)
     kept = replace(
         profile,
         stages=stages,

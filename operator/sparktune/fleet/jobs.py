@@ -133,7 +133,7 @@ def report_on(
     # Runs that had other settings may have had other faults, so no saving is claimed for them.
     same_settings = sum(prices.of_hours(run.held) for run in runs if run.settings == current)
     after = with_settings(app, advice.settings)
-    key = keys.MAX_EXECUTORS if app.dynamic else keys.INSTANCES
+    key = app.executors_key
     counts = {after.executors, *(math.ceil(app.executors * factor) for factor in _CURVE_FACTORS)}
     sizes = sorted(counts) if question.charts else []
     return JobReport(

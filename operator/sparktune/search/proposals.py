@@ -23,7 +23,6 @@ from sparktune.spark.profile import RunProfile
 from sparktune.spark.units import count_text, duration_text
 
 _NORMAL = NormalDist()
-_INTERVAL_WIDTH = 2 * _NORMAL.inv_cdf(0.9)
 _SIZES = [2 ** (step / 4) for step in range(-24, 13)]
 
 
@@ -77,11 +76,10 @@ class Proposals:
         app, stage = self._app, self._job.stages[0]
         busy = f"The {count_text(app.slots, 'slot')} had a task for {self._busy_share:.0%} of the run, and stage "
         busy += f"{stage.stage.id} took longest, with {count_text(stage.work.tasks, 'task')}."
-        executors = keys.MAX_EXECUTORS if app.dynamic else keys.INSTANCES
-        if by_executors := self._best_count("executors", executors, app.executors, busy, planned):
+        if by_executors := self._best_count("executors", app.executors_key, app.executors, busy, planned):
             yield by_executors
         # A size is changed by the number of executors as far as that goes, since the model knows that best.
-        last_one = not by_executors or planned.get(executors) == "1"
+        last_one = not by_executors or planned.get(app.executors_key) == "1"
         if last_one and (by_cores := self._best_count("cores", keys.EXECUTOR_CORES, app.cores_per_jvm, busy, planned)):
             yield by_cores
         if self._plan.minimizes_cost:
@@ -136,8 +134,7 @@ class Proposals:
         gain = self._gain(before, after)
         if gain > 0 and self._overrun(before) <= 1 and self._loses_as_it_grows(planned, change):
             return None
-        widths = [math.log(each.high / each.low) / _INTERVAL_WIDTH for each in (before, after)]
-        return Proposal(kind, change, reason, gain, math.sqrt(max(1e-6, widths[1] ** 2 - widths[0] ** 2)))
+        return Proposal(kind, change, reason, gain, math.sqrt(max(1e-6, after.error**2 - before.error**2)))
 
     def shows_gain(self, change: Settings, together: Settings, run: RunProfile) -> bool:
         """Tells whether a run with all of `together` was clearly better than the rest of them could have made it."""
@@ -150,9 +147,7 @@ class Proposals:
         return seconds_of(run) < min(without.seconds, math.sqrt(without.low * with_it.high))
 
     def predict(self, change: Settings, input_scale: float = 1) -> Prediction:
-        if input_scale == 1:
-            return self._advisor.predict(change)
-        return self.model.predict(self._plan.application(self._base | change), input_scale)
+        return self._advisor.predict(change, input_scale)
 
     def _loses_as_it_grows(self, planned: Settings, change: Settings) -> bool:
         """A size only has to beat the job as it is. Any other change must hold by itself."""

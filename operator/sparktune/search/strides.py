@@ -3,10 +3,9 @@
 import math
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from statistics import NormalDist
 
 from sparktune.analysis.findings.base import Finding
-from sparktune.analysis.model.stage_model import Prediction, StageModel
+from sparktune.analysis.model.stage_model import INTERVAL_ERRORS, Prediction, StageModel
 from sparktune.api.history import Evaluation, PriceCut
 from sparktune.search.config import RANKING
 from sparktune.search.proposals import Proposals
@@ -21,7 +20,6 @@ _FARTHEST = 5
 """The model's intervals have been checked up to this factor of executors."""
 _SIZES = 64
 _SLOWDOWN, _SLOWDOWN_AT_WORST = 1.07, RANKING.regression
-_INTERVAL_ERRORS = NormalDist().inv_cdf(0.9)
 _LEAST_ERROR, _LEAST_GAIN, _NEARLY_BEST = 0.025, 0.03, 0.005
 
 
@@ -109,7 +107,7 @@ class Strides:
     def _size(self, start: Settings) -> tuple[Settings, str]:
         """Of the counts that are nearly as good as the best, it takes the one that is nearest to the present."""
         app = self._plan.application(start)
-        key, now = keys.MAX_EXECUTORS if app.dynamic else keys.INSTANCES, app.executors
+        key, now = app.executors_key, app.executors
         if key not in self._plan.space:
             return {}, ""
         # After a count has lost, the next goes at most half of the way to it.
@@ -140,7 +138,7 @@ class Strides:
     def _holds_time(self, settings: Settings) -> bool:
         """Slowdowns count from the user's own settings, so that strides do not add up to a large one."""
         ratio, error = self._slowdown(settings)
-        return ratio <= _SLOWDOWN and ratio * math.exp(_INTERVAL_ERRORS * error) <= _SLOWDOWN_AT_WORST
+        return ratio <= _SLOWDOWN and ratio * math.exp(INTERVAL_ERRORS * error) <= _SLOWDOWN_AT_WORST
 
     def _slowdown(self, settings: Settings) -> tuple[float, float]:
         """Returns the ratio to the time of the user's own settings, and the standard deviation of its logarithm."""
@@ -149,8 +147,7 @@ class Strides:
         start = min([*held, Evaluation()], key=lambda each: abs(self._plan.size(each.settings).executors - executors))
         then, before = self._predict(settings), self._predict(start.settings)
         # Runs vary with any settings. Only the rest of the interval is the risk of these.
-        variances = [(math.log(each.high / each.low) / 2 / _INTERVAL_ERRORS) ** 2 for each in (then, before)]
-        error = math.sqrt(_LEAST_ERROR**2 * (2 if start.settings else 1) + abs(variances[0] - variances[1]))
+        error = math.sqrt(_LEAST_ERROR**2 * (2 if start.settings else 1) + abs(then.error**2 - before.error**2))
         return start.time_ratio * then.seconds / before.seconds, error
 
     def _stride(self, settings: Settings, reasons: dict[str, str]) -> Stride:

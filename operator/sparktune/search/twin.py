@@ -3,11 +3,11 @@
 import math
 from collections.abc import Iterator
 from dataclasses import replace
-from statistics import NormalDist
 
 import numpy as np
 
 from sparktune.analysis.model.effects import MODELLED
+from sparktune.analysis.model.stage_model import INTERVAL_ERRORS
 from sparktune.api.model import Run
 from sparktune.api.trial import NodeLoad, Outcome
 from sparktune.search import transitions
@@ -22,7 +22,6 @@ from sparktune_rl.replay import Transition
 _INDIFFERENCE = 0.02  # in the log of the objective, between two values of a setting
 _CHARGE_A_CHANGE = 1.02  # on an episode's time and cost, which leads the agent to the fewest changes
 _PROBES = (0, 0.25, 0.5, 0.75, 1)
-_INTERVAL_END = NormalDist().inv_cdf(0.9)
 _MOST_LOAD = 3
 _LEAST_RUNS, _LEAST_T = 10, 4  # for a trend. A dozen settings are tested at once, so the bar is high.
 
@@ -55,7 +54,7 @@ class Twin:
         """Plays one run. The twin knows nothing of node load, so it varies that to teach the agent to ignore it."""
         settings, run = self._made_safe(action), self._baseline.model_copy(update={"outcome": Outcome.FAILED})
         if settings is not None:
-            run = self._run(settings, rng.normal() / _INTERVAL_END)
+            run = self._run(settings, rng.normal() / INTERVAL_ERRORS)
         load = np.abs(rng.uniform(0, _MOST_LOAD) * rng.normal(1, 0.3, 6)).tolist()
         state = transitions.state(NodeLoad(mean=load[:3], max=load[3:]) if rng.random() < 0.7 else None, run)
         return Transition(state, action, transitions.reward(self._plan, run), state)

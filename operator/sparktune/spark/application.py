@@ -126,6 +126,11 @@ class Application:
         return not self.local_threads and self.flag("spark.dynamicAllocation.enabled")
 
     @property
+    def executors_key(self) -> str:
+        """This setting says how many executors may run at once."""
+        return keys.MAX_EXECUTORS if self.dynamic else keys.INSTANCES
+
+    @property
     def initial_executors(self) -> int:
         floors = ("minExecutors", "initialExecutors") if self.dynamic else ()
         counts = [self.count(f"spark.dynamicAllocation.{name}", 0) for name in floors]

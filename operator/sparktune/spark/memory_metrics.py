@@ -1,5 +1,7 @@
 """Names the settings that make Spark measure its memory, and knows which releases get them right."""
 
+from collections.abc import Mapping
+
 from sparktune.spark.application import Application
 from sparktune.spark.catalogue import Settings, release
 
@@ -12,6 +14,11 @@ def has_process_tree(spark_version: str | None) -> bool:
     """Earlier releases can misread the sizes of processes (SPARK-52776)."""
     version = release(spark_version or "")
     return version >= [4, 0, 1] or [3, 5, 7] <= version < [4]
+
+
+def is_polled(conf: Mapping[str, str]) -> bool:
+    """Otherwise Spark samples memory only at heartbeats."""
+    return conf.get(POLLING_INTERVAL, "0").strip().rstrip("ms") != "0"
 
 
 def metrics_settings(app: Application) -> Settings:

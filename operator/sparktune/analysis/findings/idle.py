@@ -30,7 +30,7 @@ def idle_executors(job: Job, planned: Settings) -> Iterator[Finding]:
     offered = totals.time * job.app.slots / max(1, job.app.executors)
     if had < 2 or (busy := (metrics.slot_time + metrics.lost_time) / max(1, offered)) > _BUSY_SHARE:
         return
-    model, key = StageModel([(profile, job.app)], job.cluster), keys.MAX_EXECUTORS if app.dynamic else keys.INSTANCES
+    model, key = StageModel([(profile, job.app)], job.cluster), app.executors_key
     now = model.predict(app)
 
     def keeps_time(count: int) -> bool:

@@ -7,6 +7,7 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
+from sparktune.analysis.memory import task_role
 from sparktune.analysis.model.scenario import Conf, Scenario
 from sparktune.analysis.model.stage_work import StageWork, data_skew, runs_python, shuffle_files_time
 from sparktune.analysis.model.task_counts import PARALLELISM_FIRST, governing_key, runs_sql, splittable, tasks_in
@@ -176,7 +177,7 @@ def _spill(stage: Stage, before: Conf, after: Conf, work: StageWork, scale: floa
 
 def _garbage_collection(stage: Stage, before: Conf, after: Conf, work: StageWork, scale: float) -> StageWork:
     """Collections come as often as the free heap fills, and the throughput collector makes each one cheaper."""
-    role = "driver" if before.app.local_threads else "executor"
+    role = task_role(before.app)
     share = min(0.8, stage.metrics.gc_time / max(1, stage.metrics.task_time))
     parallel = ["UseParallelGC" in conf.text(f"spark.{role}.extraJavaOptions") for conf in (before, after)]
     # The pauses of a roomy heap copy the same live data whatever its size, so they hardly grow as it shrinks.

@@ -3,14 +3,13 @@
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 
+from sparktune.analysis.memory import RESERVED_HEAP_MIB, task_role
 from sparktune.spark import catalogue as keys
 from sparktune.spark.application import Application
 from sparktune.spark.catalogue import CATALOGUE
 from sparktune.spark.footprint import heap_mib, off_heap_mib
 from sparktune.spark.profile import RunProfile, Stage
 from sparktune.spark.query import Query
-
-_RESERVED_HEAP_MIB = 300
 
 
 @dataclass(frozen=True)
@@ -33,14 +32,14 @@ class Conf:
     @cached_property
     def task_heap_mib(self) -> float:
         app = self.app
-        return heap_mib(app, "driver" if app.local_threads else "executor") * max(1, app.executors) / app.slots
+        return heap_mib(app, task_role(app)) * max(1, app.executors) / app.slots
 
     @cached_property
     def task_memory_mib(self) -> float:
         """Returns the execution memory that a task can count on while all of its executor's slots are busy."""
         app = self.app
-        heap = heap_mib(app, "driver" if app.local_threads else "executor")
-        pool = off_heap_mib(app) or (heap - _RESERVED_HEAP_MIB) * self[keys.MEMORY_FRACTION]
+        heap = heap_mib(app, task_role(app))
+        pool = off_heap_mib(app) or (heap - RESERVED_HEAP_MIB) * self[keys.MEMORY_FRACTION]
         return max(1, pool) * self.task_heap_mib / heap
 
     @cached_property

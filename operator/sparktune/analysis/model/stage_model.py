@@ -28,6 +28,8 @@ _OUTLIER_DEGREES = 4  # of Student's t, so that one disturbed run does not decid
 _NEAREST_RUNS = 4
 _LEVELS = (np.arange(25) + 0.5) / 25
 _NORMAL = np.array([NormalDist().inv_cdf(level) for level in _LEVELS])
+INTERVAL_ERRORS = NormalDist().inv_cdf(0.9)
+"""An 80% interval reaches this many standard deviations to each side."""
 
 Run = tuple[RunProfile, Application]
 """This is a finished run, with the settings that it had."""
@@ -40,6 +42,11 @@ class Prediction:
     high: float
     held: Resources
     """These are the core-hours and MiB-hours that the run's pods request."""
+
+    @property
+    def error(self) -> float:
+        """This is the standard deviation of the log time."""
+        return math.log(self.high / self.low) / 2 / INTERVAL_ERRORS
 
 
 class StageModel:
