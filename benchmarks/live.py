@@ -17,7 +17,6 @@ from sparktune.search.auto import Auto
 from sparktune.search.experience import ExperienceStore
 
 NEAR = 1.05
-FIRST_JOBS = 2
 
 
 def ours(bench, steps, seed):
@@ -48,13 +47,12 @@ def peer(bench, sampler, cap, seed, goal):
 
 
 def main():
-    parser = parser_for(__doc__, JOBS, f"the first {FIRST_JOBS} jobs that have a known fix")
-    parser.add_argument("--all", action="store_true", help="every job that has a known fix")
+    parser = parser_for(__doc__, JOBS, "every job that has a known fix")
     parser.add_argument("--cap", type=int, default=10, help="the most runs that a tuner may search with")
     args = parser.parse_args()
     jobs, searched, proven = read_jobs(args.jobs, args.names), [], []
     needed = {sampler: [] for sampler in optuna_search.SAMPLERS}
-    for job in jobs if args.names or args.all else jobs[:FIRST_JOBS]:
+    for job in jobs:
         bench = Bench(job, args.scale, args.cache)
         for seed in range(args.seeds):
             study, settings, seconds = ours(bench, args.cap - 1, seed)

@@ -34,6 +34,25 @@ word_counts:
   baseline: {spark.driver.memory: 2g, spark.default.parallelism: 24, spark.python.worker.reuse: false}
   fixed: {spark.default.parallelism: 4, spark.python.worker.reuse: true}
 
+# Two mistakes at once, both copied from a far larger job.
+returns:
+  baseline:
+    spark.driver.memory: 2g
+    spark.sql.autoBroadcastJoinThreshold: -1
+    spark.sql.shuffle.partitions: 800
+    spark.sql.adaptive.coalescePartitions.enabled: false
+  fixed: {spark.sql.autoBroadcastJoinThreshold: 10m, spark.sql.adaptive.coalescePartitions.enabled: true}
+
+# Two cores for each task, meant for a library that the job no longer calls.
+fingerprints:
+  baseline: {spark.driver.memory: 2g, spark.task.cpus: 2}
+  fixed: {spark.task.cpus: 1}
+
+# The row-by-row reader, switched on to get round one column of decimals.
+wide_table:
+  baseline: {spark.driver.memory: 2g, spark.sql.parquet.enableVectorizedReader: false}
+  fixed: {spark.sql.parquet.enableVectorizedReader: true}
+
 # The control. Its skew is in the data, and too small for adaptive execution to split.
 hot_customer:
   baseline: {spark.driver.memory: 2g}
