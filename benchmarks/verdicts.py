@@ -10,7 +10,7 @@ import math
 import statistics
 import sys
 from concurrent.futures import ProcessPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from pathlib import Path
 
@@ -18,13 +18,14 @@ import numpy as np
 
 from sparktune.api.status import Verdict
 from sparktune.api.trial import Role, TrialSpec
+from sparktune.search.experience import ExperienceStore, runs_of
 from sparktune.search.plan import Plan
 from sparktune.search.strategy import Origin, Suggestion
 from sparktune.tuning.decide import Suggest
 from sparktune.tuning.study import Study
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
-from testbed.simulation import Run, plan_for, simulate
+from testbed.simulation import Run, Simulator, plan_for, simulate
 
 BASELINE_SECONDS = 600
 OUTLIER_RATE = 0.05
@@ -41,6 +42,8 @@ class Scenario:
     steps: int = 10
     cold: bool = False
     """The first run takes 5% to 30% longer."""
+    earlier_noise: float | None = None
+    """The model holds three earlier tunings, of a job with this noise."""
 
 
 SCENARIOS = [
@@ -62,6 +65,19 @@ SCENARIOS = [
         Scenario(f"one_step_cold_gain_{gain}_at_3{'_rough' if rough else ''}", 0.03, gain / 100, rough, 1, cold=True)
         for rough in (False, True)
         for gain in (13, 20, 40, 60)
+    ),
+    *(
+        Scenario(
+            f"earlier_{earlier}_gain_{gain}_at_{noise}{'_rough' if rough else ''}",
+            noise / 100,
+            gain / 100,
+            rough,
+            1,
+            cold=True,
+            earlier_noise=earlier / 100,
+        )
+        for earlier, noise, gain in ((3, 3, 0), (10, 10, 0), (3, 10, 0), (3, 3, 13), (3, 3, 20))
+        for rough in (False, True)
     ),
 ]
 
@@ -94,12 +110,20 @@ def search(steps: int) -> tuple[Plan, Suggest]:
     return plan, lambda request: Suggestion(drawn[steps - request.steps_left].settings, Origin.RANDOM)
 
 
+def noise_of_earlier_tunings(scenario: Scenario, rng: np.random.Generator) -> float | None:
+    plan, suggest = search(1)
+    earlier = replace(scenario, noise=scenario.earlier_noise, gain=0.2)
+    studies = [simulate(Study(plan, []), NoisyJob(earlier, rng), suggest)[0] for _ in range(3)]
+    return ExperienceStore([run for study in studies for run in runs_of(study.request())]).noise()
+
+
 def measure(scenario: Scenario, tunings: int, first_seed: int) -> dict[str, float]:
     plan, suggest = search(scenario.steps)
     wins, covered, runs, launches = 0, [], [], []
     for seed in range(first_seed, first_seed + tunings):
-        job = NoisyJob(scenario, np.random.default_rng([SCENARIOS.index(scenario), seed]))
-        study, result = simulate(Study(plan, []), job, suggest)
+        rng = np.random.default_rng([SCENARIOS.index(scenario), seed])
+        noise = noise_of_earlier_tunings(scenario, rng) if scenario.earlier_noise else None
+        study, result = Simulator(NoisyJob(scenario, rng), noise).run_to_end(Study(plan, []), suggest)
         launches.append(len(study.trials))
         wins += result.verdict == Verdict.IMPROVED
         runs.append(sum(trial.spec.role == Role.CONFIRMATION for trial in study.trials))

@@ -125,6 +125,12 @@ spec:
                 - max
                 type: object
                 description: The nodes had this load just before the run. It is absent if the load is unknown.
+              noise:
+                exclusiveMinimum: true
+                type: number
+                description: In earlier tunings, the log times of repeated runs had this standard deviation. Only trial 0
+                  records it.
+                minimum: 0
             required:
             - number
             - role

@@ -68,12 +68,13 @@ def simulate(study: Study, job: Callable[[TrialSpec], Run], suggest: Suggest = e
 class Simulator(Runner):
     lookahead_seconds = 1
 
-    def __init__(self, job: Callable[[TrialSpec], Run]) -> None:
-        self._job = job
+    def __init__(self, job: Callable[[TrialSpec], Run], noise: float | None = None) -> None:
+        """`noise` is what earlier tunings have shown."""
+        self._job, self._noise = job, noise
 
     def record(self, study: Study, spec: TrialSpec) -> Trial:
         name = f"{study.plan.spec.seed}-{spec.number}"
-        return Trial(name=f"trial-{name}", uid=name, spec=spec)
+        return Trial(name=f"trial-{name}", uid=name, spec=spec.model_copy(update={"noise": self._noise}))
 
     def run(self, study: Study, trial: Trial, supervise: Supervisor) -> TrialStatus:
         run, size = self._job(trial.spec), study.plan.size(trial.settings).total

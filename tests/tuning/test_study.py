@@ -5,9 +5,10 @@ from dataclasses import replace
 
 import pytest
 
+from sparktune.analysis.stored_profile import stored_metrics
 from sparktune.api.status import Verdict
 from sparktune.api.trial import Cause, Outcome, Role, TrialSpec
-from sparktune.search.experience import runs_of
+from sparktune.search.experience import ExperienceStore, runs_of
 from sparktune.search.sampling import explore
 from sparktune.search.strategy import Origin, Suggestion
 from sparktune.spark.capacity import Capacity
@@ -16,6 +17,7 @@ from sparktune.tuning import budget
 from sparktune.tuning.result import summarise
 from sparktune.tuning.study import Study
 from sparktune.tuning.supervision import most_seconds
+from testbed.scheduled_run import StagePlan, profile_of
 from testbed.simulation import APPLICATION, Run, Simulator, plan_for, simulate, strategy_of
 from tests.search.test_auto import CALM
 
@@ -256,6 +258,50 @@ def test_a_cheaper_result_that_turns_out_over_ten_percent_slower_is_not_publishe
         return Run(700 if trial.settings and confirming(trial) else 600)
 
     assert tune(job, advised, objective={"minimize": "cost"})[1].reason == "TooSlow"
+
+
+@pytest.mark.parametrize(("fresh_baseline", "reason"), [(600, "Improved"), (535, "GainNotProven")])
+def test_a_late_jobs_fix_is_published_though_it_costs_more_unless_the_job_was_late_by_chance(fresh_baseline, reason):
+    def job(trial):
+        return Run(400 if trial.settings else fresh_baseline if confirming(trial) else 600)
+
+    spec = {"objective": {"minimize": "cost", "deadline": "9m"}, "limits": {"cores": 99, "memory": "999Gi"}}
+    study, result = tune(job, lambda _: Suggestion({INSTANCES: "8"}, Origin.RULE), budget={"steps": 1}, **spec)
+    assert result.reason == reason
+    if result.settings:
+        assert "these settings meet it. The duration is 3" in result.message
+        assert summarise(study, result).saving.startswith("-")
+
+
+def test_earlier_tunings_tell_the_noise_and_a_quiet_cluster_needs_fewer_runs():
+    def confirmation_runs(noise):
+        simulator = Simulator(scripted(600, 510, 606, 505), noise)
+        return count(simulator.run_to_end(Study(plan_for(budget={"steps": 1}), []), explore)[0], Role.CONFIRMATION)
+
+    def noise_after(sigma):
+        rng = random.Random(0)
+
+        def job(trial):
+            return Run((480 if trial.settings else 600) * rng.lognormvariate(0, sigma))
+
+        studies = [tune(job, budget={"steps": 1})[0] for _ in range(12)]
+        return ExperienceStore([run for study in studies for run in runs_of(study.request())]).noise()
+
+    quiet, rough = noise_after(0.02), noise_after(0.12)
+    assert (quiet, rough) == pytest.approx((0.02, 0.12), rel=0.35)
+    assert confirmation_runs(quiet) < confirmation_runs(None) < confirmation_runs(rough)
+    assert ExperienceStore().noise() is None
+
+
+def test_a_run_whose_stages_show_a_mishap_counts_for_less():
+    def gain(fetch_wait_ms):
+        waiting = {"Shuffle Read Metrics": {"Fetch Wait Time": fetch_wait_ms}}
+        metrics = stored_metrics(profile_of([StagePlan([140] * 16, metrics=waiting)]))
+        times = scripted(600, 560, 600, 480)
+        _, result = tune(lambda t: replace(times(t), metrics=metrics if t.number == 1 else None), budget={"steps": 1})
+        return result.confirmation.evidence.gain
+
+    assert gain(0) < gain(20_000) == pytest.approx(0.2, abs=0.01)
 
 
 def test_a_winner_that_misses_the_deadline_once_is_not_published():

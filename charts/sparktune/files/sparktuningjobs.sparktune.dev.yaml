@@ -1114,7 +1114,8 @@ spec:
               gain:
                 properties:
                   percent:
-                    description: The objective is estimated to be this much lower.
+                    description: The objective is estimated to be this much lower. If the result mends a missed deadline,
+                      it may be the time.
                     type: number
                   lowPercent:
                     description: This is the lower end of an interval with a coverage of at least 95%.

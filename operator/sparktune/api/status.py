@@ -52,7 +52,7 @@ class Figures(Model):
 
 class Gain(Model):
     percent: float
-    """The objective is estimated to be this much lower."""
+    """The objective is estimated to be this much lower. If the result mends a missed deadline, it may be the time."""
     low_percent: float
     """This is the lower end of an interval with a coverage of at least 95%."""
     high_percent: float

@@ -99,6 +99,8 @@ class TrialSpec(Model):
     """This key identifies the budget and limits in force. Each key gets at most one confirmation."""
     load: NodeLoad | None = None
     """The nodes had this load just before the run. It is absent if the load is unknown."""
+    noise: float | None = Field(None, gt=0)
+    """In earlier tunings, the log times of repeated runs had this standard deviation. Only trial 0 records it."""
 
 
 PodEnding = Literal["HeapFull", "OOMKilled", "DiskFull", "PastDeadline", "Preempted", "Error", "Completed", "Unseen"]

@@ -102,6 +102,7 @@ class _Tuning(Runner):
         self._started_at = time.monotonic() - self._state.elapsed_seconds
         prior = local_store.read_model(model).prior_for(self.study.request())
         self._strategy = load_strategy(plan.spec.strategy, prior)
+        self._noise = prior.noise()
         self._progress = Progress()
         self.abandon_run(Cause.UNKNOWN)
 
@@ -133,7 +134,8 @@ class _Tuning(Runner):
 
     def record(self, study: Study, spec: TrialSpec) -> Trial:
         name = f"{name_stem(self._name, self._state.uid)}-{spec.number}"
-        trial = Trial(name=name, uid=str(uuid.uuid4()), spec=spec.model_copy(update={"load": local.machine_load()}))
+        conditions = {"load": local.machine_load(), "noise": None if study.trials else self._noise}
+        trial = Trial(name=name, uid=str(uuid.uuid4()), spec=spec.model_copy(update=conditions))
         self._state.trials.append(trial)
         self._state.summary = None
         self._write_state()

@@ -4,6 +4,8 @@ import base64
 import gzip
 import io
 import json
+import math
+import statistics
 import zlib
 from collections import Counter
 from dataclasses import dataclass, field
@@ -26,6 +28,7 @@ MOST_RUNS = 2000
 # With the weights, and both in base64, this keeps a model well under an object's 1 MiB.
 _MOST_PACKED_BYTES = 300_000
 MOST_UNPACKED_BYTES = 32 * 2**20
+_FEWEST_REPEATS, _MOST_REPEATS, _LEAST_NOISE = 6, 40, 0.015
 _RUNS = TypeAdapter(list[Run])
 
 
@@ -75,6 +78,28 @@ class ExperienceStore:
             [run for run in self.runs if run.uid not in own and run.local == local],
             self.weights if fits else None,
         )
+
+    def noise(self) -> float | None:
+        """Returns the standard deviation of log time among runs that this cluster has lately made more than once."""
+        last: dict[object, float] = {}
+        gaps = []
+        for run in self.runs:
+            # A tuning's first run is left out, since it may have met cold caches.
+            if (
+                run.outcome != Outcome.SUCCEEDED
+                or run.cluster
+                or not run.seconds
+                or run.seconds == run.baseline_seconds
+            ):
+                continue
+            if (key := (run.workload, run.baseline_seconds, frozenset(run.settings.items()))) in last:
+                gaps.append(abs(math.log(run.seconds / last[key])))
+            last[key] = run.seconds
+        if len(gaps := gaps[-_MOST_REPEATS:]) < _FEWEST_REPEATS:
+            return None
+        # The proof allows for outliers by itself, so they must not count as noise too.
+        most = 3 * max(statistics.median(gaps), _LEAST_NOISE)
+        return round(max(_LEAST_NOISE, math.sqrt(statistics.fmean(min(gap, most) ** 2 for gap in gaps) / 2)), 4)
 
     def summary(self) -> Prior:
         return Prior(runs=len(self.runs), weights=self.weights is not None)

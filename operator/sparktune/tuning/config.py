@@ -36,11 +36,14 @@ class ProofConfig:
     last_doubt: float = 0.003  # the same, after the last run
     futility: float = 0.6  # the chance of a worthwhile gain under which the confirmation gives up
     slowdown_doubt: float = 0.1  # the chance of error with which a cheaper candidate is called in time or too slow
+    least_cost_gain_when_late: float = 0.15  # under which a late job's fix is proven by its time, not by its cost
     interval_tail: float = 0.015  # under 2.5%, because stopping as soon as the runs look clear costs coverage
 
     # What is assumed before the runs are seen.
     noise: float = 0.07
     noise_spread: float = 0.8
+    known_noise_spread: float = 0.45  # around the noise of earlier tunings, since one job is steadier than another
+    known_noise_trust: float = 0.8  # the chance that the cluster is still as it was then
     drift: float = 1 / 3  # for each run, as a share of the noise
     cold_rate: float = 0.8
     cold: float = 0.18  # by which cold caches slow the first run

@@ -24,6 +24,8 @@ class Confirmation:
     reason: str = ""
     message: str = ""
     baseline_next: bool = False
+    buys_time: bool = False
+    """The evidence is of duration, although the objective is cost."""
 
     @property
     def won(self) -> bool:
@@ -46,8 +48,10 @@ def confirm(study: Study, candidate: Trial) -> Confirmation:
         return state.rejected(*fault)
     if not study.baseline:
         return _rescue(state, runs)
-    proof = prove_in_pairs(study, runs) if runs and runs[0].settings else prove(study, candidate, runs)
-    state = replace(state, compared=proof.runs, baseline_next=proof.baseline_next)
+    in_pairs = bool(runs and runs[0].settings)
+    proof = prove_in_pairs(study, runs) if in_pairs else prove(study, candidate, runs)
+    buys_time = not in_pairs and study.buys_time(candidate)
+    state = replace(state, compared=proof.runs, baseline_next=proof.baseline_next, buys_time=buys_time)
     if any(_skipped_work(study.baseline, run) for run in proof.runs if not run.settings):
         return state.rejected(
             "WorkSkipped",
@@ -60,6 +64,8 @@ def confirm(study: Study, candidate: Trial) -> Confirmation:
         return state
     if evidence.hopeless:
         return state.rejected("GainNotProven", "The best settings did not clearly beat the baseline on fresh runs.")
+    if state.buys_time and not any(map(study.is_late, (run for run in runs if not run.settings))):
+        return state.rejected("GainNotProven", "The baseline met the deadline on fresh runs.")
     if not study.plan.deadline_seconds:
         if proof.slowdown is None:
             return state

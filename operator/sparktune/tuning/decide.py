@@ -114,7 +114,10 @@ def _worth_repeating(study: Study) -> Trial | None:
 def _candidate(study: Study) -> Trial | None:
     """Returns the best settings that have no verdict yet, if they look better than what is already proven."""
     settled = [state for state in confirmations(study) if state.verdict]
-    standing = [state.candidate for state in settled if state.won] + list(filter(None, [study.baseline]))
+    standing = [state.candidate for state in settled if state.won]
+    # Settings that meet the deadline beat a baseline that misses it, whatever they cost.
+    if study.baseline and not (study.plan.minimizes_cost and study.is_late(study.baseline)):
+        standing.append(study.baseline)
     bar = min(map(study.objective, standing), default=float("inf")) * (1 - LEAST_GAIN)
     judged = [state.candidate.settings for state in settled]
     contenders = [

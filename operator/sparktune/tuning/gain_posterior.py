@@ -20,7 +20,6 @@ from sparktune.tuning.config import PROOF
 Array = NDArray[np.float64]
 
 _NOISE, _DRIFTS, _COLD = np.array(list(product(np.geomspace(0.008, 0.4, 11), (0, 1), (0, 1)))).T
-_LOG_PRIOR = _COLD * logit(PROOF.cold_rate) - 0.5 * (np.log(_NOISE / PROOF.noise) / PROOF.noise_spread) ** 2
 _VAGUE_VARIANCE = 25  # of the baseline's level and of the gain, so that only the runs decide them
 
 
@@ -34,6 +33,8 @@ class Sample:
     has_metrics: bool = False
     luck: float = 0
     """A run that was picked as the best of several is expected to be this many standard deviations too fast."""
+    delay: float = 0
+    """Its stages show that mishaps may have added this much to its log time."""
 
 
 @dataclass(frozen=True)
@@ -55,13 +56,13 @@ class GainPosterior:
 
 
 @lru_cache(maxsize=64)
-def gain_posterior(samples: tuple[Sample, ...], resolution: float) -> GainPosterior:
-    """`resolution` is the clock's, as a share of a run."""
+def gain_posterior(samples: tuple[Sample, ...], resolution: float, known_noise: float | None = None) -> GainPosterior:
+    """`resolution` is the clock's, as a share of a run. `known_noise` is that of earlier tunings."""
     is_candidate = np.array([sample.is_candidate for sample in samples], float)
     residuals, covariance = _hypotheses(samples, is_candidate)
     precision = np.linalg.inv(covariance).astype(float)
     scores, influence = np.einsum("hij,hj->hi", precision, residuals), _VAGUE_VARIANCE * precision @ is_candidate
-    log_weights = _LOG_PRIOR - 0.5 * (np.linalg.slogdet(covariance)[1] + (scores * residuals).sum(1))
+    log_weights = _log_prior(known_noise) - 0.5 * (np.linalg.slogdet(covariance)[1] + (scores * residuals).sum(1))
     log_odds, shifts, variances = _outliers(precision, scores, influence)
 
     weights = softmax(log_weights[:, None] + log_odds)
@@ -70,6 +71,16 @@ def gain_posterior(samples: tuple[Sample, ...], resolution: float) -> GainPoster
     variances += _VAGUE_VARIANCE * (1 - influence @ is_candidate)[:, None] + resolution**2 / 6
     kept = weights > 1e-8
     return GainPosterior(weights[kept], means[kept], np.sqrt(variances[kept]))
+
+
+def _log_prior(known_noise: float | None) -> Array:
+    def around(noise: float, spread: float) -> Array:
+        return np.asarray(softmax(-0.5 * (np.log(_NOISE / noise) / spread) ** 2))
+
+    chances = around(PROOF.noise, PROOF.noise_spread)
+    if known_noise:
+        chances += PROOF.known_noise_trust * (around(known_noise, PROOF.known_noise_spread) - chances)
+    return np.asarray(np.log(chances) + _COLD * logit(PROOF.cold_rate))
 
 
 def _hypotheses(samples: Sequence[Sample], is_candidate: Array) -> tuple[Array, Array]:
@@ -81,6 +92,8 @@ def _hypotheses(samples: Sequence[Sample], is_candidate: Array) -> tuple[Array, 
     covariance = (
         _VAGUE_VARIANCE * (1 + np.outer(is_candidate, is_candidate))
         + PROOF.metrics_overhead**2 * np.outer(observed, observed)
+        # A mishap may be chance or may come with the settings, so the run is trusted less and not corrected.
+        + np.diag([each.delay**2 for each in samples])
         + np.multiply.outer(_NOISE**2, np.eye(len(samples)))
         + np.multiply.outer(_NOISE**2 * _DRIFTS, drift)
         + np.multiply.outer(_COLD * PROOF.cold_spread**2, np.diag(first))

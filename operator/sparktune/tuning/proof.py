@@ -1,9 +1,11 @@
 """Which runs are evidence of a candidate's gain, and whether they prove it."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import groupby
 
+from sparktune.analysis.stored_profile import profile_of
 from sparktune.api.trial import Trial
 from sparktune.search.config import RANKING
 from sparktune.tuning import neighbours
@@ -49,18 +51,20 @@ def prove(study: Study, candidate: Trial, fresh: list[Trial]) -> Proof:
                 is_first=run is study.baseline,
                 has_metrics=run.status.metrics is not None,
                 luck=luck if luck and run is candidate else 0,
+                delay=_delay(run),
             )
             for run in runs
         )
-        return gain_posterior(samples, resolution(study, runs))
+        return gain_posterior(samples, resolution(study, runs), study.trials[0].spec.noise)
 
     is_last = sum(run not in earlier for run in runs) >= PROOF.most_runs
     # Each step whose run could have been evidence was one more chance of a false win.
     doubt = (PROOF.last_doubt if is_last else PROOF.doubt) / (tries if luck else 1)
-    estimate = _look(posterior(study.objective), pairs, doubt, is_last)
+    objective = _seconds if study.buys_time(candidate) else study.objective
+    estimate = _look(posterior(objective), pairs, doubt, is_last)
     if not estimate.proven:
         return Proof(runs, baseline_next, estimate)
-    times = posterior(lambda run: run.status.seconds or 1)
+    times = posterior(_seconds)
     in_time = times.chance_above(1 - RANKING.max_slowdown)
     settled = is_last or min(in_time, 1 - in_time) < PROOF.slowdown_doubt
     return Proof(runs, baseline_next, estimate, 1 - times.quantile(0.5) if settled else None)
@@ -70,6 +74,18 @@ def resolution(study: Study, runs: list[Trial]) -> float:
     """Returns the clock's tick as a share of the shortest run."""
     tick = 0.001 if study.plan.own_timer or study.plan.baseline.local_threads else 1
     return tick / max(tick, min((run.status.seconds or 0 for run in runs), default=1))
+
+
+def _seconds(run: Trial) -> float:
+    return run.status.seconds or 1
+
+
+def _delay(run: Trial) -> float:
+    """Returns the log of the factor by which retried tasks and waits for shuffle data stretched the run's stages."""
+    if not (profile := profile_of(run.status)):
+        return 0
+    tasks = profile.total.metrics
+    return math.log1p((tasks.lost_time + tasks.fetch_wait_time) / max(1, tasks.slot_time - tasks.fetch_wait_time))
 
 
 def _look(posterior: GainPosterior, pairs: int, doubt: float, is_last: bool) -> GainEstimate:

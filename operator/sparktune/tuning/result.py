@@ -46,10 +46,7 @@ def conclude(study: Study, unproven: str | None = None, remedy: str = "Raise spe
     if winners := [
         state for state in states if state.won and not study.plan.capacity_violation(state.candidate.settings)
     ]:
-        return _won(
-            study,
-            max(winners, key=lambda s: s.evidence.gain if s.evidence else -study.objective(s.candidate)),
-        )
+        return _won(study, max(winners, key=lambda state: _merit(study, state)))
     if unproven:
         return Result(Verdict.UNCONFIRMED, "Unconfirmed", f"The best settings are not proven: {unproven}. {remedy}")
     latest = max(states, key=lambda state: state.candidate.spec.number, default=None)
@@ -80,10 +77,18 @@ def conclude(study: Study, unproven: str | None = None, remedy: str = "Raise spe
     return Result(Verdict.NO_IMPROVEMENT, "NoBetterSettings", message)
 
 
+def _merit(study: Study, state: Confirmation) -> tuple[bool, float]:
+    if state.evidence and not state.buys_time:
+        return True, state.evidence.gain
+    return False, -study.objective(state.candidate)
+
+
 def _won(study: Study, state: Confirmation) -> Result:
     if state.verdict == Verdict.IMPROVED and (evidence := state.evidence):
+        late = "The baseline misses the deadline, and these settings meet it. " if state.buys_time else ""
+        proven = "duration" if state.buys_time else study.plan.spec.objective.minimize
         message = (
-            f"The {study.plan.spec.objective.minimize} is {evidence.gain:.1%} lower "
+            f"{late}The {proven} is {evidence.gain:.1%} lower "
             f"(95% interval {evidence.low:.1%} to {evidence.high:.1%}, from {len(state.compared)} runs)."
         )
     else:

@@ -9,6 +9,7 @@ from sparktune.api.history import MemoryNeed
 from sparktune.api.trial import Cause, Outcome, Role, Trial
 from sparktune.search.ranking import Ranking
 from sparktune.search.strategy import Observation, SuggestionRequest
+from sparktune.tuning.config import PROOF
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,13 @@ class Study(Ranking[Trial]):
     @cached_property
     def under_this_budget(self) -> list[Trial]:
         return [trial for trial in self.trials if trial.spec.budget_key == self.plan.budget_key]
+
+    def buys_time(self, candidate: Trial) -> bool:
+        """Tells whether a candidate's merit in a tuning for cost is to meet a deadline that the baseline missed."""
+        baseline = self.baseline
+        if not (baseline and self.plan.minimizes_cost and self.is_late(baseline)):
+            return False
+        return self.objective(candidate) > self.objective(baseline) * (1 - PROOF.least_cost_gain_when_late)
 
     def made(self, role: Role) -> int:
         return sum(trial.role == role and trial.spec.repeats is None for trial in self.trials)

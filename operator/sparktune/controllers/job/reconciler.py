@@ -172,7 +172,10 @@ class JobReconciler:
         if study.trials:
             self._check_unchanged(job)
         else:
-            self._begin(job, trials.source, study)
+            prior = ExperienceStore.parse(self._services.priors.of(job, job.spec.model, fresh=True))
+            prior = prior.prior_for(study.request())
+            self._begin(job, trials.source, study, prior)
+            spec = spec.model_copy(update={"noise": prior.noise()})
         _report_progress(job, trials.start(study, spec))
         return 0
 
@@ -182,11 +185,10 @@ class JobReconciler:
         if not current or (current["metadata"]["uid"], current["metadata"]["generation"]) != (job.uid, job.generation):
             raise Conflict
 
-    def _begin(self, job: Job, source: Backend, study: Study) -> None:
+    def _begin(self, job: Job, source: Backend, study: Study, prior: ExperienceStore) -> None:
         output.check_unclaimed(job)
         status = _status(job, study, None, ticking=True)
-        model = self._services.priors.of(job, job.spec.model, fresh=True)
-        status.prior = ExperienceStore.parse(model).prior_for(study.request()).summary()
+        status.prior = prior.summary()
         baseline.keep(job, source)
         # Counted before it exists: that freezes the spec, starts the clock and shows maxLaunches first.
         status.trials, status.phase = 1, Phase.BASELINE
