@@ -1,7 +1,9 @@
 PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
 TOOLS := $(CURDIR)/.tools
-CLUSTER_TOOLS := kubernetes-server=1.34 kubernetes-client=1.34 kubernetes-helm etcd prometheus openssl
+CLUSTER_TOOLS := kubernetes-server=1.34 kubernetes-client=1.34 kubernetes-helm etcd prometheus openssl minio-server
+PIP := $(BIN)/pip install --quiet --constraint constraints.txt
+TORCH := $(shell grep '^torch==' constraints.txt)
 export PATH := $(BIN):$(TOOLS)/cluster/bin:$(PATH)
 
 # Spark needs Java 17 or newer. Where there is none, one is installed beside the other tools.
@@ -38,17 +40,21 @@ generate: .venv/.installed ## Rewrite crds/ and the generated docs
 	$(BIN)/python hack/generate.py
 
 bench: .venv/.installed $(JAVA) ## Install what benchmarks/ needs
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[local,dev,bench]'
+	$(PIP) --editable '.[local,dev,bench]'
 
 e2e: .venv/.installed $(TOOLS)/cluster/.installed ## Tune for real on the cluster in KUBECONFIG; see docs/development.md
 	$(BIN)/pytest -m e2e -s tests/e2e $(ARGS)
 
+# On Linux, the usual torch brings gigabytes of CUDA. The CPU build comes from pip's own sources, or else from PyTorch's.
 .venv/.installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[local,dev]'
+	[ "$$(uname)" != Linux ] || $(PIP) --no-deps '$(TORCH)+cpu' 2>/dev/null \
+	  || $(PIP) --no-deps --retries 1 --index-url https://download.pytorch.org/whl/cpu '$(TORCH)' \
+	  || echo "PyTorch's CPU build cannot be had, so the far larger usual one is installed."
+	$(PIP) --editable '.[local,dev]'
 	touch $@
 
-$(TOOLS)/cluster/.installed: | .venv/.installed
+$(TOOLS)/cluster/.installed: Makefile | .venv/.installed
 	$(BIN)/python hack/install_tools.py $(@D) $(CLUSTER_TOOLS)
 	touch $@
 

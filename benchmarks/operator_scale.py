@@ -93,24 +93,20 @@ def measure(jobs):
                 f"{RESOURCES}/namespaces/{namespace}/sparktuningjobs", json=body | {"spec": spec}
             ).raise_for_status()
 
-        def counted(metric):
-            lines = operator.metrics().splitlines()
-            return sum(float(line.rpartition(" ")[2]) for line in lines if line.startswith(metric))
-
         def all_finished():
             nonlocal peak_rss
             peak_rss = max(peak_rss, sum(each.memory_info().rss for each in (main, *main.children(recursive=True))))
-            return counted("sparktune_jobs_finished_total") >= jobs
+            return operator.count("sparktune_jobs_finished_total") >= jobs
 
         began, spent_before = time.monotonic(), cpu_seconds()
         for number in range(jobs):
             create(f"job-{number}", f"team-{number % NAMESPACES}")
         eventually(all_finished, "the jobs", seconds=3600 + 2 * jobs, pause=2)
-        trials = counted("sparktune_trials_total")
+        trials = operator.count("sparktune_trials_total")
         figures = {
             "jobs": jobs,
             "trials": round(trials),
-            "errors": round(counted("sparktune_reconcile_errors_total")),
+            "errors": round(operator.count("sparktune_reconcile_errors_total")),
             "seconds": round(time.monotonic() - began),
             "reaction_median_s": round(float(np.median(runs.reactions)), 2),
             "reaction_p95_s": round(float(np.percentile(runs.reactions, 95)), 2),
@@ -118,9 +114,9 @@ def measure(jobs):
             "cpu_ms_a_trial": round(1000 * (cpu_seconds() - spent_before) / trials),
         }
         time.sleep(QUIET_SECONDS)
-        passes = counted("sparktune_reconcile_seconds_count")
+        passes = operator.count("sparktune_reconcile_seconds_count")
         time.sleep(QUIET_SECONDS)
-        figures["passes_once_finished"] = round(counted("sparktune_reconcile_seconds_count") - passes)
+        figures["passes_once_finished"] = round(operator.count("sparktune_reconcile_seconds_count") - passes)
     print(json.dumps(figures), flush=True)
     return figures
 

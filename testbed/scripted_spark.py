@@ -25,6 +25,7 @@ class Script:
     log: str = "done\n"
     evicted: bool = False
     lost_executor_code: int | None = None
+    pod_ip: str | None = None
 
 
 def stamp(seconds_ago=0):
@@ -86,7 +87,7 @@ class ScriptedSpark:
             pod = self._pod(app, f"{name}-exec-{number + 1}", "executor", times, lost or (None if code is None else 0))
             if lost or code is not None:
                 self.http.delete(pod)
-        self._pod(app, f"{name}-driver", "driver", times, code)
+        self._pod(app, f"{name}-driver", "driver", times, code, script.pod_ip)
         error = {"errorMessage": f"driver container failed with ExitCode: {code}, Reason: Error"} if code else {}
         status = {
             "applicationState": {"state": script.state, **error},
@@ -97,7 +98,7 @@ class ScriptedSpark:
         path = f"{APPLICATIONS}/namespaces/{namespace}/sparkapplications/{name}/status"
         self.http.patch(path, content=json.dumps({"status": status}), headers=MERGE)
 
-    def _pod(self, app, name, role, times, exit_code):
+    def _pod(self, app, name, role, times, exit_code, ip=None):
         metadata, container = app["metadata"], f"spark-kubernetes-{role}"
         owner = {"apiVersion": app["apiVersion"], "kind": app["kind"], "name": metadata["name"], "uid": metadata["uid"]}
         pods = f"/api/v1/namespaces/{metadata['namespace']}/pods"
@@ -123,5 +124,6 @@ class ScriptedSpark:
                 "terminated": {"exitCode": exit_code, "reason": reason, "startedAt": times[0], "finishedAt": times[1]}
             }
         status = {"phase": phase, "containerStatuses": [{"name": container, "state": state}]}
+        status |= {"podIP": ip, "podIPs": [{"ip": ip}]} if ip else {}
         self.http.patch(f"{pods}/{name}/status", content=json.dumps({"status": status}), headers=MERGE)
         return f"{pods}/{name}"

@@ -3,11 +3,14 @@
 import json
 import os
 import secrets
+import socketserver
 import subprocess
 import threading
 import time
+from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+import fsspec
 import httpx
 import yaml
 
@@ -64,6 +67,43 @@ def serve(respond, tls=None):
         server.socket = tls.wrap_socket(server.socket, server_side=True)
     threading.Thread(target=server.serve_forever, daemon=True).start()
     return server
+
+
+def serve_silence(stack):
+    """Accepts connections and never answers. Returns the port."""
+
+    class Handler(socketserver.BaseRequestHandler):
+        def handle(self):
+            with suppress(OSError):
+                while self.request.recv(2**16):
+                    pass
+
+    server = stack.enter_context(socketserver.ThreadingTCPServer(("127.0.0.1", 0), Handler))
+    server.daemon_threads = True
+    threading.Thread(target=server.serve_forever, daemon=True).start()
+    stack.callback(server.shutdown)
+    return server.server_address[1]
+
+
+def s3_environment(url):
+    keys = {"AWS_ACCESS_KEY_ID": "reader", "AWS_SECRET_ACCESS_KEY": "reader-secret"}
+    return keys | {"AWS_ENDPOINT_URL": url, "AWS_EC2_METADATA_DISABLED": "true"}
+
+
+def start_s3(folder, stack, files):
+    """Starts MinIO with these files, whose paths begin with their bucket. Returns its URL."""
+    address = f"127.0.0.1:{free_port()}"
+    key, secret, url, _ = s3_environment(f"http://{address}").values()
+    settings = {"MINIO_ROOT_USER": key, "MINIO_ROOT_PASSWORD": secret, "MINIO_BROWSER": "off", "MINIO_UPDATE": "off"}
+    flags = ["--address", address, "--certs-dir", folder / "certs", "--quiet"]
+    server = Process(folder / "minio.log", "minio", "server", *flags, folder / "s3", env=os.environ | settings)
+    stack.callback(server.kill)
+    server.wait_for(f"{url}/minio/health/cluster")
+    store = fsspec.filesystem("s3", key=key, secret=secret, endpoint_url=url)
+    for bucket in {path.partition("/")[0] for path in files}:
+        store.mkdir(bucket)
+    store.pipe(files)
+    return url
 
 
 class Kubectl:
@@ -181,10 +221,10 @@ class ControlPlane:
 class Operator:
     """Runs under a Helm release's own service account, with the config that the release wrote."""
 
-    def __init__(self, plane, release="sparktune", url=None, command=(SPARKTUNE,), **overrides):
+    def __init__(self, plane, release="sparktune", url=None, command=(SPARKTUNE,), environment=(), **overrides):
         self._plane, self._release, self._url, self._command = plane, release, url, command
         self._name = f"{release}-{secrets.token_hex(3)}"
-        self._env = os.environ | {"KUBECONFIG": str(self.new_token())}
+        self._env = os.environ | dict(environment) | {"KUBECONFIG": str(self.new_token())}
         config = json.loads(plane.kubectl.get("configmap", release, "-n", "sparktune")["data"]["config.json"])
         self.config = config | {"bindAddress": "127.0.0.1", "healthPort": free_port(), "metricsPort": free_port()}
         if "webhook" in config:
@@ -207,6 +247,9 @@ class Operator:
 
     def metrics(self):
         return httpx.get(f"http://127.0.0.1:{self.config['metricsPort']}/metrics").text
+
+    def count(self, metric):
+        return sum(float(line.rpartition(" ")[2]) for line in self.metrics().splitlines() if line.startswith(metric))
 
 
 LOADS = {"a": (2, 1, 0.5), "b": (6, 3, 1.5)}

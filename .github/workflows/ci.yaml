@@ -27,10 +27,6 @@ jobs:
         with: {fetch-depth: 0} # The upgrade test unpacks an earlier commit.
       - name: Let git read the checkout, which belongs to a user outside the container
         run: git config --global --add safe.directory "$GITHUB_WORKSPACE"
-      - name: Install a CPU build of torch
-        run: &torch |
-          python3 -m venv .venv
-          .venv/bin/pip install --index-url https://download.pytorch.org/whl/cpu --constraint constraints.txt torch
       - run: .ci/run
 
   e2e:
@@ -41,8 +37,6 @@ jobs:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
         with: {python-version: "3.11"}
-      - name: Install a CPU build of torch
-        run: *torch
       - uses: helm/kind-action@v1
         with: {cluster_name: kind}
       - name: Build the image and the chart

@@ -22,6 +22,11 @@ rbac:
   # SparkTuningJob can in effect create a SparkApplication. It is ignored when `namespaces` is set.
   aggregateToUserRoles: true
 
+serviceAccount:
+  # A cloud identity for reading event logs goes here, such as eks.amazonaws.com/role-arn.
+  # docs/install.md has an example for each cloud.
+  annotations: {}
+
 prometheus:
   # The Prometheus that has node-exporter's metrics, such as http://prometheus-operated.monitoring:9090.
   # Without it, tuning still works, but cannot tell when other workloads slowed a trial.
@@ -114,6 +119,7 @@ resources:
     memory: 1536Mi
 
 podAnnotations: {}
+# Azure's workload identity needs the label azure.workload.identity/use: "true".
 podLabels: {}
 nodeSelector: {}
 tolerations: []

@@ -3,7 +3,7 @@
 import json
 import subprocess
 import threading
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from datetime import UTC, datetime, timedelta
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from types import SimpleNamespace
@@ -14,7 +14,9 @@ import pytest
 from sparktune.api.metrics import MemoryFigures
 from sparktune.api.trial import NodeLoad, PodRecord, TrialStatus
 from sparktune.controllers.config import Config
-from sparktune.controllers.observer import Observer
+from sparktune.controllers.pools import Pools
+from sparktune.controllers.run_telemetry import RunTelemetry
+from sparktune.kube.calls import Pending
 from sparktune.spark.application import Application
 from sparktune.telemetry.prometheus import CpuShares, Prometheus, PrometheusConfig
 from sparktune.telemetry.promql import Endpoint, NoAnswer, PromQL
@@ -98,9 +100,12 @@ def test_a_finished_run_gets_its_working_sets_and_does_without_them_if_prometheu
     status = TrialStatus(driver=driver, executors=[PodRecord(name="run-1", created_at=END)], metrics=metrics)
 
     def working_sets(address):
-        services = SimpleNamespace(cluster=None, config=Config(), prometheus=prometheus_at(address))
-        observer = Observer(services, SimpleNamespace(namespace="team"))
-        memory = observer.with_metrics("run", status.ended(None), Application(), None).metrics.memory
+        services = SimpleNamespace(config=Config(), prometheus=prometheus_at(address), pools=Pools())
+        telemetry = RunTelemetry(services, "team", (answered := threading.Event()).set)
+        with suppress(Pending):
+            telemetry.with_event_log(status.ended(None), Application(), None)
+        assert not address or answered.wait(60)
+        memory = telemetry.with_event_log(status.ended(None), Application(), None).metrics.memory
         return memory.driver_working_set_mib, memory.executor_working_set_mib
 
     assert working_sets(url) == (900, 1500)

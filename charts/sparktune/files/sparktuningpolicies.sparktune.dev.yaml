@@ -895,6 +895,15 @@ spec:
                 maxLength: 253
                 pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
                 type: string
+              forgetAfter:
+                maxLength: 32
+                pattern: ^([0-9]{1,6}(\.[0-9]+)?[hms])+$
+                type: string
+                x-kubernetes-validations:
+                - message: must be longer than zero
+                  rule: duration(self) > duration('0s')
+                description: The history of a job that has not run for this long is deleted. The default is 2400h, which is
+                  100 days.
             required:
             - selector
             type: object
@@ -904,7 +913,7 @@ spec:
                 type: integer
                 description: The status describes this generation of the spec.
               jobs:
-                description: The policy has seen this many recurring jobs.
+                description: The policy follows this many recurring jobs.
                 type: integer
               runs:
                 description: Those jobs have finished this many runs.

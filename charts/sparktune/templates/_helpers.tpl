@@ -41,7 +41,7 @@ helm.sh/chart: {{ .Chart.Name }}-{{ .Chart.Version }}
   verbs: [get, list, watch, create]
 - apiGroups: [sparktune.dev]
   resources: [sparktuninghistories]
-  verbs: [get, list, watch, create, update]
+  verbs: [list, watch, create, update, delete]
 - apiGroups: [sparktune.dev]
   resources: [sparktuningtrials/status]
   verbs: [update]

@@ -4,6 +4,9 @@ metadata:
   name: {{ include "sparktune.name" . }}
   namespace: {{ .Release.Namespace }}
   labels: {{- include "sparktune.labels" . | nindent 4 }}
+  {{- with (.Values.serviceAccount).annotations }}
+  annotations: {{ toJson . }}
+  {{- end }}
 {{- range $namespace := .Values.namespaces | default (list "") }}
 {{- $kind := ternary "ClusterRole" "Role" (empty $namespace) }}
 ---
@@ -17,19 +20,10 @@ metadata:
   labels: {{- include "sparktune.labels" $ | nindent 4 }}
 rules:
   {{- include "sparktune.rules" $ | nindent 2 }}
-  {{- if not $namespace }}
-  # To notice new namespaces, and a Spark operator that is installed later.
-  - apiGroups: [apiextensions.k8s.io]
-    resources: [customresourcedefinitions]
-    verbs: [list, watch]
-  - apiGroups: [""]
-    resources: [namespaces]
-    verbs: [list, watch]
-  {{- if $.Values.checkNodes }}
+  {{- if and (not $namespace) $.Values.checkNodes }}
   - apiGroups: [""]
     resources: [nodes]
     verbs: [list]
-  {{- end }}
   {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import ConfigDict, Field
 
-from sparktune.api.base import Model, Name, UserModel, rules
+from sparktune.api.base import Duration, Model, Name, UserModel, rules
 from sparktune.api.job import Limits, Objective, Parameters
 from sparktune.api.status import Conditions
 
@@ -56,13 +56,15 @@ class PolicySpec(UserModel):
     """Each entry narrows, adds or pins the Spark setting that its key names."""
     model: Name = "default"
     """The policy learns from this SparkTuningModel and adds its runs to it."""
+    forget_after: Duration | None = None
+    """The history of a job that has not run for this long is deleted. The default is 2400h, which is 100 days."""
 
 
 class PolicyStatus(Model):
     observed_generation: int | None = None
     """The status describes this generation of the spec."""
     jobs: int = 0
-    """The policy has seen this many recurring jobs."""
+    """The policy follows this many recurring jobs."""
     runs: int = 0
     """Those jobs have finished this many runs."""
     saved: float = 0

@@ -97,6 +97,10 @@ class Backend(ABC):
         return spec
 
     @classmethod
+    def pod_selector(cls, run: Json) -> str:
+        return f"{cls.RUN_LABEL}={run['metadata']['name']}"
+
+    @classmethod
     def kinds(cls) -> list[Kind]:
         return [cls.RUN, *filter(None, [cls.SCHEDULE])]
 

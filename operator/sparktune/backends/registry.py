@@ -4,7 +4,7 @@ from sparktune.api.job import ApplicationRef
 from sparktune.backends.base import Backend, RunState
 from sparktune.backends.kubeflow import Kubeflow
 from sparktune.errors import UserError
-from sparktune.kube.client import Cluster, Kind, ignoring
+from sparktune.kube.client import Cluster, Kind
 from sparktune.spark.documents import Json, dig
 
 BACKENDS: list[type[Backend]] = [Kubeflow]
@@ -70,14 +70,6 @@ def run_kinds() -> list[Kind]:
     return [backend.RUN for backend in BACKENDS]
 
 
-def find_run(cluster: Cluster, namespace: str, name: str) -> Json | None:
-    return next(filter(None, (cluster.get(kind, namespace, name) for kind in run_kinds())), None)
-
-
-def list_runs(cluster: Cluster, namespace: str | None, selector: str) -> list[Json]:
-    """A launcher that is not installed has none."""
-    runs = []
-    for kind in run_kinds():
-        with ignoring(404):
-            runs += cluster.search(kind, namespace, labelSelector=selector)
-    return runs
+def find_run(cluster: Cluster, namespace: str, name: str, uid: str) -> Json | None:
+    found = (cluster.get(kind, namespace, name) for kind in run_kinds())
+    return next((run for run in found if run and run["metadata"]["uid"] == uid), None)

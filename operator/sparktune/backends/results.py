@@ -7,8 +7,8 @@ import yaml
 
 from sparktune.backends.base import Backend
 from sparktune.search.plan import Plan
-from sparktune.spark.catalogue import Settings
-from sparktune.tuning.result import result_conf
+from sparktune.spark.catalogue import CATALOGUE, PARALLELISM, Settings
+from sparktune.spark.edits import complete
 
 _ENDS_A_KEY = r"[\s=:#!]"
 _LOST_AT_START = r"^[ =:]"
@@ -20,6 +20,17 @@ def result_files(source: Backend, plan: Plan, settings: Settings) -> dict[str, s
         "spark-defaults.conf": properties_text(conf),
         "conf.json": json.dumps(conf, indent=2, sort_keys=True) + "\n",
         "patch.yaml": yaml.safe_dump(source.manifest_patch(settings and plan.with_bounds(settings))),
+    }
+
+
+def result_conf(plan: Plan, settings: Settings) -> Settings:
+    if settings:
+        return complete(plan.original, plan.with_bounds(settings))
+    # Defaults that Spark works out for itself stay unwritten, so that they keep following the job.
+    return {
+        key: parameter.baseline_text
+        for key, parameter in plan.space.parameters.items()
+        if key in plan.original.conf or (key != PARALLELISM and key in CATALOGUE and CATALOGUE[key].default)
     }
 
 

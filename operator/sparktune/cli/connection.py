@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+import msgspec
 import urllib3
 
 from sparktune.errors import UserError
@@ -26,7 +27,7 @@ def connected(namespace: str | None, context: str | None) -> Iterator[tuple[Clus
         raise error.user_error() from None
     except ApiError as error:
         raise UserError("ClusterRefused", f"{error}: {mask_text(error.message)}") from None
-    except json.JSONDecodeError:
+    except (json.JSONDecodeError, msgspec.DecodeError):
         raise UserError("NoCluster", f"{cluster.server} is not a Kubernetes API server; check KUBECONFIG") from None
     except urllib3.exceptions.HTTPError as error:
         cause = getattr(error, "reason", error)

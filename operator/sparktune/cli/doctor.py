@@ -32,7 +32,7 @@ _POLL_SECONDS = 1
 _TOTAL_SECONDS = 90
 _ROLLOUT_SECONDS = 60
 _API_SERVER_SECONDS = 10  # It needs this long to serve a new CRD, reach a new pod or stop throttling.
-_PROMETHEUS_SECONDS = 25  # The operator's query may time out, and kopf then repeats its old report for 10 s.
+_PROMETHEUS_SECONDS = 25  # The operator asks three questions, and each may time out.
 
 
 @dataclass(frozen=True)
@@ -217,7 +217,7 @@ class _Doctor:
 
     def _served(self, kind: Kind) -> bool:
         with ignoring(404):
-            self._cluster.search(kind, self._namespace, limit="1")
+            next(self._cluster.pages(kind, self._namespace, limit="1"))
             return True
         return False
 

@@ -5,6 +5,7 @@ import json
 import os
 import sys
 from contextlib import suppress
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -50,6 +51,12 @@ def _user_error(error: OSError) -> UserError:
     if error.filename:
         return UserError("Unwritable", f"cannot use {error.filename}: {error.strerror}")
     return UserError("SystemError", error.strerror or str(error))
+
+
+def _require(extra: str, *packages: str) -> None:
+    if missing := [name for name in ("torch", "scipy", "safetensors", *packages) if not find_spec(name)]:
+        remedy = f"in sparktune's folder, run pip install '.[{extra}]'"
+        raise UserError("ExtraMissing", f"this command needs the extra `{extra}`, for {', '.join(missing)}: {remedy}")
 
 
 def _note_json(ctx: typer.Context, as_json: bool) -> bool:
@@ -111,6 +118,7 @@ def tune(
     file: File, name: Chosen = None, output: Folder = None, models: Models = MODELS, as_json: AsJson = False
 ) -> None:
     """Run a SparkTuningJob on local Spark, with no cluster. After Ctrl-C, run it again to resume."""
+    _require("local", "pyspark")
     from sparktune.cli.tune import run_tune
 
     raise typer.Exit(run_tune(file, name, output, models, as_json))
@@ -253,6 +261,7 @@ def train_model(
     as_json: AsJson = False,
 ) -> None:
     """Build a model's manifest from measured runs, offline, and say how well it predicts them."""
+    _require("learn")
     from sparktune.cli.model import run_train
 
     run_train(files, name, output, as_json)
@@ -263,6 +272,7 @@ def operator(
     config: Annotated[Path | None, typer.Option(help="The settings that the chart writes.", exists=True)] = None,
 ) -> None:
     """Run the operator."""
+    _require("learn")
     from sparktune.controllers.config import Config
     from sparktune.controllers.manager import run_operator
 

@@ -19,7 +19,7 @@ from sparktune.api.job import FROZEN_ONCE_STARTED, NOT_SAFE_MESSAGE, JobSpec
 from sparktune.api.trial import Cause, Trial, TrialSpec, TrialStatus
 from sparktune.backends import local
 from sparktune.backends.builtin import local_source
-from sparktune.backends.results import result_files
+from sparktune.backends.results import result_conf, result_files
 from sparktune.cli import local_store
 from sparktune.cli.local_store import Summary
 from sparktune.cli.manifests import find_job, find_source, select
@@ -34,7 +34,7 @@ from sparktune.spark.documents import Json, digest
 from sparktune.spark.prices import Prices
 from sparktune.tuning import supervision
 from sparktune.tuning.lifecycle import Runner, Supervisor
-from sparktune.tuning.result import Result, result_conf, summarise
+from sparktune.tuning.result import Result, summarise
 from sparktune.tuning.study import Study
 
 _INTERRUPTED_EXIT_CODE = 130

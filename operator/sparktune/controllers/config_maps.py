@@ -23,5 +23,7 @@ def write(publisher: Resource, found: Json | None, metadata: Json, verdict: str,
     """`found` is what `existing` returned. Labels and annotations that others gave it are kept."""
     marked = merge(metadata, {"annotations": {VERDICT_ANNOTATION: verdict}})
     body, cluster = {"metadata": merge(found and found["metadata"], marked), "data": data}, publisher.cluster
+    if found and (found["metadata"], found.get("data")) == (body["metadata"], data):
+        return
     if not (cluster.replace(CONFIG_MAP, body) if found else cluster.create(CONFIG_MAP, publisher.namespace, body)):
         raise Conflict

@@ -13,7 +13,7 @@ MISSED_RUNS = Counter(
 _OF_POLICY = [
     Gauge(f"sparktune_policy_{name}", about, ["namespace", "policy"])
     for name, about in {
-        "jobs": "Recurring jobs that a policy has seen.",
+        "jobs": "Recurring jobs that a policy follows.",
         "runs": "Their finished runs.",
         "saved_cost": "An estimate of the cost that it has saved, at the chart's prices.",
         "late_jobs": "Jobs that miss its deadline at their limits.",

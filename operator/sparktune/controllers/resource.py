@@ -73,7 +73,7 @@ class Resource:
     def event(self, reason: str, message: str, warning: bool = False) -> None:
         about = {"kind": self.kind.name, "namespace": self.namespace, "object": self.name, "reason": reason}
         log.log(logging.WARNING if warning else logging.INFO, "%s", message, extra=about)
-        stamp = now().strftime("%Y-%m-%dT%H:%M:%SZ")
+        stamp = timestamp(now())
         subject = {"apiVersion": self.kind.api_version, "kind": self.kind.name, "name": self.name, "uid": self.uid}
         event = {
             "metadata": {"generateName": f"{self.stem}."},
@@ -94,3 +94,8 @@ class Resource:
 
 def now() -> datetime:
     return datetime.now(UTC)
+
+
+def timestamp(time: datetime) -> str:
+    """Returns the time as Kubernetes writes it, which sorts as text."""
+    return time.astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")

@@ -1,54 +1,56 @@
-"""A cache that also remembers Spark's pods after they are gone, as a failed executor is within a second."""
+"""The operator's cache. It also remembers Spark's pods after they are gone, as a failed executor is within a second."""
 
-from collections.abc import Sequence
+from collections.abc import MutableMapping
+
+from cachetools import TTLCache
 
 from sparktune.api.trial import PodRecord
 from sparktune.backends import pods, registry
+from sparktune.controllers.index import PODS, selector_of
 from sparktune.controllers.resource import now
-from sparktune.kube.cache import Cache
+from sparktune.kube.cache import Cache, Index, IndexKey
 from sparktune.kube.client import POD, Kind
 from sparktune.spark.documents import Json
 
+# Each look at a run copies its pods into its status, so they need to be kept only until the next.
+_REMEMBERED_RUNS, _REMEMBERED_SECONDS = 20_000, 900
+_Pods = dict[tuple[str, str], PodRecord]
+"""These are a run's pods, by role and name."""
+
 
 class RunCache(Cache):
-    def __init__(self, namespace: str, run_labels: Sequence[str]) -> None:
-        """One of `run_labels` holds the name of each pod's run."""
-        super().__init__(namespace)
-        self.run_labels = run_labels
-        self._records: dict[str, dict[tuple[str, str], PodRecord]] = {}
+    def __init__(self, index: Index) -> None:
+        super().__init__(index)
+        self._records: MutableMapping[tuple[str, str], _Pods] = TTLCache(_REMEMBERED_RUNS, _REMEMBERED_SECONDS)
 
-    def note(self, kind: Kind, body: Json, gone: bool = False) -> bool:
-        metadata = body["metadata"]
-        managers = [{"manager": each.get("manager", "")} for each in metadata.get("managedFields", [])]
-        with self._lock:
-            if kind == POD:
-                record, seen = (
-                    pods.record(body, now() if gone else None),
-                    self._records.setdefault(self.run_of(body), {}),
-                )
-                key = metadata["labels"].get("spark-role", ""), record.name
+    def note(self, kind: Kind, body: Json, gone: bool = False) -> frozenset[IndexKey]:
+        # They would take most of the memory. A run's managers tell whether a deploy tool manages it.
+        fields = body["metadata"].pop("managedFields", [])
+        if kind in registry.run_kinds():
+            body["metadata"]["managedFields"] = [{"manager": each.get("manager", "")} for each in fields]
+        if kind == POD:
+            self.remember(body, gone)
+        return super().note(kind, body, gone)
+
+    def note_run(self, run: Json) -> None:
+        self.note(registry.backend_of(run).RUN, run)
+
+    def remember(self, pod: Json, gone: bool = False) -> None:
+        if selector := selector_of(pod):
+            run, record = (pod["metadata"]["namespace"], selector), pods.record(pod, now() if gone else None)
+            key = pod["metadata"]["labels"]["spark-role"], record.name
+            with self._lock:
+                seen = self._records[run] = self._records.get(run, {})
                 seen[key] = pods.updated(seen.get(key), record)
-            is_news = super().note(kind, body, gone)
-            if kind in registry.kinds():
-                metadata["managedFields"] = managers  # they tell whether a deploy tool manages the run
-        return is_news or (gone and kind == POD)
 
-    def run_of(self, pod: Json) -> str:
-        return next(filter(None, map(pod["metadata"]["labels"].get, self.run_labels)), "")
+    def pods(self, namespace: str, selector: str) -> list[Json]:
+        return self.all(IndexKey(namespace, PODS, selector), POD)
 
-    def runs(self) -> list[Json]:
-        return self.all(*registry.run_kinds())
-
-    def run(self, name: str) -> Json | None:
-        return next(filter(None, (self.get(kind, name) for kind in registry.run_kinds())), None)
-
-    def note_run(self, run: Json, gone: bool = False) -> bool:
-        return self.note(registry.backend_of(run).RUN, run, gone)
-
-    def pods_seen(self, run: str, role: str) -> list[PodRecord]:
+    def pods_seen(self, namespace: str, selector: str, role: str) -> list[PodRecord]:
         with self._lock:
-            return [record for (its_role, _), record in self._records.get(run, {}).items() if its_role == role]
-
-    def forget_pods(self, but: set[str]) -> None:
-        with self._lock:
-            self._records = {run: seen for run, seen in self._records.items() if run in but}
+            seen = self._records.get((namespace, selector))
+            if seen is None:
+                for pod in self.pods(namespace, selector):
+                    self.remember(pod)
+            seen = self._records[namespace, selector] = self._records.get((namespace, selector), {})
+            return [record for (its_role, _), record in seen.items() if its_role == role]

@@ -1,64 +1,65 @@
 """What all jobs and policies share."""
 
-import math
-import threading
-import time
 from collections.abc import Iterator
+from functools import partial
+from typing import TYPE_CHECKING
+from weakref import WeakValueDictionary
 
-from sparktune.api.base import JOB_UID_LABEL
+from cachetools.func import ttl_cache
+
 from sparktune.backends import registry
 from sparktune.backends.base import Backend
-from sparktune.controllers import metrics
+from sparktune.controllers import index
 from sparktune.controllers.config import Config
 from sparktune.controllers.learner import Learner
 from sparktune.controllers.models import ModelCache
+from sparktune.controllers.node_load import NodeLoadPoller
+from sparktune.controllers.pools import Pools
+from sparktune.controllers.run_cache import RunCache
 from sparktune.controllers.slots import Slots
+from sparktune.controllers.webhook.decisions import Decisions
 from sparktune.errors import UserError
-from sparktune.kube.client import LIMIT_RANGE, NODE, QUOTA, ApiError, Cluster
-from sparktune.kube.work_queue import Wake
+from sparktune.kube.client import FROM_SERVER_CACHE, LIMIT_RANGE, NODE, QUOTA, ApiError, Cluster
+from sparktune.kube.informers import Informers
+from sparktune.kube.work_queue import WorkQueue
 from sparktune.search.plan import Plan
-from sparktune.spark.capacity import Capacity
+from sparktune.spark import units
+from sparktune.spark.capacity import Capacity, node_summary
 from sparktune.spark.documents import Json
 from sparktune.spark.prices import Prices
 from sparktune.telemetry.prometheus import Prometheus
-from sparktune.telemetry.promql import NoAnswer
 
-_NODES_KEPT_SECONDS = 30
-_PROMETHEUS_CHECKED_SECONDS = 30
+if TYPE_CHECKING:
+    from sparktune.controllers.observer import Observer
+
+_CAPACITY_KEPT_SECONDS = 30
 
 
 class Services:
-    def __init__(self, cluster: Cluster, config: Config, wake: Wake) -> None:
-        self.cluster, self.config, self.wake = cluster, config, wake
+    def __init__(self, cluster: Cluster, config: Config, queue: WorkQueue) -> None:
+        self.cluster, self.config, self.queue = cluster, config, queue
+        self.decisions = Decisions()
+        self.cache = RunCache(partial(index.keys_of, self.decisions))
+        self.informers = Informers(cluster, self.cache, units.duration_seconds(config.watch_silence))
+        self.observers: WeakValueDictionary[tuple[str, str], Observer] = WeakValueDictionary()
+        """These are the observers of runs in progress, by namespace and pod selector."""
+        self.pools = Pools()
         self.prices = Prices(config.prices.core_hour, config.prices.gib_hour)
         self.prometheus = Prometheus(config.prometheus)
-        self.prometheus_state = "NotAskedYet: the operator has just started"
-        self.prometheus_asked = threading.Event()
+        self.node_load = NodeLoadPoller(self.prometheus)
         self.learner = Learner()
         self.priors = ModelCache(cluster)
         self.slots = Slots(config.max_running_trials, self._jobs_of_running_trials)
-        self._nodes: tuple[float, list[Json]] = (-math.inf, [])
-
-    def keep_checking_prometheus(self) -> None:
-        """This serves the alert rule and `doctor`, which cannot see Prometheus as the operator does."""
-
-        def check() -> None:
-            while True:
-                try:
-                    self.prometheus.load()
-                    self.prometheus_state = "ok"
-                except NoAnswer as unknown:
-                    self.prometheus_state = f"{unknown.reason}: {unknown}"
-                self.prometheus_asked.set()
-                metrics.NODE_LOAD_KNOWN.set(self.prometheus_state == "ok")
-                time.sleep(_PROMETHEUS_CHECKED_SECONDS)
-
-        threading.Thread(target=check, name="prometheus", daemon=True).start()
+        self._nodes = ttl_cache(1, _CAPACITY_KEPT_SECONDS)(self._list_nodes)
+        self.recent_capacity = ttl_cache(1024, _CAPACITY_KEPT_SECONDS)(self.capacity)
+        """This is for a policy, which plans for thousands of jobs and does not care what a quota has in use."""
 
     def capacity(self, namespace: str) -> Capacity:
-        if self.config.check_nodes and time.monotonic() - self._nodes[0] > _NODES_KEPT_SECONDS:
-            self._nodes = time.monotonic(), self.cluster.search(NODE, resourceVersion="0")
-        return Capacity(self._nodes[1], *(self.cluster.search(kind, namespace) for kind in (QUOTA, LIMIT_RANGE)))
+        return Capacity(self._nodes(), *(self.cluster.search(kind, namespace) for kind in (QUOTA, LIMIT_RANGE)))
+
+    def _list_nodes(self) -> list[Json]:
+        pages = self.cluster.pages(NODE, **FROM_SERVER_CACHE) if self.config.check_nodes else []
+        return [node_summary(node) for page in pages for node in page.objects()]
 
     def check_accepted(self, namespace: str, source: Backend, run: Json, plan: Plan) -> None:
         """Asks the API server and its webhooks, so that a refusal costs no run."""
@@ -78,7 +79,7 @@ class Services:
             raise
 
     def _jobs_of_running_trials(self) -> Iterator[str]:
-        for namespace in self.config.namespaces or [""]:
-            for app in registry.list_runs(self.cluster, namespace, JOB_UID_LABEL):
-                if not registry.has_ended(app):
-                    yield app["metadata"]["labels"][JOB_UID_LABEL]
+        for namespace in self.cache.namespaces():
+            for uid in self.cache.names(namespace, index.TUNINGS):
+                runs = self.cache.all(index.of_tuning(namespace, uid), *registry.run_kinds())
+                yield from (uid for run in runs if not registry.has_ended(run))

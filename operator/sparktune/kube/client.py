@@ -2,12 +2,13 @@
 
 import json
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 from urllib.parse import quote
 
 import kubernetes
+import msgspec
 import urllib3
 
 from sparktune.api import base
@@ -15,7 +16,11 @@ from sparktune.kube import kubeconfig
 from sparktune.spark.documents import Json
 
 _TIMEOUT_SECONDS = 20
-_MAX_CONNECTIONS = 24
+_MAX_CONNECTIONS = 1024  # Each watch holds one. They are opened only as they are needed.
+_PAGE_SIZE = 250
+_WATCH_SECONDS = 300
+FROM_SERVER_CACHE = {"resourceVersion": "1", "resourceVersionMatch": "NotOlderThan"}
+"""A list of any version need not come from etcd. With the usual version of 0, it would not be paged."""
 
 Patch = Json | list[Json]
 
@@ -52,6 +57,48 @@ class ApiError(Exception):
         self.message = message
 
 
+class _List(msgspec.Struct):
+    metadata: Json
+    items: list[msgspec.Raw] | None = None
+
+
+@dataclass(frozen=True)
+class Page:
+    kind: Kind
+    version: str
+    items: list[msgspec.Raw]
+
+    def objects(self) -> Iterator[Json]:
+        """Each is decoded only as it is wanted. The items of Kubernetes' own lists do not say their kind."""
+        for item in self.items:
+            yield {"apiVersion": self.kind.api_version, "kind": self.kind.name, **msgspec.json.decode(item)}
+
+
+class Watch:
+    def __init__(self, response: urllib3.BaseHTTPResponse) -> None:
+        self._response = response
+
+    def events(self) -> Iterator[tuple[str, Json]]:
+        """Yields each event's type and object."""
+        rest = b""
+        try:
+            # Iterating over the response would hold an event back until a whole buffer is full.
+            while chunk := self._response.read1(2**16):
+                *lines, rest = (rest + chunk).split(b"\n")
+                for event in map(msgspec.json.decode, filter(None, lines)):
+                    if event["type"] == "ERROR":
+                        raise ApiError(event["object"].get("code", 500), "a watch", "")
+                    yield event["type"], event["object"]
+        finally:
+            self._response.close()
+            self._response.release_conn()
+
+    def interrupt(self) -> None:
+        """Ends `events`, from another thread."""
+        with suppress(OSError, ValueError, RuntimeError):  # It has ended already.
+            self._response.shutdown()
+
+
 @contextmanager
 def ignoring(status: int) -> Iterator[None]:
     """Suppresses an ApiError that has this HTTP status."""
@@ -81,8 +128,21 @@ class Cluster:
         return self._unless(404, "GET", _path(kind, namespace, name))
 
     def search(self, kind: Kind, namespace: str | None = None, **query: str) -> list[Json]:
-        items: list[Json] = json.loads(self._request("GET", _path(kind, namespace), **query))["items"]
-        return items
+        return [body for page in self.pages(kind, namespace, **query) for body in page.objects()]
+
+    def pages(self, kind: Kind, namespace: str | None = None, **query: str) -> Iterator[Page]:
+        query = {"limit": str(_PAGE_SIZE)} | query
+        while True:
+            listed = msgspec.json.decode(self._request("GET", _path(kind, namespace), **query), type=_List)
+            yield Page(kind, listed.metadata.get("resourceVersion", ""), listed.items or [])
+            if not (token := listed.metadata.get("continue")):
+                return
+            query = {key: value for key, value in query.items() if not key.startswith("resourceVersion")}
+            query["continue"] = token
+
+    def watch(self, kind: Kind, namespace: str | None, silence_seconds: float, **query: str) -> Watch:
+        query |= {"watch": "true", "allowWatchBookmarks": "true", "timeoutSeconds": str(_WATCH_SECONDS)}
+        return Watch(self._respond("GET", _path(kind, namespace), None, (self._timeout, silence_seconds), query))
 
     def create(self, kind: Kind, namespace: str | None, body: Json, **query: str) -> Json | None:
         """Returns None if the object exists already."""
@@ -118,21 +178,25 @@ class Cluster:
         return None
 
     def _request(self, method: str, path: str, body: Any = None, /, **query: str) -> bytes:
+        return self._respond(method, path, body, self._timeout, query).data
+
+    def _respond(
+        self, method: str, path: str, body: Any, timeout: float | tuple[float, float], query: dict[str, str]
+    ) -> urllib3.BaseHTTPResponse:
         patch_type = "json-patch+json" if isinstance(body, list) else "merge-patch+json"
         content_type = f"application/{patch_type}" if method == "PATCH" else "application/json"
         headers = {"Content-Type": content_type, "Accept": "application/json, */*"}
         request = self._client.param_serialize(
             method, path, query_params=[*query.items()], header_params=headers, body=body, auth_settings=["BearerToken"]
         )
-        response = self._client.call_api(*request, _request_timeout=self._timeout)
-        data: bytes = response.read()
+        response: urllib3.BaseHTTPResponse = self._client.call_api(*request, _request_timeout=timeout).response
         if response.status == 401:
             self._log_in()  # The token may have been rotated, and the caller's next try will use the new one.
         if response.status >= 400:
-            is_status = "json" in (response.getheader("Content-Type") or "")
+            data, is_status = response.data, "json" in response.headers.get("Content-Type", "")
             message = json.loads(data).get("message", "") if is_status else data.decode(errors="replace")
             raise ApiError(response.status, f"{method} {path}", message)
-        return data
+        return response
 
 
 def _path(kind: Kind, namespace: str | None, *rest: str) -> str:

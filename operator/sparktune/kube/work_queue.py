@@ -10,41 +10,60 @@ from typing import Protocol
 
 from prometheus_client import Counter, Histogram
 
-from sparktune.kube.cache import Cache
 from sparktune.kube.client import Conflict
 
 log = logging.getLogger(__name__)
 RECONCILE_SECONDS = Histogram("sparktune_reconcile_seconds", "Time taken to reconcile one job or policy.")
 RECONCILE_ERRORS = Counter("sparktune_reconcile_errors", "Reconciles that ended in an error and will be retried.")
 _THREADS = 16
+_BACKLOG_THREADS = 2
 _MAX_BACKOFF_SECONDS = 10
 _STUCK_SECONDS = 900
 
 
 class Reconciler(Protocol):
+    namespace: str
     name: str
-
-    @property
-    def cache(self) -> Cache: ...
 
     def reconcile(self) -> float | None:
         """Returns the seconds until the next reconcile, or None to wait for a change."""
 
 
-Wake = Callable[[Reconciler], object]
-"""It queues a reconcile, and may be called from any thread."""
-
-
 class WorkQueue:
+    """It may be woken from any thread. Nothing is reconciled before `start`."""
+
     def __init__(self) -> None:
         self._loop = asyncio.get_running_loop()
         self._threads = ThreadPoolExecutor(_THREADS, "reconcile")
+        self._started = asyncio.Event()
         self._wakes: dict[Reconciler, asyncio.Event] = {}
         self._tasks: dict[Reconciler, asyncio.Task[None]] = {}
         self._busy_since: dict[Reconciler, float] = {}
+        self._delayed: set[Reconciler] = set()
+        self._backlog = asyncio.Queue[Reconciler]()
+        self._when_reconciled: dict[Reconciler, Callable[[], object]] = {}
+        self._backlog_task = asyncio.create_task(self._work_off_backlog())
+
+    def start(self) -> None:
+        self._loop.call_soon_threadsafe(self._started.set)
 
     def wake(self, reconciler: Reconciler) -> None:
         self._loop.call_soon_threadsafe(self._wake, reconciler)
+
+    def wake_after(self, reconciler: Reconciler, seconds: float) -> None:
+        """Until then, further calls for the same reconciler add nothing."""
+
+        def wake() -> None:
+            self._delayed.discard(reconciler)
+            self._wake(reconciler)
+
+        if reconciler not in self._delayed:
+            self._delayed.add(reconciler)
+            self._loop.call_soon_threadsafe(self._loop.call_later, seconds, wake)
+
+    def wake_in_turn(self, reconciler: Reconciler) -> None:
+        """This is for waking thousands at once. They take only a few threads, so that news need not wait for them."""
+        self._loop.call_soon_threadsafe(self._backlog.put_nowait, reconciler)
 
     def check_live(self) -> int:
         """Returns how many reconcilers are active. Raises if one has hung."""
@@ -53,7 +72,7 @@ class WorkQueue:
         return len(self._wakes)
 
     async def close(self) -> None:
-        for task in self._tasks.values():
+        for task in (self._backlog_task, *self._tasks.values()):
             task.cancel()
         await asyncio.to_thread(self._threads.shutdown, cancel_futures=True)
 
@@ -63,17 +82,25 @@ class WorkQueue:
             self._tasks[reconciler] = asyncio.create_task(self._keep_reconciling(reconciler))
         self._wakes[reconciler].set()
 
+    async def _work_off_backlog(self) -> None:
+        threads = asyncio.Semaphore(_BACKLOG_THREADS)
+        while True:
+            if (reconciler := await self._backlog.get()) not in self._when_reconciled:
+                await threads.acquire()
+                self._when_reconciled[reconciler] = threads.release
+            self._wake(reconciler)
+
     async def _keep_reconciling(self, reconciler: Reconciler) -> None:
         wake, failures = self._wakes[reconciler], 0
+        await self._started.wait()
         while True:
             wake.clear()
             try:
-                delay = await self._loop.run_in_executor(self._threads, self._reconcile, reconciler)
+                delay = await self._run(reconciler)
                 failures = 0
             except Exception as error:
-                reconciler.cache.expire()
                 if not isinstance(error, Conflict):
-                    about = {"namespace": reconciler.cache.namespace, "object": reconciler.name}
+                    about = {"namespace": reconciler.namespace, "object": reconciler.name}
                     log.exception("the reconcile will be retried", extra=about)
                     RECONCILE_ERRORS.inc()
                 failures += 1
@@ -85,6 +112,13 @@ class WorkQueue:
                 return
             with suppress(TimeoutError):
                 await asyncio.wait_for(wake.wait(), delay)
+
+    async def _run(self, reconciler: Reconciler) -> float | None:
+        try:
+            return await self._loop.run_in_executor(self._threads, self._reconcile, reconciler)
+        finally:
+            if reconciled := self._when_reconciled.pop(reconciler, None):
+                reconciled()
 
     def _reconcile(self, reconciler: Reconciler) -> float | None:
         self._busy_since[reconciler] = time.monotonic()

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from datetime import timedelta
 
 WEEK = 7
 """A daily job's pattern of heavy and light days repeats after this many runs."""
@@ -9,6 +10,12 @@ WEEK = 7
 
 @dataclass(frozen=True)
 class PolicyConfig:
+    max_jobs: int = 2000
+    # A job is forgotten once it has been idle for this long, and has missed this many runs at its slowest pace.
+    forget_after: timedelta = timedelta(days=100)
+    forget_after_when_full: timedelta = timedelta(days=8)
+    forget_dependent_after: timedelta = timedelta(days=400)
+    missed_runs: int = 3
     kept_runs: int = 30
     kept_profiles: int = 5
     # Reference runs are recent runs of the good settings, with which other runs are compared.

@@ -29,7 +29,7 @@ Suggest = Callable[[SuggestionRequest], Suggestion | None]
 
 
 def policy_key(policy: PolicySpec) -> str:
-    return digest(policy.document())
+    return digest(policy.model_copy(update={"forget_after": None}).document())
 
 
 def adopt(history: HistorySpec, policy: PolicySpec, own: Fingerprint) -> None:

@@ -28,6 +28,12 @@ class Capacity:
         return ClusterLimits(nodes, quotas, rules)
 
 
+def node_summary(node: Json) -> Json:
+    """Returns the parts of a node that `Capacity` reads. The rest is mostly a long list of images."""
+    parts = (("metadata", "labels"), ("spec", "taints"), ("status", "allocatable"))
+    return {section: {name: dig(node, section, name)} for section, name in parts}
+
+
 def _allocatable(nodes: list[Json]) -> list[Resources]:
     """Returns no sizes if an autoscaler makes nodes to fit their pods, since the next node may have any size."""
     if any(_AUTO_PROVISIONED & (dig(node, "metadata", "labels") or {}).keys() for node in nodes):

@@ -2,6 +2,7 @@
 
 import heapq
 import re
+import ssl
 from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
@@ -38,6 +39,8 @@ T = TypeVar("T")
 
 _MOST_UNEXPLAINED = 0.1
 """A profile is not diagnosed if it lacks the details of stages with this share of the time."""
+_UNUSED_TLS = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+"""Drivers are asked in plain HTTP. Without this, each client would spend 20 ms on loading certificates."""
 
 
 def address(pod: Json, app: Application) -> str | None:
@@ -71,7 +74,7 @@ class Driver:
     def read(self) -> RunProfile:
         timeout = httpx.Timeout(LIMITS.rest_request_seconds, connect=LIMITS.rest_connect_seconds)
         try:
-            with httpx.Client(base_url=self._url, timeout=timeout, trust_env=False) as http:
+            with httpx.Client(base_url=self._url, timeout=timeout, trust_env=False, verify=_UNUSED_TLS) as http:
                 return self._read(Client(http))
         except MetricsUnknown:
             raise

@@ -9,6 +9,11 @@ from sparktune.spark.units import MIB
 class Limits:
     log_seconds: int = 60
     """The operator reads one log for this long. `analyze` has no time limit."""
+    log_wait_seconds: float = 120
+    """A run that has ended waits this long for its log, which may have to wait for one of its store's threads."""
+    store_threads: int = 4
+    store_silence_seconds: float = 10
+    """No run waits for a store that has left a question unanswered for this long, until it answers."""
     log_line_bytes: int = 64 * MIB
     """A longer line is left out, with a note. Such lines are nearly always query plans."""
     log_endless_line_bytes: int = 256 * MIB
@@ -38,7 +43,9 @@ class Limits:
     prometheus_request_seconds: float = 5
     prometheus_backoff_seconds: float = 30
     """After a timeout, queries fail at once for this long, so that not every caller has to wait."""
-    load_cache_seconds: float = 5
+    prometheus_wait_seconds: float = 10
+    """A run that has ended waits this long for all of its queries."""
+    load_poll_seconds: float = 10
     pod_cpu_min_seconds: float = 300
     """cAdvisor misses up to a minute at the end of a pod's life, so a shorter run's own CPU use is not trusted."""
 

@@ -5,8 +5,6 @@ import statistics
 from dataclasses import dataclass
 from datetime import datetime
 
-from cachetools.func import ttl_cache
-
 from sparktune.api.trial import NodeLoad, PodRecord
 from sparktune.spark.units import MIB
 from sparktune.telemetry.limits import LIMITS
@@ -28,13 +26,13 @@ class CpuShares:
 
 class Prometheus:
     def __init__(self, config: PrometheusConfig) -> None:
-        self._query = PromQL(config).query
+        client = PromQL(config)
+        self._query, self.check_available = client.query, client.check_available
         self._selector = config.selector
         self._node_label = config.node_label
         self._idle = self._series("node_cpu_seconds_total", 'mode="idle"')
-        self.load = ttl_cache(maxsize=1, ttl=LIMITS.load_cache_seconds)(self._load)
 
-    def _load(self) -> NodeLoad:
+    def load(self) -> NodeLoad:
         """The load averages are divided by each node's cores, so that one model fits any cluster."""
         cores = f"count by (instance) (count by (instance, cpu) ({self._idle}))"
         queries = [f"max by (instance) ({self._series(f'node_load{minutes}')}) / {cores}" for minutes in (1, 5, 15)]

@@ -50,12 +50,16 @@ class PromQL:
         self._client: httpx.Client | None = None
         self._retry_at = 0.0
 
-    def query(self, query: str, at: datetime | None = None) -> list[Sample]:
-        """Leaves out values that are negative or not finite."""
+    def check_available(self) -> None:
+        """Raises at once if there is no point in asking."""
         if not self._endpoint.url:
             raise NoAnswer("PrometheusNotConfigured", "Set the chart's prometheus.url to tune with node load")
         if time.monotonic() < self._retry_at:
             raise NoAnswer("PrometheusUnavailable", "Prometheus gave no answer in time")
+
+    def query(self, query: str, at: datetime | None = None) -> list[Sample]:
+        """Leaves out values that are negative or not finite."""
+        self.check_available()
         form: dict[str, Any] = {"query": query} | ({"time": at.timestamp()} if at else {})
         try:
             reply = self._http_client().post("api/v1/query", data=form).raise_for_status().json()

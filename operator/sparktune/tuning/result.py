@@ -8,8 +8,7 @@ from sparktune.api.status import Figures, Gain, JobStatus, Phase, Verdict
 from sparktune.api.trial import Role, Trial
 from sparktune.search.plan import Plan
 from sparktune.spark import units
-from sparktune.spark.catalogue import CATALOGUE, PARALLELISM, Settings
-from sparktune.spark.edits import complete
+from sparktune.spark.catalogue import Settings
 from sparktune.tuning import budget
 from sparktune.tuning.confirmation import Confirmation, confirmations
 from sparktune.tuning.reasons import changes, remarks
@@ -108,17 +107,6 @@ def _not_rescued(study: Study) -> Result:
     if _cannot_grow(study.plan) or largest > study.plan.limits.memory_mib * 0.85:
         return failure("LimitsTooTight", f"{tried} within {study.plan.limits}. Raise spec.limits.memory to go on.")
     return failure("OutOfMemory", f"{tried}. Raise spec.budget to go on.")
-
-
-def result_conf(plan: Plan, settings: Settings) -> Settings:
-    if settings:
-        return complete(plan.original, plan.with_bounds(settings))
-    # Defaults that Spark works out for itself stay unwritten, so that they keep following the job.
-    return {
-        key: parameter.baseline_text
-        for key, parameter in plan.space.parameters.items()
-        if key in plan.original.conf or (key != PARALLELISM and key in CATALOGUE and CATALOGUE[key].default)
-    }
 
 
 def summarise(study: Study, result: Result | None) -> JobStatus:

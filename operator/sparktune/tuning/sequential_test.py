@@ -3,8 +3,6 @@
 import math
 from dataclasses import dataclass
 
-from scipy.special import stdtrit
-
 LEAST_GAIN = 0.02
 """A smaller gain is not worth a change to production."""
 
@@ -46,6 +44,8 @@ class SequentialTest:
     """It also gives up on a gain that is within this many standard errors of zero."""
 
     def look(self, estimate: LogRatio, runs: int) -> GainEstimate:
+        from scipy.special import stdtrit  # The plain install, which judges no runs, has no scipy.
+
         mean, error = estimate.mean, estimate.standard_error
         margin = float(stdtrit(estimate.degrees_of_freedom, 1 - self.levels.get(runs, self.other_level))) * error
         gain, low, high = (1 - math.exp(value) for value in (mean, mean + margin, mean - margin))

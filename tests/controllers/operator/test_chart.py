@@ -155,6 +155,7 @@ def test_trials_pass_kubeflows_own_schema(team):
         "update scheduledsparkapplications",
         "create pods",
         "delete configmaps",
+        "list configmaps",
     ],
 )
 def test_the_operator_has_no_right_that_it_does_not_need(team, request_):
@@ -171,6 +172,15 @@ def test_the_pod_passes_the_restricted_security_standard(team):
         {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "x"}, "spec": template["spec"]}, "--dry-run=server"
     )
     assert template["spec"]["containers"][0]["securityContext"]["readOnlyRootFilesystem"]
+
+
+def test_the_account_and_the_pod_take_a_cloud_identity(plane):
+    identity = {"azure.workload.identity/client-id": "0000"}
+    values = {"serviceAccount": {"annotations": identity}, "podLabels": {"azure.workload.identity/use": "true"}}
+    text = plane.kubectl.run("helm", "template", CHART, "--values", "-", given=json.dumps(values)).stdout
+    objects = {each["kind"]: each for each in yaml.safe_load_all(text) if each}
+    assert objects["ServiceAccount"]["metadata"]["annotations"] == identity
+    assert objects["Deployment"]["spec"]["template"]["metadata"]["labels"].items() > values["podLabels"].items()
 
 
 def test_the_values_schema_refuses_a_misspelt_value(plane):

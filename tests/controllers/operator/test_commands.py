@@ -177,13 +177,13 @@ def test_doctor_gives_up_on_a_pod_that_never_answers(install):
     assert install.doctor()["Prometheus"].startswith("unknown") and install.rounds > 1
 
 
-def test_the_operators_first_health_report_knows_of_prometheus(operator):
+def test_the_operators_health_report_tells_of_prometheus(operator):
     url, slow = operator.config["prometheus"]["url"], serve(lambda _: time.sleep(0.5) or "{}")
     operator.kill()
     try:
         operator.start(prometheus={"url": f"http://127.0.0.1:{slow.server_port}"})
-        health = httpx.get(f"http://127.0.0.1:{operator.config['healthPort']}/healthz").json()
-        assert health["prometheus"].startswith("PrometheusUnavailable")
+        health = f"http://127.0.0.1:{operator.config['healthPort']}/healthz"
+        eventually(lambda: httpx.get(health).json()["prometheus"].startswith("PrometheusUnavailable"), "the report")
     finally:
         slow.shutdown()
         operator.kill()

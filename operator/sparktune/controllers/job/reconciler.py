@@ -1,28 +1,28 @@
 """Reconciles one job: it observes, decides, records, acts and summarises. Any step may safely be repeated."""
 
+import time
 from contextlib import suppress
 from dataclasses import replace
 
 import urllib3
 
-from sparktune.api.base import TRIAL_LABEL
 from sparktune.api.job import NOT_SAFE_MESSAGE
 from sparktune.api.status import JobStatus, Phase, Spent
 from sparktune.api.trial import NodeLoad, Trial, TrialSpec
-from sparktune.backends import registry
 from sparktune.backends.base import Backend
 from sparktune.backends.results import result_files
 from sparktune.controllers import learner, metrics
+from sparktune.controllers.index import of_tuning
 from sparktune.controllers.job import baseline, output
 from sparktune.controllers.job.resource import Job, settled
-from sparktune.controllers.job.trials import Trials, abandon
+from sparktune.controllers.job.trials import TrialObservers, Trials, abandon
 from sparktune.controllers.kinds import JOB, TRIAL
-from sparktune.controllers.observer import POLL_SECONDS, Observer
+from sparktune.controllers.observer import POLL_SECONDS
 from sparktune.controllers.resource import now
-from sparktune.controllers.run_cache import RunCache
 from sparktune.controllers.services import Services
 from sparktune.errors import UserError
-from sparktune.kube.client import POD, ApiError, Conflict
+from sparktune.kube.calls import Pending
+from sparktune.kube.client import ApiError, Conflict
 from sparktune.policy.identity import fingerprint
 from sparktune.search.experience import ExperienceStore, runs_of
 from sparktune.search.plan import Plan
@@ -34,6 +34,8 @@ from sparktune.tuning.result import Result, summarise
 from sparktune.tuning.study import Study
 
 _STALLED_RETRY_SECONDS = 15.0
+_FIRST_LOAD_SECONDS = 0.2
+_PLAN_KEPT_SECONDS = 300
 _LINGERING_SECONDS = 60
 _LONGEST_WAIT_FOR_SLOT_SECONDS = 60
 
@@ -42,26 +44,29 @@ class JobReconciler:
     """It lives while its job is unfinished. All that it remembers can be read again."""
 
     def __init__(self, services: Services, body: Json) -> None:
+        self.namespace: str = body["metadata"]["namespace"]
         self.name: str = body["metadata"]["name"]
-        self.cache = RunCache(body["metadata"]["namespace"], [TRIAL_LABEL])
         self._uid: str = body["metadata"]["uid"]
-        self._services, self._cluster = services, services.cluster
-        self._observer = Observer(services, self.cache)
-        self._request = learner.LearnerRequest(services.learner, lambda: services.wake(self))
+        self._services, self._cluster, self._cache = services, services.cluster, services.cache
+        self._key = of_tuning(self.namespace, self._uid)
+        self._observers = TrialObservers(services, self.namespace, lambda: services.queue.wake(self))
+        self._request = learner.LearnerRequest(services.learner, lambda: services.queue.wake(self))
         self._planned: tuple[int, Backend, Plan] | None = None
+        self._plan_due = 0.0
 
     def reconcile(self) -> float | None:
-        if self.cache.stale:
-            self._load()
-        body = self.cache.get(JOB, self.name)
-        if body is None or "deletionTimestamp" in body["metadata"] or settled(body):
+        body = self._cache.get(JOB, self.namespace, self.name)
+        if not body or body["metadata"]["uid"] != self._uid or "deletionTimestamp" in body["metadata"] or settled(body):
             self._services.slots.release(self._uid)
+            self._observers.close(but=())
             return None
         job = Job(self._cluster, body)
         try:
             return self._advance(job)
         except learner.SuggestionPending:
             return _STALLED_RETRY_SECONDS
+        except Pending:
+            return _FIRST_LOAD_SECONDS
         except (Conflict, ApiError, urllib3.exceptions.HTTPError, OSError):
             raise
         except Exception as error:
@@ -69,35 +74,20 @@ class JobReconciler:
             fault = UserError(
                 "InternalError", f"sparktune failed ({type(error).__name__}): the operator's log has the details"
             )
-            running = any("outcome" not in trial.get("status", {}) for trial in self.cache.all(TRIAL))
+            running = any("outcome" not in trial.get("status", {}) for trial in self._cache.all(self._key, TRIAL))
             self._stall(job, job.status.model_copy(deep=True), fault, running)
             raise
         finally:
             if job.body is not body:
-                self.cache.note(JOB, job.body)
-
-    def _load(self) -> None:
-        cache, self._planned = self.cache, None
-        cache.begin_loading()
-        body = self._cluster.get(JOB, cache.namespace, self.name)
-        if body is None or body["metadata"]["uid"] != self._uid:
-            return
-        cache.note(JOB, body)
-        job = Job(self._cluster, body)
-        if job.status.trials or job.status.phase != Phase.PENDING:
-            for kind in (TRIAL, POD):
-                for child in self._cluster.search(kind, job.namespace, labelSelector=job.selector):
-                    cache.note(kind, child)
-            for run in registry.list_runs(self._cluster, job.namespace, job.selector):
-                cache.note_run(run)
+                self._cache.note(JOB, job.body)
 
     def _advance(self, job: Job) -> float | None:
         try:
-            source, plan = self._plan(job, started=bool(self.cache.all(TRIAL)))
+            source, plan = self._plan(job, started=bool(self._cache.newest(self._key, TRIAL)))
         except UserError as user_error:
-            abandon(job, self.cache, f"The job stalled: {user_error}")
+            abandon(job, self._cache, f"The job stalled: {user_error}")
             return self._stall(job, job.status.model_copy(deep=True), user_error)
-        trials = Trials(job, source, plan, self._services, self.cache, self._observer)
+        trials = Trials(job, source, plan, self._services, self._observers)
         study = trials.up_to_date()
         if study.reference:
             _say_where_metrics_come_from(job, study.reference)
@@ -108,13 +98,13 @@ class JobReconciler:
             return self._stall(job, _status(job, study, None, ticking=running), user_error, running)
 
     def _plan(self, job: Job, started: bool) -> tuple[Backend, Plan]:
-        if started and self._planned and self._planned[0] == job.generation:
+        if started and self._planned and self._planned[0] == job.generation and time.monotonic() < self._plan_due:
             return self._planned[1:]
         if not (job.spec.workload.hibench or job.spec.workload.safe_to_rerun):
             raise UserError("NotSafeToRerun", NOT_SAFE_MESSAGE)
         source = baseline.read_source(job, self._services.config.spark_image, started)
         plan = source.plan(job.spec, self._services.prices, self._services.capacity(job.namespace))
-        self._planned = job.generation, source, plan
+        self._planned, self._plan_due = (job.generation, source, plan), time.monotonic() + _PLAN_KEPT_SECONDS
         return source, plan
 
     def _proceed(self, job: Job, trials: Trials, study: Study) -> float | None:
@@ -225,10 +215,10 @@ class JobReconciler:
         return POLL_SECONDS if running else _STALLED_RETRY_SECONDS
 
     def _node_load(self, job: Job) -> NodeLoad | None:
-        try:
-            load = self._services.prometheus.load()
-        except NoAnswer as unknown:
-            job.set_condition("LoadKnown", False, unknown.reason, f"Tuning goes on without node load. {unknown}.")
+        if (load := self._services.node_load.latest) is None:
+            raise Pending
+        if isinstance(load, NoAnswer):
+            job.set_condition("LoadKnown", False, load.reason, f"Tuning goes on without node load. {load}.")
             return None
         job.set_condition("LoadKnown", True, "PrometheusAnswered", "Node load comes from Prometheus.")
         return load

@@ -47,13 +47,13 @@ class StoredHistory:
             self._mark_unreadable("Its SparkTuningHistory cannot be read: restore or delete it.")
         self._saved_at, self._saved_facts = (time.monotonic(), self._facts()) if body else (-math.inf, None)
 
-    def save(self, policy: Policy) -> None:
-        """A running driver's metrics change constantly, so a change to them alone is written at most once a minute."""
+    def save(self, policy: Policy) -> bool:
+        """Returns whether it wrote. A running driver's metrics always change, so they alone do that once a minute."""
         if not self.readable:
-            return
+            return False
         facts, running = self._facts(), [run for run in self.spec.runs if not run.status.outcome]
         if facts == self._saved_facts and not (running and time.monotonic() - self._saved_at > _SAVE_INTERVAL_SECONDS):
-            return
+            return False
         spec = self.spec.document()
         if sum(len(run.status.executors or []) for run in running) > _MAX_STORED_EXECUTORS:
             for run in spec["runs"]:
@@ -66,6 +66,7 @@ class StoredHistory:
         if written is None:
             raise Conflict
         self.body, self._saved_at, self._saved_facts = written, time.monotonic(), facts
+        return True
 
     def _mark_unreadable(self, message: str) -> None:
         self.spec.state, self.spec.message, self.readable = "Stalled", message, False

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
+from typing import TYPE_CHECKING
 
 from sparktune.api.base import GROUP
 from sparktune.api.history import Choice, HistorySpec, ProductionRun
@@ -11,7 +12,6 @@ from sparktune.api.status import Fingerprint
 from sparktune.api.trial import Cause, Outcome, TrialStatus
 from sparktune.backends import pods, registry
 from sparktune.backends.base import Backend, Phase
-from sparktune.controllers.observer import Observer
 from sparktune.controllers.resource import now
 from sparktune.policy.identity import fingerprint
 from sparktune.spark.application import Application
@@ -19,9 +19,12 @@ from sparktune.spark.documents import Json, dig
 from sparktune.spark.footprint import footprint
 from sparktune.spark.prices import Prices
 
+if TYPE_CHECKING:
+    from sparktune.controllers.observer import Observer
+
 WORK_ANNOTATION = f"{GROUP}/work"
 _MOST_WORK = 1e30  # Beyond this, a forecast of its growth could overflow.
-_MAX_RUNNING = 20
+MAX_RUNNING = 20
 _MAX_BACKFILLED = 10
 _FINAL_PHASES: dict[str, Phase] = {"Completed": "Completed"}
 _FINAL_PHASES |= dict.fromkeys(("OOMKilled", "HeapFull", "DiskFull", "Error"), "Failed")
@@ -43,7 +46,7 @@ def unrecorded(history: HistorySpec, applications: list[Json]) -> Iterator[Json]
     for application in applications:
         metadata = application["metadata"]
         last = next((run for run in reversed(history.runs) if run.uid == metadata["uid"]), None)
-        if sum(not run.status.outcome for run in history.runs) >= _MAX_RUNNING:
+        if sum(not run.status.outcome for run in history.runs) >= MAX_RUNNING:
             return
         if last is None:
             if not history.forgotten_until or created_at(application) > history.forgotten_until:
@@ -86,23 +89,31 @@ def work_of(application: Json) -> float | None:
     return None
 
 
-def observe(observer: Observer, prices: Prices, run: ProductionRun, cached: Json | None, gone: bool) -> TrialStatus:
-    """Returns the run's status. `cached` is the last known state of its application, which may since be `gone`."""
+def observe(observer: "Observer", prices: Prices, run: ProductionRun, cached: Json | None, gone: bool) -> TrialStatus:
+    """Returns the run's status. `cached` is the last known state of its application, which may since be `gone`.
+
+    Raises Pending while a run that has ended waits for its logs or metrics.
+    """
     application = cached
-    if not gone and observer.may_have_ended(run.name, cached):
-        current = observer.refresh(run.name)
+    if not gone and observer.may_have_ended(cached, run.status):
+        current = observer.refresh(cached, run.status)
         gone = not current or current["metadata"]["uid"] != run.uid
         application = cached if gone else current
     if application is None:
         return _ended(run.status.ended(Cause.DELETED), None, prices)
     source, state = registry.source_of(application), registry.backend_of(application).state_of(application)
-    status = observer.look_at_production(run.name, run.status, source, state)
+    status = observer.look_at_production(run.status, source, state)
     if gone and not status.outcome:
         # A scheduler may delete it as soon as the driver ends, before the launcher has said so.
         phase = _FINAL_PHASES.get((status.driver.ending if status.driver else None) or "")
-        status = observer.look_at_production(run.name, run.status, source, phase and replace(state, phase=phase))
-    status = observer.with_metrics(run.name, status, source.application, state)
-    return _ended(status, source.application, prices) if status.outcome else status
+        status = observer.look_at_production(run.status, source, phase and replace(state, phase=phase))
+    status = observer.telemetry.with_driver_metrics(status, source.application)
+    if not status.outcome:
+        return status
+    # A failure must reach the next run's settings at once, and nothing is learned from the log of one.
+    if status.outcome == Outcome.SUCCEEDED:
+        status = observer.telemetry.with_event_log(status, source.application, state.application_id)
+    return _ended(status, source.application, prices)
 
 
 def _ended(status: TrialStatus, app: Application | None, prices: Prices) -> TrialStatus:

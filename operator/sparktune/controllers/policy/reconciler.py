@@ -1,181 +1,171 @@
-"""Reconciles one SparkTuningPolicy: it brings each of its jobs up to date, and then writes its status."""
+"""Reconciles one SparkTuningPolicy: it watches what it selects, keeps a reconciler for each job, and sums them up."""
 
-import logging
+import threading
 import time
-from collections import defaultdict
 
-from sparktune.api.base import POLICY_UID_LABEL
 from sparktune.api.policy import Mode, PolicyStatus
 from sparktune.backends import registry
 from sparktune.controllers import metrics
+from sparktune.controllers.index import notes_of
 from sparktune.controllers.kinds import HISTORY, POLICY
-from sparktune.controllers.observer import Observer
 from sparktune.controllers.policy import selection
 from sparktune.controllers.policy.apply_mode import ConfirmedResult, confirmed_results
 from sparktune.controllers.policy.history import Policy
-from sparktune.controllers.policy.recurring_job import RecurringJob
-from sparktune.controllers.run_cache import RunCache
+from sparktune.controllers.policy.job_reconciler import Assignment, RecurringJobReconciler
+from sparktune.controllers.policy.status import summarise
+from sparktune.controllers.resource import now, timestamp
 from sparktune.controllers.services import Services
-from sparktune.controllers.webhook.decisions import Decisions
 from sparktune.errors import UserError
-from sparktune.kube.client import POD, Conflict, Kind
-from sparktune.kube.work_queue import RECONCILE_ERRORS
-from sparktune.policy import machine
-from sparktune.policy.states import holds_deadline
+from sparktune.kube.cache import IndexKey
+from sparktune.policy import retirement
+from sparktune.policy.config import CONFIG
 from sparktune.spark.documents import Json
 
-log = logging.getLogger(__name__)
-
-MAX_JOBS = 200
 _RESYNC_SECONDS = 300.0
-_RETRY_SECONDS = 5.0
+_STATUS_SECONDS = 0.5
+"""However many runs end, their jobs are summed up at most this often."""
 
 
 class PolicyReconciler:
-    def __init__(self, services: Services, decisions: Decisions, body: Json) -> None:
+    def __init__(self, services: Services, body: Json) -> None:
+        self.namespace: str = body["metadata"]["namespace"]
         self.name: str = body["metadata"]["name"]
-        self.cache = RunCache(body["metadata"]["namespace"], [each.RUN_LABEL for each in registry.BACKENDS])
         self._uid: str = body["metadata"]["uid"]
-        self._services, self._cluster, self._decisions = services, services.cluster, decisions
-        self._observer = Observer(services, self.cache)
-        self._results: dict[str | None, ConfirmedResult] | None = None
-        self._jobs: dict[str, RecurringJob] = {}
-        self._deleted: dict[str, Json] = {}
-        self._retry_at: dict[str, float] = {}
+        self._services, self._cache, self._queue = services, services.cache, services.queue
+        self._lock = threading.Lock()
+        self._jobs: dict[str, RecurringJobReconciler] = {}
+        self._deleted_runs: dict[str, list[Json]] = {}
+        """These belong to jobs that have no reconciler yet."""
+        self._edits = 0
+        self._results: dict[str | None, ConfirmedResult] = {}
+        self._results_due = 0.0
 
-    def note(self, kind: Kind, body: Json, gone: bool) -> bool:
+    def note_edit(self) -> None:
+        """This policy, or another in its namespace, was created, edited or deleted."""
+        self._edits += 1
+        self.note_result()
+
+    def note_result(self) -> None:
+        self._results_due = 0
+        self._queue.wake(self)
+
+    def note_job(self, name: str, deleted_run: Json | None) -> None:
         """Airflow deletes a run the moment that it ends, so its last state is kept until it has been read."""
-        if deleted := gone and kind in registry.run_kinds():
-            self._deleted[body["metadata"]["uid"]] = body
-        return self.cache.note(kind, body, gone) or deleted
+        with self._lock:
+            job = self._jobs.get(name)
+            if deleted_run and job:
+                job.note_deleted(deleted_run)
+            elif deleted_run:
+                self._deleted_runs.setdefault(name, []).append(deleted_run)
+        self._queue.wake(job or self)
 
     def reconcile(self) -> float | None:
-        if self.cache.stale:
-            self._load()
-        body = self.cache.get(POLICY, self.name)
-        if body is None or "deletionTimestamp" in body["metadata"]:
-            metrics.forget_policy(self.cache.namespace, self.name)
+        edits, body = self._edits, self._cache.get(POLICY, self.namespace, self.name)
+        if body is None or body["metadata"]["uid"] != self._uid or "deletionTimestamp" in body["metadata"]:
+            self._stop()
+            metrics.forget_policy(self.namespace, self.name)
             return None
-        policy = Policy(self._cluster, body)
+        policy = Policy(self._services.cluster, body)
         try:
-            delay, notes = self._advance(policy)
-            self._summarise(policy, notes)
+            selections = selection.to_watch(policy.spec, self.namespace)
         except UserError as user_error:
-            delay = _RESYNC_SECONDS
+            self._stop()
             policy.set_condition("Ready", False, user_error.reason, user_error.message)
-            self._write(policy, PolicyStatus.model_validate(body.get("status", {})))
-        return delay
+            return self._write(policy, PolicyStatus.model_validate(body.get("status", {})))
+        if not self._services.informers.subscribe(self, selections, lambda: self._queue.wake(self)):
+            return _RESYNC_SECONDS
+        self._read_results(policy)
+        notes = self._follow(policy, edits) + sorted(self._cache.names(self.namespace, notes_of(self._uid)))
+        summaries = [job.summary for job in self._jobs.values() if job.summary]
+        if len(summaries) < len(self._jobs):
+            return _RESYNC_SECONDS  # The totals would be too low. Each job wakes its policy once it has been read.
+        return self._write(policy, summarise(policy, summaries, notes, bool(self._services.config.webhook)))
 
-    def _load(self) -> None:
-        cache, namespace = self.cache, self.cache.namespace
-        cache.begin_loading()
-        self._results = None
-        body = self._cluster.get(POLICY, namespace, self.name)
-        if body is None or body["metadata"]["uid"] != self._uid:
-            return
-        cache.note(POLICY, body)
-        self._decisions.note_policy(body)
-        listed = [(registry.backend_of(run).RUN, run) for run in registry.list_runs(self._cluster, namespace, "")]
-        for label in cache.run_labels:
-            listed += [(POD, pod) for pod in self._cluster.search(POD, namespace, labelSelector=label)]
-        for kind, each in listed:
-            if self._uid in self._decisions.selecting(namespace, each["metadata"].get("labels")):
-                cache.note(kind, each)
-        stored = self._cluster.search(HISTORY, namespace, labelSelector=f"{POLICY_UID_LABEL}={self._uid}")
-        histories = {each["spec"]["job"]: each for each in stored}
-        for name in self._jobs.keys() - histories.keys():
-            del self._jobs[name]
-            self._decisions.publish(self._uid, name, None)
-        for name, history in histories.items():
-            self._job(name).load(history)
+    def _stop(self) -> None:
+        self._services.informers.unsubscribe(self)
+        for name in list(self._jobs):
+            self._drop(name)
 
-    def _job(self, name: str) -> RecurringJob:
-        if name not in self._jobs:
-            self._jobs[name] = RecurringJob(name, self._services, self._observer, lambda: self._services.wake(self))
-        return self._jobs[name]
+    def _drop(self, name: str) -> None:
+        with self._lock:
+            self._jobs.pop(name).assign(None)
+        self._services.decisions.publish(self._uid, name, None)
 
-    def _confirmed_results(self, policy: Policy) -> dict[str | None, ConfirmedResult]:
-        if self._results is None:
-            self._results = confirmed_results(self._services, policy)
-        return self._results
+    def _read_results(self, policy: Policy) -> None:
+        if policy.spec.mode != Mode.APPLY:
+            self._results = {}
+        elif time.monotonic() >= self._results_due:
+            self._results_due = time.monotonic() + _RESYNC_SECONDS
+            try:
+                self._results = confirmed_results(self._services, policy)
+            except Exception:
+                self._results_due = 0
+                raise
 
-    def _advance(self, policy: Policy) -> tuple[float, list[str]]:
-        deleted = dict(self._deleted)
-        runs, notes = self._runs_by_job(policy, [*deleted.values(), *self.cache.runs()])
-        results = self._confirmed_results(policy) if policy.spec.mode == Mode.APPLY else {}
-        for name in sorted(runs.keys() | {result.schedule for result in results.values() if result.schedule}):
-            if name in self._jobs or len(self._jobs) < MAX_JOBS:
-                self._job(name)
-            else:
-                notes.append(f"A policy follows at most {MAX_JOBS} jobs, and the rest are left alone.")
-        delay, unread = _RESYNC_SECONDS, set()
+    def _follow(self, policy: Policy, edits: int) -> list[str]:
+        """Gives each job that has a history, a recent run or a result its reconciler. Returns notes for the user."""
+        with_results = {result.schedule for result in self._results.values() if result.schedule}
+        with self._lock:
+            deleted = {name: len(runs) for name, runs in self._deleted_runs.items()}
+        known = self._cache.names(self.namespace, self._uid) | with_results | deleted.keys()
+        for name in [name for name, job in self._jobs.items() if name not in known and job.is_idle]:
+            self._drop(name)
+        # The job that has run most lately is the likeliest to run next, so it is read first.
+        newest = {name: self._newest_run(name) for name in known - self._jobs.keys()}
+        newest |= dict.fromkeys(newest.keys() & {*with_results, *deleted}, timestamp(now()))
+        new = sorted(newest, key=lambda name: newest[name], reverse=True)
+        stored = {name for name in new if self._cache.version(HISTORY, self.namespace, policy.history_name(name))}
+
+        def wanted(crowded: bool) -> list[str]:
+            since = timestamp(now() - retirement.least_idle(policy.spec, crowded))
+            return [name for name in new if name not in stored and newest[name] >= since]
+
+        crowded = len(self._jobs) + len(stored) + len(wanted(crowded=True)) > CONFIG.max_jobs
+        self._forget_retired(policy, crowded, but=with_results)
+        waiting, room = wanted(crowded), max(0, CONFIG.max_jobs - len(self._jobs) - len(stored))
+        admitted = stored | set(waiting[:room])
+        with self._lock:
+            for name in filter(admitted.__contains__, new):
+                self._jobs[name] = job = RecurringJobReconciler(self._services, policy, name, self._wake)
+                for run in self._deleted_runs.pop(name, []):
+                    job.note_deleted(run)
+            for name in deleted:
+                self._deleted_runs.pop(name, None)
         for name, job in self._jobs.items():
-            result = results.get(None if policy.spec.result_of else name)
-            if time.monotonic() >= self._retry_at.get(name, 0):
-                try:
-                    delay = min(delay, job.advance(policy, runs[name], deleted.keys(), result))
-                    self._decisions.publish(policy.uid, name, job.history)
-                    job.stored.save(policy)
-                    continue
-                except Conflict:
-                    self._retry_at[name] = 0
-                except Exception:
-                    about = {"namespace": policy.namespace, "object": policy.name}
-                    log.exception("job %s will be retried", name, extra=about)
-                    RECONCILE_ERRORS.inc()
-                    self._retry_at[name] = time.monotonic() + _RETRY_SECONDS
-            # The job's latest runs are unread, and its current decision may be what made one of them fail.
-            self._decisions.withhold(policy.uid, name)
-            job.stale = True
-            delay = min(delay, max(0.2, self._retry_at[name] - time.monotonic()))
-            unread |= {run["metadata"]["uid"] for run in runs[name]}
-        for uid in deleted.keys() - unread:
-            del self._deleted[uid]
-        if not unread:
-            running = {run.name for job in self._jobs.values() for run in job.history.runs if not run.status.outcome}
-            self._observer.forget(but=running)
-        return delay, notes
+            job.assign(Assignment(edits, self._results.get(None if policy.spec.result_of else name), policy))
+        if len(waiting) > room:
+            return [f"A policy follows at most {CONFIG.max_jobs} jobs, so {len(waiting) - room} are left alone."]
+        return []
 
-    def _runs_by_job(self, policy: Policy, applications: list[Json]) -> tuple[dict[str, list[Json]], list[str]]:
-        runs, notes = defaultdict(list), []
-        for run in applications:
-            selecting = self._decisions.selecting(policy.namespace, run["metadata"].get("labels"))
-            if policy.uid not in selecting:
+    def _wake(self) -> None:
+        self._queue.wake_after(self, _STATUS_SECONDS)
+
+    def _newest_run(self, job: str) -> str:
+        return self._cache.newest(IndexKey(self.namespace, self._uid, job), *registry.run_kinds())
+
+    def _forget_retired(self, policy: Policy, crowded: bool, but: set[str]) -> None:
+        cluster, at = self._services.cluster, now()
+        for name, job in list(self._jobs.items()):
+            activity = job.summary and job.summary.activity
+            if name in but or not activity or not retirement.is_retired(activity, policy.spec, crowded, at):
                 continue
-            if len(selecting) > 1:
-                notes.append(f"Runs that {' and '.join(sorted(selecting.values()))} both select are left alone.")
-            elif name := selection.job_of(policy.spec, run):
-                runs[name].append(run)
-            else:
-                notes.append("Runs with no schedule and no spec.groupBy label belong to no job, and are left alone.")
-        return runs, notes
+            if self._newest_run(name) > timestamp(activity.last_at) or not job.is_idle:
+                continue  # Its reconciler has yet to read that run.
+            # A schedule may be suspended, or run once a year.
+            if not crowded and time.monotonic() < job.scheduled_until:
+                continue
+            if not crowded and registry.find_schedule(cluster, self.namespace, name):
+                job.scheduled_until = time.monotonic() + 12 * _RESYNC_SECONDS
+                continue
+            self._drop(name)
+            cluster.delete(HISTORY, self.namespace, history_name := policy.history_name(name))
+            if history := self._cache.get(HISTORY, self.namespace, history_name):
+                self._cache.drop(HISTORY, history)
+            policy.event("JobForgotten", f"{name} has not run since {activity.last_at:%Y-%m-%d}, and is forgotten.")
 
-    def _summarise(self, policy: Policy, notes: list[str]) -> None:
-        histories = [job.history for job in self._jobs.values()]
-        saved, cost = sum(each.saved for each in histories), sum(each.cost for each in histories)
-        finished, saving = sum(each.finished for each in histories), machine.saving_text(saved, cost)
-        status = PolicyStatus(jobs=len(histories), runs=finished, saved=float(f"{saved:.3g}"), saving=saving)
-        stalled = [f"{each.job}: {each.message}" for each in histories if each.state == "Stalled"]
-        if policy.spec.mode != Mode.RECOMMEND and not self._services.config.webhook:
-            ready = False, "WebhookOff", "It only gives advice: set the chart's webhook.enabled to change runs."
-        elif stalled:
-            ready = False, "JobsStalled", " ".join(stalled[:3])
-        else:
-            ready = True, "Following", "`kubectl get sparktuninghistories -o wide` shows each job."
-        policy.set_condition("Ready", *ready[:2], " ".join([ready[2], *dict.fromkeys(notes)]))
-        late = [f"{each.job}: {each.progress.late}." for each in histories if each.progress.late]
-        if holds_deadline(policy.spec):
-            message = " ".join(late[:3]) or "No job is late at its limits."
-            reason = "WithinLimits" if not late else "LimitsTooTight" if "spec.limits" in message else "CannotGrow"
-            policy.set_condition("DeadlineMet", not late, reason, message)
-        else:
-            policy.conditions.pop("DeadlineMet", None)
-        dependent = sum(bool(each.decision and each.decision.essential) for each in histories)
-        metrics.show_policy(policy.namespace, policy.name, status.jobs, finished, saved, len(late), dependent)
-        self._write(policy, status)
-
-    def _write(self, policy: Policy, status: PolicyStatus) -> None:
+    def _write(self, policy: Policy, status: PolicyStatus) -> float:
         status.observed_generation, status.conditions = policy.generation, list(policy.conditions.values())
         if status != PolicyStatus.model_validate(policy.body.get("status", {})):
             policy.replace_status(status.document())
-            self.cache.note(POLICY, policy.body)
+            self._cache.note(POLICY, policy.body)
+        return _RESYNC_SECONDS

@@ -1,4 +1,4 @@
-"""Reconciles one job of a policy: reads its runs, decides and dry-runs the next settings, and stores its history."""
+"""Advances one job of a policy: it reads the job's runs, and decides and dry-runs the next settings."""
 
 import math
 from collections.abc import Callable, Collection
@@ -12,22 +12,22 @@ from sparktune.api.status import Fingerprint
 from sparktune.backends import injection, registry
 from sparktune.backends.base import Backend
 from sparktune.controllers import learner, metrics
-from sparktune.controllers.kinds import HISTORY
-from sparktune.controllers.observer import Observer
+from sparktune.controllers.observer import POLL_SECONDS, Observer
 from sparktune.controllers.policy import apply_mode, production_runs, selection
 from sparktune.controllers.policy.apply_mode import ConfirmedResult
-from sparktune.controllers.policy.history import Policy, StoredHistory
+from sparktune.controllers.policy.history import Policy
 from sparktune.controllers.policy.production_runs import fingerprint_of
 from sparktune.controllers.policy.publisher import Publisher
 from sparktune.controllers.services import Services
 from sparktune.errors import UserError
+from sparktune.kube.calls import Pending
 from sparktune.policy import machine
 from sparktune.policy.guardrails import plan_for
 from sparktune.policy.migrations import migrate
 from sparktune.policy.states import describe, holds_deadline
 from sparktune.search.plan import Plan
 from sparktune.search.strategy import Suggestion, SuggestionRequest
-from sparktune.spark.documents import Json, dig, digest
+from sparktune.spark.documents import Json, digest
 
 _RETRY_SECONDS = 30.0
 
@@ -43,55 +43,61 @@ class _UserApplication:
 
 
 class RecurringJob:
-    def __init__(self, name: str, services: Services, observer: Observer, wake: Callable[[], object]) -> None:
-        self.stored = StoredHistory(name, None)
-        self.stale = False
-        self._name, self._services, self._observer = name, services, observer
+    def __init__(self, name: str, services: Services, wake: Callable[[], object]) -> None:
+        self.has_unread_failure = False
+        """A run has failed, and waits for its driver's log to say why."""
+        self._name, self._services, self._wake = name, services, wake
+        self._observers: dict[int, Observer] = {}
         self._request = learner.LearnerRequest(services.learner, wake)
         self._own: _UserApplication | None = None
         self._newest: tuple[str, int] | None = None
-        self._plan: tuple[object, Plan] | None = None
+        self._plan: Plan | None = None
         self._decided_for: object = None
         self._admitted: set[str] = set()
         self._publisher = Publisher(services)
 
-    @property
-    def history(self) -> HistorySpec:
-        return self.stored.spec
+    def close(self) -> None:
+        while self._observers:
+            self._observers.popitem()[1].close()
 
-    def load(self, body: Json | None) -> None:
-        """The working copy may be newer than the stored history, so it is replaced only if that has changed."""
-        versions = {dig(each, "metadata", "resourceVersion") for each in (body, self.stored.body)}
-        if self.stale or len(versions) > 1:
-            self.stored, self.stale = StoredHistory(self._name, body), False
-            self._decided_for = self._plan = self._newest = None
+    def forget_decision(self) -> None:
+        """This is for a history whose working copy was lost."""
+        self._decided_for = self._newest = None
 
     def advance(
+        self,
+        policy: Policy,
+        history: HistorySpec,
+        applications: list[Json],
+        deleted: Collection[str],
+        result: ConfirmedResult | None,
+    ) -> float:
+        """Edits `history`, and returns the seconds until the job should be reconciled again."""
+        self.history = history
+        try:
+            return self._advance(policy, applications, deleted, result)
+        finally:
+            # A policy has thousands of jobs, and nearly all of them are idle.
+            del self.history
+            self._plan = None
+
+    def _advance(
         self, policy: Policy, applications: list[Json], deleted: Collection[str], result: ConfirmedResult | None
     ) -> float:
-        """Returns the seconds until the job should be reconciled again."""
-        if self.stale:
-            self.load(policy.cluster.get(HISTORY, policy.namespace, policy.history_name(self._name)))
-        if not self.stored.readable:
-            return math.inf
-        history, delay, unusable = self.history, math.inf, None
+        history, unusable = self.history, None
         applications = sorted(applications, key=lambda run: (production_runs.created_at(run), run["metadata"]["name"]))
         self._migrate(applications, result)
         try:
             self._read_own(policy, applications, result)
         except UserError as user_error:
             unusable = user_error
+        seen = history.seen
         for application in production_runs.unrecorded(history, applications):
             with suppress(UserError):  # Spark will not run it either.
                 self._begin(policy, application)
-        by_uid = {each["metadata"]["uid"]: each for each in applications}
-        for run in [run for run in history.runs if not run.status.outcome]:
-            cached, gone = by_uid.get(run.uid), run.uid in deleted
-            run.status = production_runs.observe(self._observer, self._services.prices, run, cached, gone)
-            if run.status.outcome:
-                self._end(policy, run)
-            else:
-                delay = min(delay, self._observer.quiet_seconds(run.name, run.status))
+        delay = self._observe(policy, applications, deleted)
+        if history.seen - seen >= production_runs.MAX_RUNNING:
+            delay = 0  # More may be waiting.
         try:
             if unusable:
                 raise unusable
@@ -102,8 +108,43 @@ class RecurringJob:
             history.state, history.message = "Stalled", f"{user_error}."
             if not (user_error.reason == "LearnerFailed" or (history.decision and history.decision.essential)):
                 history.decision = None
-            self._plan, self._decided_for, delay = None, None, min(delay, _RETRY_SECONDS)
+            self._decided_for, delay = None, min(delay, _RETRY_SECONDS)
         return delay
+
+    def _observe(self, policy: Policy, applications: list[Json], deleted: Collection[str]) -> float:
+        """Runs that have ended are judged in order, so one that waits for its log holds back those after it."""
+        by_uid, delay, waiting = {each["metadata"]["uid"]: each for each in applications}, math.inf, False
+        self.has_unread_failure = False
+        for run in [run for run in self.history.runs if not run.status.outcome]:
+            cached = by_uid.get(run.uid)
+            observer = self._observer(policy, run, cached)
+            try:
+                status = production_runs.observe(observer, self._services.prices, run, cached, run.uid in deleted)
+            except Pending:
+                status, waiting = None, True
+            if status is None or (status.outcome and waiting):
+                state = registry.state_of(cached)
+                self.has_unread_failure |= bool(run.settings and state and state.phase != "Completed")
+                delay = min(delay, POLL_SECONDS)
+                continue
+            run.status = status
+            if status.outcome:
+                self._observers.pop(run.number).close()
+                self._end(policy, run)
+            else:
+                delay = min(delay, observer.quiet_seconds(status))
+        return delay
+
+    def _observer(self, policy: Policy, run: ProductionRun, cached: Json | None) -> Observer:
+        if run.number not in self._observers:
+            # A run that the policy no longer selects is still followed to its end.
+            found = cached or registry.find_run(policy.cluster, policy.namespace, run.name, run.uid)
+            backend = registry.backend_of(found) if found else registry.BACKENDS[0]
+            selector = backend.pod_selector(found or {"metadata": {"name": run.name}})
+            self._observers[run.number] = Observer(
+                self._services, backend.RUN, policy.namespace, run.name, selector, self._wake
+            )
+        return self._observers[run.number]
 
     def _migrate(self, applications: list[Json], result: ConfirmedResult | None) -> None:
         if self.history.progress.sizes or not self.history.progress.fingerprint:
@@ -154,14 +195,12 @@ class RecurringJob:
         own = self._own
         if not own or own.fingerprint.settings != self.history.progress.fingerprint:
             return None
-        key = policy.generation, self._newest, own.fingerprint
-        if not self._plan or self._plan[0] != key:
+        if not self._plan:
             own.source.validate()
-            capacity = self._services.capacity(policy.namespace)
-            plan = plan_for(policy.spec, own.source.application, own.schedule, self._services.prices, capacity)
-            self._plan = key, plan
-        machine.follow_policy(self.history, policy.spec, self._plan[1])
-        return self._plan[1]
+            capacity = self._services.recent_capacity(policy.namespace)
+            self._plan = plan_for(policy.spec, own.source.application, own.schedule, self._services.prices, capacity)
+        machine.follow_policy(self.history, policy.spec, self._plan)
+        return self._plan
 
     def _end(self, policy: Policy, run: ProductionRun) -> None:
         good, plan = self.history.progress.good.settings, None

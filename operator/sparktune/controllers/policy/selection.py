@@ -3,14 +3,26 @@
 import re
 
 from sparktune.api.base import JOB_UID_LABEL, OPT_IN_LABEL, TRIAL_LABEL
-from sparktune.api.policy import PolicySpec
-from sparktune.backends.registry import schedule_of
+from sparktune.api.policy import PolicySpec, Selector
+from sparktune.backends.registry import BACKENDS, schedule_of
+from sparktune.errors import UserError
+from sparktune.kube.client import POD
+from sparktune.kube.informers import Selection
 from sparktune.spark.capacity import matches
 from sparktune.spark.documents import Json, dig
 
 _TRACKING_KEYS = re.compile(
     r"argocd\.argoproj\.io/(tracking-id|instance)|\w+\.toolkit\.fluxcd\.io/name|meta\.helm\.sh/.*"
 )
+_LABEL_NAME = r"[A-Za-z0-9]([-_.A-Za-z0-9]{0,61}[A-Za-z0-9])?"
+_LABEL_KEY = re.compile(rf"([a-z0-9]([-.a-z0-9]{{0,251}}[a-z0-9])?/)?{_LABEL_NAME}")
+_LABEL_VALUE = re.compile(f"({_LABEL_NAME})?")
+_OPERATORS = {
+    "In": "{key} in ({values})",
+    "NotIn": "{key} notin ({values})",
+    "Exists": "{key}",
+    "DoesNotExist": "!{key}",
+}
 _DEPLOY_TOOLS = ("argocd", "kustomize-controller", "helm")
 
 
@@ -22,6 +34,25 @@ def selects(policy: PolicySpec, labels: dict[str, str] | None) -> bool:
         and policy.selector.match_labels.items() <= labels.items()
         and all(matches(each.document(), labels) for each in policy.selector.match_expressions or [])
     )
+
+
+def to_watch(policy: PolicySpec, namespace: str) -> set[Selection]:
+    """Returns what `selects` does, in the API server's terms. A run's pods have its labels."""
+    labels = _label_selector(policy.selector)
+    return {Selection(backend.RUN, namespace, labels) for backend in BACKENDS} | {
+        Selection(POD, namespace, f"{labels},spark-role,{backend.RUN_LABEL}") for backend in BACKENDS
+    }
+
+
+def _label_selector(selector: Selector) -> str:
+    requirements = [(key, "In", [value]) for key, value in sorted(selector.match_labels.items())]
+    requirements += [(each.key, each.operator, each.values or []) for each in selector.match_expressions or []]
+    terms = [f"!{TRIAL_LABEL}", f"!{JOB_UID_LABEL}"]
+    for key, operator, values in requirements:
+        if not _LABEL_KEY.fullmatch(key) or not all(map(_LABEL_VALUE.fullmatch, values)):
+            raise UserError("InvalidSpec", f"spec.selector: {key!r} or its value is not valid in a Kubernetes label")
+        terms.append(_OPERATORS[operator].format(key=key, values=",".join(values)))
+    return ",".join(terms)
 
 
 def job_of(policy: PolicySpec, run: Json) -> str | None:

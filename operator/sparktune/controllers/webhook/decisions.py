@@ -19,7 +19,7 @@ _LEASE_SECONDS = 60
 
 
 @dataclass(frozen=True)
-class _CachedPolicy:
+class CachedPolicy:
     name: str
     generation: int
     spec: PolicySpec
@@ -29,7 +29,7 @@ class _CachedPolicy:
 class Decisions:
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._policies: dict[str, dict[str, _CachedPolicy]] = {}
+        self._policies: dict[str, dict[str, CachedPolicy]] = {}
         self._deleted: set[str] = set()
         self._decisions: dict[tuple[str, str], Decision] = {}
         self._latest_unproven: dict[tuple[str, str], str] = {}
@@ -52,19 +52,22 @@ class Decisions:
                     for key in [key for key in by_job if key[0] == uid]:
                         del by_job[key]
             elif uid not in self._deleted and (not cached or cached.generation < metadata["generation"]):
-                policies[uid] = _CachedPolicy(metadata["name"], metadata["generation"], spec, machine.policy_key(spec))
+                policies[uid] = CachedPolicy(metadata["name"], metadata["generation"], spec, machine.policy_key(spec))
 
-    def selecting(self, namespace: str, labels: dict[str, str] | None) -> dict[str, str]:
-        """Returns the names, by UID, of the policies that select these labels."""
+    def selecting(self, namespace: str, labels: dict[str, str] | None) -> dict[str, CachedPolicy]:
+        """Returns the policies that select these labels, by UID."""
         with self._lock:
             policies = self._policies.get(namespace, {})
-            return {uid: policy.name for uid, policy in policies.items() if selection.selects(policy.spec, labels)}
+            return {uid: policy for uid, policy in policies.items() if selection.selects(policy.spec, labels)}
 
     def publish(self, policy_uid: str, job: str, history: HistorySpec | None) -> None:
         with self._lock:
             key = policy_uid, job
-            if not history or not history.decision:
+            if not history or not history.decision or policy_uid in self._deleted:
                 self._decisions.pop(key, None)
+                if not history:
+                    self._latest_unproven.pop(key, None)
+                    self._leases.pop(key, None)
                 return
             self._decisions[key] = history.decision
             latest = next((run.uid for run in reversed(history.runs) if run.purpose.unproven), "")
