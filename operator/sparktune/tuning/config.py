@@ -43,7 +43,7 @@ class ProofConfig:
     noise: float = 0.07
     noise_spread: float = 0.8
     known_noise_spread: float = 0.45  # around the noise of earlier tunings, since one job is steadier than another
-    known_noise_trust: float = 0.8  # the chance that the cluster is still as it was then
+    known_noise_trust: float = 0.3  # with more, a cluster that has grown noisier would give over 1% of false gains
     drift: float = 1 / 3  # for each run, as a share of the noise
     cold_rate: float = 0.8
     cold: float = 0.18  # by which cold caches slow the first run
