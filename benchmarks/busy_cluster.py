@@ -58,6 +58,7 @@ def measure(size, seconds):
         assert all(right), "every job should have settings to inject by now"
         say(f"Running production and {size.tunings} tunings for {seconds} s.")
         cluster.schedule(busy, seconds)
+        quiet_at = time.monotonic() + seconds + size.run_seconds[1]
         time.sleep(seconds / 2)
         errors, killed_at = operator.count("sparktune_reconcile_errors_total"), time.monotonic()
         operator.kill()
@@ -66,8 +67,10 @@ def measure(size, seconds):
             eventually(lambda job=job, right=settings: cluster.injected(job) == right, "the webhook", 600, pause=0.25)
         restart_seconds = time.monotonic() - killed_at
         say(f"The webhook answered rightly {restart_seconds:.1f} s after the operator was killed.")
-        eventually(cluster.is_done, "the runs and the tunings", 3600, pause=3)
-        ended_at, delays = np.array(cluster.reactions).T
+        time.sleep(max(0, quiet_at - time.monotonic()))
+        eventually(lambda: cluster.has_reacted(quiet_at), "the last reactions", 600, pause=3)
+        # A tuning that goes on once production is over meets an idle operator, which would flatter the figures.
+        ended_at, delays = np.array([each for each in cluster.reactions if each[0] < quiet_at]).T
         in_restart = (ended_at > killed_at) & (ended_at < killed_at + restart_seconds)
         return {
             "rss_mib": memory.mib,

@@ -111,6 +111,7 @@ spec:
                         type: string
                         enum:
                         - sparkoperator.k8s.io
+                        - spark.apache.org
                       kind:
                         default: SparkApplication
                         description: This is the kind of the object.

@@ -104,13 +104,13 @@ spec:
                     type: array
                     description: A run's labels must meet all of these requirements.
                 type: object
-                description: The policy learns from the SparkApplications that this selects in its namespace. If empty, it
-                  selects all.
+                description: The policy learns from the runs in its namespace that have these labels. If empty, it selects
+                  all.
               groupBy:
                 maxLength: 317
                 pattern: ^([a-z0-9][-.a-z0-9]*/)?[A-Za-z0-9]([-_.A-Za-z0-9]*[A-Za-z0-9])?$
                 type: string
-                description: The value of this label names a run's job. A run without it belongs to its ScheduledSparkApplication.
+                description: The value of this label names a run's job. Without it, a run goes by its schedule or its name.
               mode:
                 enum:
                 - Recommend

@@ -38,6 +38,7 @@ class Size:
     capped_tunings: int = 10
     """These of the tunings have a baseline that never ends."""
     cap_seconds: int = 40
+    steps: int = 7
     run_seconds: tuple[float, float] = (20, 40)
 
 
@@ -48,7 +49,7 @@ class BusyCluster:
         self.namespaces = [f"{prefix}-{number}" for number in range(size.namespaces)]
         self.jobs, self.reactions, self.overruns, self.errors = [], [], [], []
         """A reaction is a pair: when a run ended, and how much later the operator had acted on that."""
-        self._silent_port, self._rng = serve_silence(stack), random.Random(0)
+        self._silent_port = serve_silence(stack)
         conf = {"spark.eventLog.enabled": "true", "spark.eventLog.dir": "s3a://logs/all"}
         conf["spark.ui.port"] = str(self._silent_port)
         self.template = merge(APPLICATION, {"executor": {"instances": 2}, "sparkConf": conf})
@@ -108,23 +109,27 @@ class BusyCluster:
         eventually(lambda: all(each["state"] != "Choosing" for each in self.histories()), "the steps", 3600, pause=1)
 
     def schedule(self, jobs, seconds):
-        """Starts one run of each of these jobs, and the tunings, evenly over `seconds`. One run in twenty fails."""
+        """Starts the tunings, and one run of each of these jobs evenly over `seconds`. One run in twenty fails."""
         size, now = self.size, time.monotonic()
         for number, job in enumerate(jobs):
             self._at(now + seconds * number / len(jobs), self._start_run, job, number % 20 == 19)
         for number in range(size.tunings - size.capped_tunings):
-            self._at(now + seconds / 2 * number / size.tunings, self._start_tuning, number, {"steps": 2})
+            self._at(now + seconds / 4 * number / size.tunings, self._start_tuning, number, {"steps": size.steps})
         # The cap of one of them runs out in the very middle.
         for number in range(size.capped_tunings):
             start = (seconds / 2 - size.cap_seconds) * 2 * number / size.capped_tunings
             self._at(now + start, self._start_tuning, size.tunings - 1 - number, {"time": f"{size.cap_seconds}s"})
 
-    def is_done(self):
+    def has_reacted(self, until):
+        """Tells whether the operator has acted on every cap, and on every run that had ended by then."""
         assert not self.errors, self.errors[0]
+        over = self.finished_tunings()
+        waiting = [key for key, ended_at in dict(self._ended_at).items() if ended_at < until and key not in over]
+        return not waiting and len(self.overruns) == self.size.capped_tunings
+
+    def finished_tunings(self):
         tunings = self._list("sparktuningjobs")
-        over = sum(dig(each, "status", "phase") in ("Succeeded", "Failed") for each in tunings) == self.size.tunings
-        waiting = [key for key in self._ended_at if not key.startswith("tuning-")]
-        return over and not self._due and not waiting and len(self.overruns) == self.size.capped_tunings
+        return {each["metadata"]["name"] for each in tunings if dig(each, "status", "phase") in ("Succeeded", "Failed")}
 
     def injected(self, job):
         annotations = job.create(dry_run=True)["metadata"].get("annotations", {})
@@ -162,7 +167,9 @@ class BusyCluster:
 
         self.spark.play(run, Script(0, "RUNNING", pod_ip="127.0.0.1"))
         if ending:
-            self._at(time.monotonic() + self._rng.uniform(*self.size.run_seconds), end)
+            # All of a tuning's trials take as long, so that none looks like a gain.
+            rng = random.Random(key if key.startswith("tuning-") else run["metadata"]["name"])
+            self._at(time.monotonic() + rng.uniform(*self.size.run_seconds), end)
 
     def _on_trial(self, event, run):
         metadata = run["metadata"]

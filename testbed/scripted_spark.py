@@ -32,14 +32,23 @@ def stamp(seconds_ago=0):
     return (datetime.now(UTC).replace(microsecond=0) - timedelta(seconds=seconds_ago)).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
+def container_status(role, times, exit_code):
+    """Returns the status of a pod that ran between `times`, or that still runs if it has no exit code."""
+    state, phase = {"running": {"startedAt": times[0]}}, "Running"
+    if exit_code is not None:
+        reason, phase = ("Error", "Failed") if exit_code else ("Completed", "Succeeded")
+        state = {"terminated": {"exitCode": exit_code, "reason": reason, "startedAt": times[0], "finishedAt": times[1]}}
+    return {"phase": phase, "containerStatuses": [{"name": f"spark-kubernetes-{role}", "state": state}]}
+
+
 class ScriptedSpark:
     def __init__(self, plane, stack, follows_trials=True):
         self.http = plane.http
         self.scripts, self.launched, self.errors = {}, {}, []
-        self._logs, self._seen, self._stopped = {}, set(), not follows_trials
+        self.logs, self._seen, self._stopped = {}, set(), not follows_trials
         tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         tls.load_cert_chain(plane.certificate, plane.certificate.with_suffix(".key"))
-        kubelet = serve(lambda path: self._logs[tuple(path.split("/")[2:4])], tls)
+        kubelet = serve(lambda path: self.logs[tuple(path.split("/")[2:4])], tls)
         stack.callback(kubelet.shutdown)
         status = {
             "allocatable": {"cpu": "32", "memory": "128Gi"},
@@ -79,7 +88,7 @@ class ScriptedSpark:
         if script.state is None:
             return
         namespace, name = app["metadata"]["namespace"], app["metadata"]["name"]
-        self._logs[namespace, f"{name}-driver"] = script.log
+        self.logs[namespace, f"{name}-driver"] = script.log
         code = {"COMPLETED": 0, "FAILED": 143 if script.evicted else 1, "RUNNING": None}[script.state]
         times = stamp(round(script.seconds)), stamp()
         for number in range(application_of(app["spec"]).initial_executors):
@@ -117,13 +126,7 @@ class ScriptedSpark:
             },
         }
         self.http.post(pods, json=pod)
-        state, phase = {"running": {"startedAt": times[0]}}, "Running"
-        if exit_code is not None:
-            reason, phase = ("Error", "Failed") if exit_code else ("Completed", "Succeeded")
-            state = {
-                "terminated": {"exitCode": exit_code, "reason": reason, "startedAt": times[0], "finishedAt": times[1]}
-            }
-        status = {"phase": phase, "containerStatuses": [{"name": container, "state": state}]}
+        status = container_status(role, times, exit_code)
         status |= {"podIP": ip, "podIPs": [{"ip": ip}]} if ip else {}
         self.http.patch(f"{pods}/{name}/status", content=json.dumps({"status": status}), headers=MERGE)
         return f"{pods}/{name}"

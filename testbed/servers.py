@@ -126,9 +126,9 @@ class Kubectl:
 
 
 class ControlPlane:
-    """Runs etcd, an API server and a controller manager, and installs Kubeflow's CRDs and the chart."""
+    """Runs etcd, an API server and a controller manager, and installs a Spark operator's CRDs and the chart."""
 
-    def __init__(self, folder, stack, chart=CHART):
+    def __init__(self, folder, stack, chart=CHART, crds=KUBEFLOW_CRDS):
         self.folder, self.key = folder, folder / "accounts.key"
         self.url, token = f"https://127.0.0.1:{(port := free_port())}", secrets.token_hex(16)
         self.certificate = folder / "certs" / "apiserver.crt"
@@ -171,7 +171,7 @@ class ControlPlane:
         self.kubeconfig = self.kubeconfig_for("admin", token)
         self.kubectl = Kubectl(self.kubeconfig)
         self.http = stack.enter_context(httpx.Client(base_url=self.url, headers=headers, verify=False, timeout=60))
-        self._install(chart)
+        self._install(chart, crds)
         start(
             "kube-controller-manager",
             kubeconfig=self.kubeconfig,
@@ -206,16 +206,26 @@ class ControlPlane:
             "spec": {"type": "ExternalName", "externalName": "localhost", "ipFamilies": None, "ipFamilyPolicy": None}
         }
         self.kubectl("patch", "service", "sparktune-webhook", "-n", "sparktune", "-p", json.dumps(outside))
-        port = [{"op": "add", "path": "/webhooks/0/clientConfig/service/port", "value": self.webhook_port}]
+        hooks = self.kubectl.get("mutatingwebhookconfiguration", "sparktune-webhook")["webhooks"]
+        port = [
+            {"op": "add", "path": f"/webhooks/{number}/clientConfig/service/port", "value": self.webhook_port}
+            for number in range(len(hooks))
+        ]
         self.kubectl(
             "patch", "mutatingwebhookconfiguration", "sparktune-webhook", "--type=json", "-p", json.dumps(port)
         )
 
-    def _install(self, chart):
-        self.kubectl("create", "-f", KUBEFLOW_CRDS)
+    def _install(self, chart, crds):
+        if crds:
+            self.kubectl("create", "-f", crds)
         self.webhook_port = free_port()
         self.helm_upgrade(chart=chart)
-        self.kubectl("wait", "--for=condition=Established", "crd", "--all")
+        self.wait_for_crds()
+
+    def wait_for_crds(self):
+        # kubectl fails, and does not wait, while a new CRD has no conditions at all.
+        wait = ["kubectl", "wait", "--for=condition=Established", "crd", "--all"]
+        eventually(lambda: not self.kubectl.run(*wait, check=False).returncode, "the CRDs")
 
 
 class Operator:

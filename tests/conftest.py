@@ -21,6 +21,7 @@ INTEGRATION_PREFIXES = (
     "tests/cli/test_report.py::test_in_a_browser_",
     "tests/cli/test_tune.py",
     "tests/controllers/faults/",
+    "tests/controllers/launchers/",
     "tests/controllers/operator/",
     "tests/controllers/upgrade/",
     "tests/e2e/",

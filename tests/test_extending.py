@@ -10,7 +10,7 @@ from sparktune import advice
 from sparktune.analysis.findings.base import Finding
 from sparktune.api.history import Choice, Purpose
 from sparktune.backends import injection, registry
-from sparktune.backends.base import Backend, RunState
+from sparktune.backends.base import ResourceBackend, RunState
 from sparktune.backends.results import result_files
 from sparktune.cli.main import app
 from sparktune.kube.client import Kind
@@ -33,7 +33,7 @@ MANIFEST = {
 }
 
 
-class SparkRun(Backend):
+class SparkRun(ResourceBackend):
     RUN = Kind("example.org/v1", "SparkRun")
     RUN_LABEL = "example.org/run"
     OPERATOR = "the example operator"
@@ -56,7 +56,7 @@ class SparkRun(Backend):
 
 
 def test_a_new_launchers_job_is_planned_tuned_published_and_injected(monkeypatch, tmp_path):
-    monkeypatch.setattr(registry, "BACKENDS", [*registry.BACKENDS, SparkRun])
+    monkeypatch.setattr(registry, "OPERATORS", [*registry.OPERATORS, SparkRun])
     (file := tmp_path / "run.yaml").write_text(yaml.safe_dump(MANIFEST))
     planned = CliRunner().invoke(app, ["plan", str(file), "--set", f"{INSTANCES}=2", "--json"])
     trial = json.loads(planned.stdout)["trial"]

@@ -1,4 +1,4 @@
-"""Tests `plan`, `init` and `tune` on files with several objects, on Airflow templates and on Spark conf files."""
+"""Tests `plan`, `init` and `tune` on files with several objects, and on Airflow templates."""
 
 import json
 
@@ -109,24 +109,6 @@ def test_an_application_that_airflow_would_name_needs_no_name(run, file):
     written = run("init", file, "--name", "orders")
     assert (written["metadata"]["name"], written["spec"]["workload"]["template"]) == ("orders", SPEC)
     assert executors(run("plan", [written])) == 3
-
-
-@pytest.mark.parametrize("command", ["plan", "init", "tune"])
-@pytest.mark.parametrize(
-    "text",
-    [
-        "# kind: defaults\nspark.driver.memory 2g\nspark.db.password hunter2\n",
-        "spark.driver.memory=2g\nspark.driver.extraJavaOptions=-Da: b: c\n",
-        "spark.driver.memory: 2g\n",
-        "\ufeffspark.driver.memory\t2g\r\n",
-        '#!/bin/sh\necho "at: {{ ds }}"\n"$SPARK_HOME"/bin/spark-submit \\\n\t--executor-memory 4g job.py\n',
-        "spark3-submit --class Orders orders.jar",
-        "export SPARK_EXECUTOR_MEMORY=4g\n",
-    ],
-)
-def test_conf_files_and_scripts_are_told_where_their_settings_go(run, command, text):
-    error = run(command, text)["error"]
-    assert "spark-submit" in error and "workload.template" in error and "hunter2" not in error
 
 
 def test_a_broken_manifest_is_not_taken_for_a_conf_file(run):

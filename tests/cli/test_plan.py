@@ -81,7 +81,7 @@ def test_a_file_as_people_save_it_plans_like_a_clean_one(run, saved):
         (CLEAN.replace("spark:4.0.4", "${IMAGE}"), "unrendered template"),
         ("{{- if .Values.enabled }}\n" + CLEAN, "unrendered template"),
         (CLEAN.replace("safeToRerun", "safeToReRun"), "did you mean safeToRerun?"),
-        (CLEAN.replace("sparkoperator.k8s.io/v1beta2", "spark.apache.org/v1"), "Kubeflow's Spark operator"),
+        (CLEAN.replace("sparkoperator.k8s.io/v1beta2", "spark.stackable.tech/v1alpha1"), "spark.stackable.tech"),
         (CLEAN.replace("hunter2", "hunter2: [x"), "not valid YAML: line"),
         (CLEAN.replace("memory: 4g", "memory: lots"), "spark.executor.memory"),
         (yaml.safe_dump(JOB), "add it to the file"),

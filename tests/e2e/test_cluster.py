@@ -1,9 +1,7 @@
 """Real tunings on the cluster in KUBECONFIG. docs/development.md says what it needs."""
 
 import json
-import os
 import statistics
-from contextlib import contextmanager
 
 import pytest
 import yaml
@@ -11,53 +9,13 @@ import yaml
 from sparktune.spark.documents import dig, merge
 from sparktune.spark.edits import with_settings
 from sparktune.spark.footprint import footprint
-from testbed import ROOT, SPARKTUNE, eventually
-from testbed.servers import Kubectl
+from testbed import SPARKTUNE, eventually
 from testbed.simulation import application_of
+from tests.e2e.cluster import LONGEST_SECONDS, NAMESPACE, example, get, history_when, kubectl, operator_down, show
 
 pytestmark = pytest.mark.e2e
-kubectl = Kubectl()
-NAMESPACE = os.environ.get("E2E_NAMESPACE", "default")
 APPLICATIONS = "sparkapplications.sparkoperator.k8s.io"
 MODEL = "e2e"
-LONGEST_SECONDS = 2400
-
-
-@pytest.fixture(scope="module")
-def values():
-    """Installs the chart, and gives the values in force."""
-    release = ["sparktune", "-n", "sparktune"]
-    flags = [
-        "--create-namespace",
-        "--wait",
-        "--set",
-        "webhook.enabled=true",
-        "--values",
-        os.environ.get("E2E_VALUES", os.devnull),
-    ]
-    print(kubectl.run("helm", "upgrade", "--install", *release, ROOT / "charts/sparktune", *flags).stdout)
-    return json.loads(kubectl.run("helm", "get", "values", *release, "--all", "-o", "json").stdout)
-
-
-@pytest.fixture
-def create(values):
-    made = []
-
-    def create(manifest):
-        kubectl("create", "-n", NAMESPACE, "-f", "-", given=json.dumps(manifest))
-        made.append(manifest)
-
-    yield create
-    for manifest in reversed(made):
-        kubectl("delete", "-n", NAMESPACE, "-f", "-", given=json.dumps(manifest))
-
-
-def get(*arguments):
-    return kubectl.get("-n", NAMESPACE, *arguments)
-
-
-def example(path):
-    return list(yaml.safe_load_all((ROOT / "manifests" / path).read_text()))
 
 
 def finish(name):
@@ -189,18 +147,6 @@ def test_a_baseline_that_hangs_is_stopped_with_the_cause(create, values):
     assert stalled_for(create_hanging_job(create, values, {"progressTimeout": "20s"})) == "NoProgress"
 
 
-@contextmanager
-def operator_down():
-    operator = ["-n", "sparktune", "deployment/sparktune"]
-    kubectl("scale", *operator, "--replicas=0")
-    try:
-        kubectl("wait", "-n", "sparktune", "--for=delete", "pods", "--all", "--timeout=2m")
-        yield
-    finally:
-        kubectl("scale", *operator, "--replicas=1")
-        kubectl("rollout", "status", *operator)
-
-
 def test_kubernetes_holds_the_budget_while_the_operator_is_down(create, values):
     name = create_hanging_job(create, values, {"time": "60s"})
 
@@ -213,20 +159,6 @@ def test_kubernetes_holds_the_budget_while_the_operator_is_down(create, values):
         assert running("driver")
         eventually(lambda: not running("driver") and not running("executor"), "the deadline", 300, pause=2)
     assert stalled_for(name) == "BudgetSpent"
-
-
-def history_when(holds):
-    def probe():
-        histories = [each["spec"] for each in get("sparktuninghistories")["items"]]
-        return next(filter(holds, histories), None)
-
-    return eventually(probe, "the history", LONGEST_SECONDS, pause=2)
-
-
-def show(history):
-    for run in history["runs"]:
-        print(run["number"], run["purpose"], *map(run["status"].get, ("outcome", "seconds", "cost")), run["settings"])
-    print(kubectl("get", "-n", NAMESPACE, "sparktuningpolicies,sparktuninghistories", "-o", "wide"))
 
 
 def test_a_schedule_gets_cheaper_over_its_own_runs_which_start_without_the_operator(create, values):

@@ -49,7 +49,7 @@ helm.sh/chart: {{ .Chart.Name }}-{{ .Chart.Version }}
   resources: [sparktuningmodels]
   verbs: [get, create, update]
 # No patch or update: it never edits an application.
-- apiGroups: [sparkoperator.k8s.io]
+- apiGroups: [sparkoperator.k8s.io, spark.apache.org]
   resources: [sparkapplications]
   verbs: [get, list, watch, create, delete]
 - apiGroups: [sparkoperator.k8s.io]
@@ -61,10 +61,11 @@ helm.sh/chart: {{ .Chart.Name }}-{{ .Chart.Version }}
   verbs: [list]
 - apiGroups: [""]
   resources: [pods]
-  verbs: [list, watch]
+  verbs: [get, list, watch]
 - apiGroups: [""]
   resources: [pods/log]
   verbs: [get]
+# Results, and the settings of a run of spark-submit, by the name that its pod gives. It cannot list ConfigMaps.
 - apiGroups: [""]
   resources: [configmaps]
   verbs: [get, create, update]

@@ -25,17 +25,31 @@ metadata:
   name: {{ $name }}
   labels: {{- include "sparktune.labels" . | nindent 4 }}
 webhooks:
-  - name: runs.sparktune.dev
+  {{- range $hook := list "runs" "spark-submit" }}
+  - name: {{ $hook }}.sparktune.dev
     admissionReviewVersions: [v1]
     clientConfig:
-      service: {name: {{ $name }}, namespace: {{ .Release.Namespace }}, path: /mutate}
+      service: {name: {{ $name }}, namespace: {{ $.Release.Namespace }}, path: /mutate}
+    {{- if eq $hook "runs" }}
     rules:
       - {apiGroups: [sparkoperator.k8s.io], apiVersions: [v1beta2], resources: [sparkapplications], operations: [CREATE]}
+      - {apiGroups: [spark.apache.org], apiVersions: [v1], resources: [sparkapplications], operations: [CREATE]}
     objectSelector:
       matchLabels: {sparktune.dev/tune: "true"}
       matchExpressions:
         - {key: sparktune.dev/trial, operator: DoesNotExist}
-    {{- with .Values.namespaces }}
+    {{- else }}
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [configmaps], operations: [CREATE]}
+    # A driver's ConfigMap has no labels. The API server looks inside it, and sends only those that have opted in.
+    matchConditions:
+      - name: opted-in-and-of-no-operator
+        expression: >-
+          has(object.data) && 'spark.properties' in object.data &&
+          object.data['spark.properties'].matches(r'(?m)^spark\.kubernetes\.driver\.label\.sparktune\.dev/tune=true\r?$') &&
+          !object.data['spark.properties'].matches(r'(?m)^spark\.kubernetes\.driver\.label\.(sparkoperator\.k8s\.io|spark\.operator)/')
+    {{- end }}
+    {{- with $.Values.namespaces }}
     namespaceSelector:
       matchExpressions:
         - {key: kubernetes.io/metadata.name, operator: In, values: {{ toJson . }}}
@@ -45,6 +59,7 @@ webhooks:
     # A later webhook may rewrite the image, and only then is the run recognised. So it may be asked twice, a second each.
     reinvocationPolicy: IfNeeded
     timeoutSeconds: 1
+  {{- end }}
 {{- range $kind, $rule := dict "Role" (list "" "secrets" "update") "ClusterRole" (list "admissionregistration.k8s.io" "mutatingwebhookconfigurations" "patch") }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -18,11 +18,6 @@ _MAX_VALUES = 200_000
 _MAX_DEPTH = 64
 # This matches the template syntax of Helm, Jinja and Airflow, or a placeholder where a value should start.
 _PLACEHOLDER = re.compile(rb"^[^#\n]*?(\{\{|\{%|: *\{[A-Z_]+\})", re.MULTILINE)
-_MANIFEST = re.compile(rb"""^[^#\n]*?(?<![\w.])(kind|apiVersion)["']?[ \t]*:""", re.MULTILINE)
-# This matches a line of spark-defaults.conf, of spark-env.sh or of a script that submits a job.
-_SPARK_SETTINGS = re.compile(
-    rb"^[^#\n]*?\b(spark\.\w+[\s.=:]|SPARK_[A-Z_]+=|spark\d?-(submit|sql|shell)\b|pyspark\s)", re.MULTILINE
-)
 # Nothing expands a shell variable in these fields.
 _NEVER_EXPANDED = (".image", ".mainApplicationFile", ".memory", ".cores", ".instances")
 
@@ -39,22 +34,10 @@ class _Loader(yaml.SafeLoader):
 
 def read_documents(path: Path) -> list[Json]:
     """Returns every object in a file, or in standard input if the path is `-`. A List gives its items."""
-    return _parse(path, _content(path))
+    return parse_documents(path, read_content(path))
 
 
-def read_manifests(path: Path) -> list[Json]:
-    """Returns the objects in a file that should describe a Spark job. Conf files and scripts are refused."""
-    content = _content(path)
-    if _SPARK_SETTINGS.search(content) and not _MANIFEST.search(content):
-        raise UserError(
-            "NotAManifest",
-            f"{path} is not a manifest, and Spark conf files and spark-submit scripts are not read: describe the job "
-            "under spec.workload.template of a SparkTuningJob, with these settings as its sparkConf",
-        )
-    return _parse(path, content)
-
-
-def _content(path: Path) -> bytes:
+def read_content(path: Path) -> bytes:
     try:
         with nullcontext(sys.stdin.buffer) if str(path) == "-" else path.open("rb") as file:
             content: bytes = file.read(_MAX_FILE_BYTES + 1)
@@ -65,7 +48,7 @@ def _content(path: Path) -> bytes:
     return content
 
 
-def _parse(path: Path, content: bytes) -> list[Json]:
+def parse_documents(path: Path, content: bytes) -> list[Json]:
     try:
         loaded = list(yaml.load_all(content, _Loader))
     except yaml.YAMLError as error:
@@ -101,7 +84,7 @@ def _syntax_error(path: Path, content: bytes, error: yaml.YAMLError) -> UserErro
     """Quotes no line of the file, since it may hold a secret."""
     if placeholder := _PLACEHOLDER.search(content):
         line = len(content[: placeholder.end()].splitlines())
-        return _unrendered(f"line {line} of {path}")
+        return unrendered(f"line {line} of {path}")
     if isinstance(error, yaml.MarkedYAMLError) and error.problem_mark:
         # PyYAML's message quotes an alias or a tag that it does not know.
         problem = re.sub(r""" ?(['"]).{3,}\1""", "", error.problem or "")
@@ -109,7 +92,7 @@ def _syntax_error(path: Path, content: bytes, error: yaml.YAMLError) -> UserErro
     return UserError("InvalidFile", f"{path} is not text in UTF-8 or UTF-16")
 
 
-def _unrendered(where: str) -> UserError:
+def unrendered(where: str) -> UserError:
     message = f"this is an unrendered template: {where} has a placeholder. Render it first"
     return UserError("UnrenderedTemplate", message)
 
@@ -118,7 +101,7 @@ def check_rendered(value: object, where: str = "spec") -> None:
     """Refuses placeholders that YAML took for text or for a map."""
     if isinstance(value, dict):
         if len(value) == 1 and None in value.values() and re.fullmatch(r"[A-Z_]+", str(*value)):
-            raise _unrendered(where)
+            raise unrendered(where)
         for key, item in value.items():
             # Kubeflow itself fills these in.
             if key not in ("sparkUIOptions", "driverIngressOptions", "annotations", "monitoring"):
@@ -128,5 +111,5 @@ def check_rendered(value: object, where: str = "spec") -> None:
             check_rendered(item, f"{where}[{index}]")
     elif isinstance(value, str):
         shell_variable = "${" in value and where.endswith(_NEVER_EXPANDED)
-        if shell_variable or re.search(r"\{\{(?!APP_ID|EXECUTOR_ID)[^{}]*\}\}", value):
-            raise _unrendered(where)
+        if shell_variable or re.search(r"\{\{(?!APP_ID|EXECUTOR_ID|SPARK_VERSION)[^{}]*\}\}", value):
+            raise unrendered(where)

@@ -41,9 +41,9 @@ class Selector(UserModel):
 
 class PolicySpec(UserModel):
     selector: Selector
-    """The policy learns from the SparkApplications that this selects in its namespace. If empty, it selects all."""
+    """The policy learns from the runs in its namespace that have these labels. If empty, it selects all."""
     group_by: LabelKey | None = None
-    """The value of this label names a run's job. A run without it belongs to its ScheduledSparkApplication."""
+    """The value of this label names a run's job. Without it, a run goes by its schedule or its name."""
     mode: Mode = Mode.RECOMMEND
     """Recommend changes nothing. Apply injects a SparkTuningJob's result. Tune takes one safe step per run."""
     result_of: Name | None = None

@@ -1,6 +1,7 @@
 """What sparktune needs from a launcher of Spark jobs. docs/extending.md says how to add one."""
 
 import json
+import re
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -12,7 +13,7 @@ from sparktune.errors import UserError
 from sparktune.kube.client import Cluster, Kind
 from sparktune.safety.redaction import Redactor
 from sparktune.search.plan import Plan, make_plan
-from sparktune.spark.application import Application
+from sparktune.spark.application import ROLES, Application
 from sparktune.spark.capacity import Capacity
 from sparktune.spark.catalogue import Settings
 from sparktune.spark.documents import Json, dig, merge
@@ -21,8 +22,10 @@ from sparktune.spark.memory_metrics import metrics_settings
 from sparktune.spark.prices import Prices
 
 Phase = Literal["New", "Queued", "Active", "Completed", "Failed"]
-Failure = Literal["Submission", "OOMKilled", "Evicted", "Killed", "Driver"]
+Failure = Literal["Submission", "OOMKilled", "Evicted", "Killed", "TimedOut", "Driver"]
 
+PLACEMENT = ("nodeSelector", "affinity", "tolerations", "priorityClassName")
+GANG_SIZE = re.compile("task-groups|min-?available|min-?member|min-?resources", re.I)
 LARGEST_SPEC_BYTES = 256 * 1024
 DYNAMIC_WAIT_SECONDS = 60
 """The longest wait for the first executors under dynamic allocation, which gives idle ones back and stops asking."""
@@ -60,8 +63,8 @@ class Backend(ABC):
     """The kind that makes runs from its `spec.template`, if the launcher has one."""
     RUN_LABEL: ClassVar[str]
     """The label in which the launcher gives each pod the name of its run."""
-    OPERATOR: ClassVar[str]
-    """What a user must install, for messages."""
+    COPIES_LABELS: ClassVar[bool] = True
+    """The launcher gives a run's labels to all of its pods."""
 
     spec: Json
     scheduled: bool = False
@@ -74,14 +77,6 @@ class Backend(ABC):
     @abstractmethod
     def conf_patch(self, conf: dict[str, str | None]) -> Json:
         """Returns a merge patch on `spec` that puts each key where it wins. None removes a key."""
-
-    @abstractmethod
-    def redirected(self, arguments: list[str] | None, environment: dict[str, str]) -> Self:
-        """Returns the job with these arguments, if any are given, and with these variables in every pod."""
-
-    @abstractmethod
-    def run_once(self, most_seconds: float | None) -> Json:
-        """Returns a spec that is never restarted, stays until it is deleted, and ends after `most_seconds`."""
 
     @classmethod
     @abstractmethod
@@ -97,12 +92,18 @@ class Backend(ABC):
         return spec
 
     @classmethod
-    def pod_selector(cls, run: Json) -> str:
-        return f"{cls.RUN_LABEL}={run['metadata']['name']}"
+    def job_of(cls, run: Json) -> str | None:
+        """Names the recurring job that a run belongs to, where its policy's `groupBy` does not."""
+        return None
 
     @classmethod
-    def kinds(cls) -> list[Kind]:
-        return [cls.RUN, *filter(None, [cls.SCHEDULE])]
+    def why_unchangeable(cls, run: Json) -> str | None:
+        """Returns the reason why the webhook never sees a run that has the opt-in label, if there is one."""
+        return None
+
+    @classmethod
+    def pod_selector(cls, run: Json) -> str:
+        return f"{cls.RUN_LABEL}={run['metadata']['name']}"
 
     @classmethod
     def of(cls, manifest: Json, cluster: Cluster | None = None) -> Self:
@@ -125,10 +126,6 @@ class Backend(ABC):
     def application(self) -> Application:
         return self.read()
 
-    def plan(self, job: JobSpec, prices: Prices, capacity: Capacity) -> Plan:
-        self.validate()
-        return make_plan(job, self.application, prices, capacity)
-
     def patched(self, patch: Json) -> Self:
         return replace(self, spec=merge(self.spec, patch))
 
@@ -145,6 +142,30 @@ class Backend(ABC):
         if not (patch := self.settings_patch(settings)):
             return {}
         return {"spec": {"template": patch} if self.scheduled else patch}
+
+
+class ResourceBackend(Backend):
+    """This launcher is an operator with a resource of its own, so sparktune can launch trials through it."""
+
+    OPERATOR: ClassVar[str]
+    """What a user must install, for messages."""
+    EDIT_EFFECT: ClassVar[str] = "Applying this reruns the application at once, even if it has finished."
+
+    @abstractmethod
+    def redirected(self, arguments: list[str] | None, environment: dict[str, str]) -> Self:
+        """Returns the job with these arguments, if any are given, and with these variables in every pod."""
+
+    @abstractmethod
+    def run_once(self, most_seconds: float | None) -> Json:
+        """Returns a spec that is never restarted, stays until it is deleted, and ends after `most_seconds`."""
+
+    @classmethod
+    def kinds(cls) -> list[Kind]:
+        return [cls.RUN, *filter(None, [cls.SCHEDULE])]
+
+    def plan(self, job: JobSpec, prices: Prices, capacity: Capacity) -> Plan:
+        self.validate()
+        return make_plan(job, self.application, prices, capacity)
 
     def for_trial(self, plan: Plan, settings: Settings, name: str) -> Self:
         overrides = plan.spec.workload.trial_overrides
@@ -166,6 +187,8 @@ class Backend(ABC):
             "spark.scheduler.minRegisteredResourcesRatio": "1.0",
             "spark.scheduler.maxRegisteredResourcesWaitingTime": f"{wait}s",
         }
+        if not self.COPIES_LABELS:
+            conf |= {f"spark.kubernetes.{role}.label.{key}": labels[key] for role in ROLES for key in labels}
         spec = without_tracking(self.patched(self.conf_patch(conf)).run_once(most_seconds))
         metadata = {"name": name, "labels": untracked(self.labels) | labels, "annotations": untracked(self.annotations)}
         return {"apiVersion": self.RUN.api_version, "kind": self.RUN.name, "metadata": metadata, "spec": spec}

@@ -9,7 +9,7 @@ from pydantic import Field
 from sparktune.api.base import GROUP, Model
 from sparktune.api.history import Choice, Purpose
 from sparktune.backends.base import Backend
-from sparktune.backends.registry import source_of
+from sparktune.backends.registry import source_of_run
 from sparktune.errors import UserError
 from sparktune.spark.application import Application
 from sparktune.spark.catalogue import PARALLELISM
@@ -62,11 +62,11 @@ def admission_patch(run: Json, source: Backend, choice: Choice, policy: str, mea
 
 def as_submitted(run: Json) -> tuple[Backend, Choice]:
     """Returns the user's own job and the injected choice. If they have edited that choice, all of it is theirs."""
-    source = source_of(run)
+    source = source_of_run(run)
     if text := dig(run, "metadata", "annotations", RECORD_ANNOTATION):
         with suppress(ValueError, UserError):
             record = _Record.model_validate_json(text)
-            own = source_of(run | {"spec": merge(source.spec, record.undo)})
+            own = source_of_run(run | {"spec": merge(source.spec, record.undo)})
             if record.settings.items() <= source.application.conf.items():
                 return own, Choice(purpose=record.purpose, settings=record.settings)
     return source, Choice()

@@ -22,7 +22,7 @@ import psutil
 
 from sparktune.analysis.stored_profile import stored_metrics
 from sparktune.api.trial import Cause, NodeLoad, TrialStatus
-from sparktune.backends.base import Backend
+from sparktune.backends.base import ResourceBackend
 from sparktune.backends.kubeflow import Kubeflow
 from sparktune.backends.results import properties_text
 from sparktune.errors import UserError
@@ -57,7 +57,7 @@ class Local(Kubeflow):
     threads: int = 1
 
     @classmethod
-    def running(cls, source: Backend, threads: int) -> Self:
+    def running(cls, source: ResourceBackend, threads: int) -> Self:
         spark_home()
         return cls(source.spec | {"sparkVersion": metadata.version("pyspark")}, source.scheduled, threads=threads)
 

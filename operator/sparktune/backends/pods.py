@@ -4,6 +4,7 @@ import re
 from datetime import datetime
 
 from sparktune.api.trial import PodRecord
+from sparktune.spark.application import ROLES
 from sparktune.spark.documents import Json, dig
 
 _HEAP_FULL_EXIT_CODE = 52
@@ -13,11 +14,20 @@ _DISRUPTIONS = ("Evicted", "Preempting", "NodeShutdown", "Shutdown", "Terminated
 _OVER_DISK_LIMIT = re.compile(r"exceeds the (total )?limit|exceeded its local ephemeral storage limit")
 
 
+def main_status(pod: Json) -> Json:
+    """Returns the status of Spark's container, which a pod template may have renamed."""
+    specs, statuses = dig(pod, "spec", "containers") or [], dig(pod, "status", "containerStatuses") or []
+    names = {each["name"] for each in specs if (each.get("args") or [""])[0] in ROLES}
+    own = (each for each in statuses if each["name"] in names or each["name"].startswith("spark-kubernetes-"))
+    found: Json = next(own, (statuses or [{}])[0])
+    return found
+
+
 def record(pod: Json, gone_at: datetime | None = None) -> PodRecord:
     status = pod.get("status") or {}
     conditions = {condition["type"]: condition for condition in status.get("conditions") or []}
     containers = status.get("containerStatuses") or []
-    main: Json = next((c for c in containers if c["name"].startswith("spark-kubernetes-")), (containers or [{}])[0])
+    main = main_status(pod)
     ended, scheduling = dig(main, "state", "terminated") or {}, conditions.get("PodScheduled", {})
     fields = {
         "name": pod["metadata"]["name"],

@@ -1,33 +1,49 @@
 """The launchers that sparktune knows."""
 
 from sparktune.api.job import ApplicationRef
-from sparktune.backends.base import Backend, RunState
+from sparktune.backends.apache import Apache
+from sparktune.backends.base import Backend, ResourceBackend, RunState
 from sparktune.backends.kubeflow import Kubeflow
+from sparktune.backends.spark_submit import SparkSubmit
 from sparktune.errors import UserError
 from sparktune.kube.client import Cluster, Kind
 from sparktune.spark.documents import Json, dig
 
-BACKENDS: list[type[Backend]] = [Kubeflow]
+OPERATORS: list[type[ResourceBackend]] = [Kubeflow, Apache]
+
+
+def backends() -> list[type[Backend]]:
+    """An operator's pods have Spark's own labels too, so plain spark-submit comes last."""
+    return [*OPERATORS, SparkSubmit]
 
 
 def kinds() -> list[Kind]:
-    return [kind for backend in BACKENDS for kind in backend.kinds()]
+    """Returns the kinds that describe a job, which an `applicationRef` may name."""
+    return [kind for backend in OPERATORS for kind in backend.kinds()]
 
 
 def kind_names() -> list[str]:
-    return [kind.name for kind in kinds()]
+    return list(dict.fromkeys(kind.name for kind in kinds()))
 
 
-def backend_of(manifest: Json) -> type[Backend]:
+def operator_of(manifest: Json) -> type[ResourceBackend]:
     api_version = str(manifest.get("apiVersion"))
-    if backend := next((each for each in BACKENDS if each.RUN.api_version == api_version), None):
+    if backend := next((each for each in OPERATORS if each.RUN.api_version == api_version), None):
         return backend
-    known = " and ".join(f"{each.RUN.api_version} ({each.OPERATOR})" for each in BACKENDS)
+    known = " and ".join(f"{each.RUN.api_version} ({each.OPERATOR})" for each in OPERATORS)
     raise UserError("InvalidApplication", f"{api_version} is not supported, only {known}")
 
 
-def source_of(manifest: Json, cluster: Cluster | None = None) -> Backend:
-    return backend_of(manifest).of(manifest, cluster)
+def backend_of(run: Json) -> type[Backend]:
+    return SparkSubmit if run.get("apiVersion") == SparkSubmit.RUN.api_version else operator_of(run)
+
+
+def source_of(manifest: Json, cluster: Cluster | None = None) -> ResourceBackend:
+    return operator_of(manifest).of(manifest, cluster)
+
+
+def source_of_run(run: Json) -> Backend:
+    return backend_of(run).of(run)
 
 
 def referenced_kind(reference: ApplicationRef) -> Kind:
@@ -39,7 +55,7 @@ def referenced_kind(reference: ApplicationRef) -> Kind:
 
 
 def is_schedule(kind: str | None) -> bool:
-    return any(backend.SCHEDULE and backend.SCHEDULE.name == kind for backend in BACKENDS)
+    return any(backend.SCHEDULE and backend.SCHEDULE.name == kind for backend in OPERATORS)
 
 
 def schedule_of(run: Json) -> str | None:
@@ -49,11 +65,11 @@ def schedule_of(run: Json) -> str | None:
 
 
 def find_schedule(cluster: Cluster, namespace: str, name: str) -> Json | None:
-    found = (cluster.get(backend.SCHEDULE, namespace, name) for backend in BACKENDS if backend.SCHEDULE)
+    found = (cluster.get(backend.SCHEDULE, namespace, name) for backend in OPERATORS if backend.SCHEDULE)
     return next(filter(None, found), None)
 
 
-def source_of_template(spec: Json | None) -> Backend:
+def source_of_template(spec: Json | None) -> ResourceBackend:
     """A job's `workload.template` is the spec of a SparkApplication."""
     return Kubeflow.of({"spec": spec})
 
@@ -67,7 +83,11 @@ def has_ended(run: Json) -> bool:
 
 
 def run_kinds() -> list[Kind]:
-    return [backend.RUN for backend in BACKENDS]
+    return [backend.RUN for backend in backends()]
+
+
+def trial_kinds() -> list[Kind]:
+    return [backend.RUN for backend in OPERATORS]
 
 
 def find_run(cluster: Cluster, namespace: str, name: str, uid: str) -> Json | None:

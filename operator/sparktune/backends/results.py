@@ -5,22 +5,31 @@ import re
 
 import yaml
 
-from sparktune.backends.base import Backend
+from sparktune.backends.base import Backend, ResourceBackend
 from sparktune.search.plan import Plan
 from sparktune.spark.catalogue import CATALOGUE, PARALLELISM, Settings
+from sparktune.spark.command_line import flags
 from sparktune.spark.edits import complete
 
+PATCH_FILE, FLAGS_FILE = "patch.yaml", "flags.txt"
 _ENDS_A_KEY = r"[\s=:#!]"
 _LOST_AT_START = r"^[ =:]"
 
 
 def result_files(source: Backend, plan: Plan, settings: Settings) -> dict[str, str]:
     conf = result_conf(plan, settings)
-    return {
+    files = {
         "spark-defaults.conf": properties_text(conf),
         "conf.json": json.dumps(conf, indent=2, sort_keys=True) + "\n",
-        "patch.yaml": yaml.safe_dump(source.manifest_patch(settings and plan.with_bounds(settings))),
+        FLAGS_FILE: f"{result_flags(plan, settings)}\n",
     }
+    if isinstance(source, ResourceBackend):
+        files[PATCH_FILE] = yaml.safe_dump(source.manifest_patch(settings and plan.with_bounds(settings)))
+    return files
+
+
+def result_flags(plan: Plan, settings: Settings) -> str:
+    return flags(result_conf(plan, settings) if settings else {})
 
 
 def result_conf(plan: Plan, settings: Settings) -> Settings:

@@ -163,6 +163,8 @@ def _completed(status: TrialStatus, app: Application, log: str, own_timer: bool)
 
 def _failed(status: TrialStatus, state: RunState, log: str) -> Ending:
     driver, executors, error = status.driver, status.executors or [], state.message
+    if state.failure == "TimedOut":
+        return _never_started(status) or (Cause.SUBMISSION_FAILED, error)
     if state.failure == "Submission" or not (driver or state.failure):
         return logs.set_up_cause(error) or (Cause.SUBMISSION_FAILED, logs.error_line(error))
     if state.failure == "OOMKilled" or (driver and driver.ending == "OOMKilled"):

@@ -13,7 +13,7 @@ _DOMAINS = (
     "configsync.gke.io configmanagement.gke.io cattle.io spinnaker.io skaffold.dev tanka.dev werf.io crossplane.io "
     # Schedulers reattach to a run, stop it or clean it up.
     "airflow.apache.org dagster prefect.io flyte.org tekton.dev pipelines.kubeflow.org kestra.io batch.kubernetes.io "
-    "sparkoperator.k8s.io sparktune.dev"
+    "sparkoperator.k8s.io spark.operator sparktune.dev"
 )
 _KEYS = (
     # Helm and Argo CD set these.

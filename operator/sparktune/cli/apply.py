@@ -107,7 +107,7 @@ def _of_policy(cluster: Cluster, namespace: str, policy: str, job: str) -> _Resu
     if not progress.good.settings:
         return f"Nothing to apply: {job} runs with its own settings."
     if (target := registry.find_schedule(cluster, namespace, job)) is None:
-        where = f"take patch.yaml from ConfigMap {body['metadata']['name']}"
+        where = f"take patch.yaml, or flags.txt for spark-submit, from ConfigMap {body['metadata']['name']}"
         raise UserError("NothingToPatch", f"{job} has no schedule to patch: {where}")
     app = registry.source_of(target).application
     migrate(history, app)
@@ -137,8 +137,8 @@ def _apply(cluster: Cluster, namespace: str, result: _Result, options: Options) 
     patch = source.manifest_patch(result.settings)
     diff = _diff(target["spec"], merge(target, patch)["spec"], f"{kind.name}/{name}")
     typer.echo(diff, err=options.as_json)
-    rerun = "Applying this reruns the application at once, even if it has finished."
-    typer.echo("Once this is applied, later runs get these settings." if source.scheduled else rerun, err=True)
+    later = "Once this is applied, later runs get these settings."
+    typer.echo(later if source.scheduled else source.EDIT_EFFECT, err=True)
     if options.dry_run or not (options.yes or _confirmed()):
         return _unapplied("Nothing was changed.", diff)
     # The patch applies only to the version that was shown, or to one that differs from it only in its status.

@@ -5,12 +5,15 @@ import re
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Literal
 
+import javaproperties
 import typer
 import urllib3
 
+from sparktune.backends.apache import Apache
+from sparktune.backends.base import ResourceBackend
 from sparktune.backends.kubeflow import Kubeflow
 from sparktune.cli import rollout
 from sparktune.cli.connection import connected
@@ -24,7 +27,9 @@ _ACCOUNT, _NAMESPACE = Kind("v1", "ServiceAccount"), Kind("v1", "Namespace")
 _REVIEW = Kind("authorization.k8s.io/v1", "LocalSubjectAccessReview")
 _CRD = Kind("apiextensions.k8s.io/v1", "CustomResourceDefinition")
 _OWN_KINDS = kinds.JOB, kinds.TRIAL, kinds.MODEL, kinds.POLICY, kinds.HISTORY
-_NAME_LABEL = "app.kubernetes.io/name"
+_WEBHOOKS = Kind("admissionregistration.k8s.io/v1", "MutatingWebhookConfiguration")
+_NAME_LABEL, _COMPONENT_LABEL = "app.kubernetes.io/name", "app.kubernetes.io/component"
+_APACHE_ACCOUNT = "spark"
 _DRIVER_NEEDS = [(verb, "pods") for verb in ("create", "list", "watch", "delete")] + [("create", "configmaps")]
 
 # These say how long to wait for things that are still starting.
@@ -92,22 +97,43 @@ class _Doctor:
         self._cluster, self._namespace, self._account = cluster, namespace, service_account
 
     def run_checks(self) -> dict[str, CheckResult]:
-        checks = {
-            "sparktune's CRDs": self.own_crds,
-            "sparktune's operator": self.own_operator,
-            "Kubeflow's CRD": self.spark_crd,
-            "Kubeflow's operator": self.spark_operator,
-            "The driver's account": self.driver_account,
-            "Prometheus": self.prometheus,
-        }
+        checks = {"sparktune's CRDs": self.own_crds, "sparktune's operator": self.own_operator}
+        if self._is_installed(Kubeflow.RUN):
+            checks |= {
+                "Kubeflow's CRD": partial(self.spark_crd, Kubeflow),
+                "Kubeflow's operator": self.kubeflow_operator,
+            }
+        if self._is_installed(Apache.RUN):
+            checks |= {"Apache's CRD": partial(self.spark_crd, Apache), "Apache's operator": self.apache_operator}
+        if not (has_operator := len(checks) > 2):
+            checks["A Spark operator"] = self.no_operator
+        if has_operator or self._account:
+            checks["The driver's account"] = self.driver_account
+        checks |= {"spark-submit": self.spark_submit, "Prometheus": self.prometheus}
         return {name: _attempt(check) for name, check in checks.items()}
 
     def own_crds(self) -> CheckResult:
         return self._crds(_OWN_KINDS, "Install or upgrade the chart, or apply crds/.")
 
-    def spark_crd(self) -> CheckResult:
-        remedy = "Install Kubeflow's Spark operator, 2.1 or later."
-        return self._crds([Kubeflow.RUN], remedy, f"there is no {Kubeflow.RUN.api_version}.")
+    def spark_crd(self, backend: type[ResourceBackend]) -> CheckResult:
+        return self._crds([backend.RUN], f"Upgrade {backend.OPERATOR}.", f"there is no {backend.RUN.api_version}.")
+
+    def no_operator(self) -> CheckResult:
+        remedy = "For SparkTuningJobs, install Kubeflow's Spark operator, 2.1 or later, or Apache's."
+        return CheckResult("warning", "there is none, so only policies on spark-submit can work.", remedy)
+
+    def spark_submit(self) -> CheckResult:
+        if not self._releases:
+            return CheckResult("unknown", "there is no operator to ask.")
+        if not (webhook := self._releases[0][1].get("webhook")):
+            return CheckResult("ok", "policies advise on its runs. To let them change runs, set webhook.enabled.")
+        hooks = dig(self._cluster.get(_WEBHOOKS, None, webhook["name"]), "webhooks") or []
+        if not (hook := next((each for each in hooks if each["name"] == "spark-submit.sparktune.dev"), None)):
+            return CheckResult("failed", "the webhook is not asked about drivers' settings.", "Upgrade the chart.")
+        if not hook["clientConfig"].get("caBundle"):
+            remedy = "See why in the log of sparktune's operator."
+            return CheckResult("failed", "the webhook has no certificate yet.", remedy, _ROLLOUT_SECONDS)
+        return CheckResult("ok", "policies can change the runs that have opted in.")
 
     def own_operator(self) -> CheckResult:
         if not self._releases:
@@ -118,8 +144,8 @@ class _Doctor:
             return CheckResult("warning", f"{' and '.join(names)} both serve it.", "Uninstall one: their caps add up.")
         return self._not_running(self._releases[0][0]) or CheckResult("ok", f"{names[0]} is running.")
 
-    def spark_operator(self) -> CheckResult:
-        selector = f"{_NAME_LABEL}=spark-operator,app.kubernetes.io/component=controller"
+    def kubeflow_operator(self) -> CheckResult:
+        selector = f"{_NAME_LABEL}=spark-operator,{_COMPONENT_LABEL}=controller"
         if not (controllers := self._cluster.search(_DEPLOYMENT, labelSelector=selector)):
             remedy = "If it was installed another way, check by hand that it watches this namespace."
             return CheckResult("unknown", "no Deployment of Kubeflow's chart was found.", remedy)
@@ -128,12 +154,30 @@ class _Doctor:
             return CheckResult("failed", f"it does not watch {self._namespace}.", remedy)
         return self._not_running(watching[0]) or CheckResult("ok", f"it watches {self._namespace}.")
 
+    def apache_operator(self) -> CheckResult:
+        deployments = self._cluster.search(_DEPLOYMENT, labelSelector=f"{_COMPONENT_LABEL}=operator-deployment")
+        if not (
+            found := [each for each in deployments if "spark" in str(each["spec"]["template"]["spec"]["containers"])]
+        ):
+            remedy = "If it was installed another way, check by hand that it watches this namespace."
+            return CheckResult("unknown", "no Deployment of Apache's chart was found.", remedy)
+        if not (watching := [each for each in found if self._apache_watches(each)]):
+            remedy = f"Add {self._namespace} to workloadResources.namespaces.data in the values of Apache's chart."
+            return CheckResult("failed", f"it does not watch {self._namespace}.", remedy)
+        return self._not_running(watching[0]) or CheckResult("ok", f"it watches {self._namespace}.")
+
     def driver_account(self) -> CheckResult:
         name, namespace = self._account, self._namespace
+        if not name and not self._is_installed(Kubeflow.RUN):
+            name = _APACHE_ACCOUNT
         if not name and self._releases:
             name = dig(self._releases[0][1], "hibench", "serviceAccount")
         name = name or SparkImage.service_account
-        remedy = f"List {namespace} by name in Kubeflow's spark.jobNamespaces, or name yours with --service-account."
+        remedy = "Create it, or name yours with --service-account."
+        if self._is_installed(Kubeflow.RUN):
+            remedy = (
+                f"List {namespace} by name in Kubeflow's spark.jobNamespaces, or name yours with --service-account."
+            )
         if not self._cluster.get(_ACCOUNT, namespace, name):
             return CheckResult("failed", f"there is no ServiceAccount {name} in {namespace}.", remedy)
         if lacking := [f"{verb} {plural}" for verb, plural in _DRIVER_NEEDS if not self._may(name, verb, plural)]:
@@ -197,6 +241,20 @@ class _Doctor:
         # The API server needs a moment to serve a new CRD.
         remedy = "See why: kubectl describe crd"
         return CheckResult("failed", f"{names} not established yet.", remedy, _API_SERVER_SECONDS)
+
+    def _is_installed(self, kind: Kind) -> bool:
+        """Anyone may ask which API groups there are. A CRD that was just created may not be among them yet."""
+        with ignoring(429), ignoring(503):
+            return self._cluster.serves_group(kind.group) or self._has_crd(kind)
+        return True
+
+    def _apache_watches(self, deployment: Json) -> bool:
+        selector = f"{_COMPONENT_LABEL}=operator-config"
+        stored = self._cluster.search(CONFIG_MAP, deployment["metadata"]["namespace"], labelSelector=selector)
+        texts = [dig(each, "data", "spark-operator.properties") or "" for each in stored]
+        listed = javaproperties.loads("\n".join(texts)).get("spark.kubernetes.operator.watchedNamespaces", "default")
+        names = {name.strip() for name in listed.split(",")} - {""}
+        return not names or bool(names & {"*", self._namespace})
 
     def _has_crd(self, kind: Kind) -> bool:
         with ignoring(403):

@@ -78,6 +78,14 @@ app.add_typer(model, name="model")
 MODELS = Path(typer.get_app_dir("sparktune"), "models")
 
 File = Annotated[Path, typer.Argument(help="A YAML file, or - for standard input.", show_default=False)]
+FileOrCommand = Annotated[
+    list[str],
+    typer.Argument(
+        metavar="FILE",
+        help="A manifest, a spark-defaults.conf, a script, - for standard input, or -- and a spark-submit command.",
+        show_default=False,
+    ),
+]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object on standard output.", callback=_note_json)]
 AsJsonLines = Annotated[bool, typer.Option("--json", help="Print one JSON object a period.", callback=_note_json)]
 Models = Annotated[Path, typer.Option(envvar="SPARKTUNE_MODELS", help="Folder of the models that local tunings share.")]
@@ -126,7 +134,7 @@ def tune(
 
 @app.command()
 def plan(
-    file: File,
+    file: FileOrCommand,
     name: Chosen = None,
     settings: Annotated[
         list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Show the trial with this setting.")
@@ -141,14 +149,14 @@ def plan(
 
 @app.command()
 def init(
-    file: File,
+    file: FileOrCommand,
     name: Chosen = None,
     safe_to_rerun: Annotated[
         bool, typer.Option("--safe-to-rerun", help="State that repeating the job's writes is harmless.")
     ] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Print a SparkTuningJob for a SparkApplication or ScheduledSparkApplication manifest."""
+    """Print a SparkTuningJob for an application's manifest, its spark-submit command or its settings."""
     from sparktune.cli.init import run_init
 
     run_init(file, name, safe_to_rerun, as_json)

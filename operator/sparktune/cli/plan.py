@@ -4,7 +4,6 @@ import difflib
 import json
 import re
 from collections.abc import Iterator
-from pathlib import Path
 
 import typer
 import yaml
@@ -16,11 +15,11 @@ from sparktune.api.documents import JOB_KIND
 from sparktune.api.job import NOT_SAFE_MESSAGE, JobSpec
 from sparktune.api.trial import Role, TrialSpec
 from sparktune.backends import registry
-from sparktune.backends.base import Backend
+from sparktune.backends.base import ResourceBackend
 from sparktune.backends.builtin import cluster_source
-from sparktune.backends.kubeflow import Kubeflow
-from sparktune.cli.init import job_for
-from sparktune.cli.manifests import default_name, find_application, find_job, find_source, select
+from sparktune.backends.results import result_flags
+from sparktune.cli.init import assumed, job_for
+from sparktune.cli.manifests import find_application, find_job, find_source, is_converted, select_given
 from sparktune.errors import UserError
 from sparktune.safety.redaction import mask_manifest
 from sparktune.search.plan import Plan
@@ -34,19 +33,19 @@ from sparktune.tuning.study import Study
 from sparktune.workloads import builtin
 
 
-def run_plan(file: Path, chosen: str | None, assignments: list[str], as_json: bool) -> None:
-    documents = select(file, chosen, [JOB_KIND, *registry.kind_names()])
+def run_plan(words: list[str], chosen: str | None, assignments: list[str], as_json: bool) -> None:
+    documents, default = select_given(words, chosen, [JOB_KIND, *registry.kind_names()])
     if not (job := find_job(documents)):
-        written = job_for(find_application(documents), safe_to_rerun=False, default=chosen or default_name(file))
+        written = job_for(find_application(documents), safe_to_rerun=False, default=default)
         job = written["metadata"]["name"], JobSpec.parse(written["spec"])
     name, spec = job
     stem = name_stem(name, name)
     if hibench := spec.workload.hibench:
-        source: Backend = cluster_source(hibench, builtin.SparkImage(), f"{stem}-workload")
+        source: ResourceBackend = cluster_source(hibench, builtin.SparkImage(), f"{stem}-workload")
     else:
         source = find_source(spec, documents)
     # `tune` needs neither field, so a file that is meant for it may lack them.
-    if lacking := {name: value for name, value in _assumed(source).items() if not source.spec.get(name)}:
+    if lacking := assumed(source, main_file=is_converted(documents[0])):
         source = source.patched(lacking)
     plan = source.plan(spec, Prices(), Capacity())
     if lacking:
@@ -56,13 +55,6 @@ def run_plan(file: Path, chosen: str | None, assignments: list[str], as_json: bo
         typer.echo(json.dumps(report))
     else:
         _show(report)
-
-
-def _assumed(source: Backend) -> Json:
-    if not isinstance(source, Kubeflow):
-        return {}
-    language = {".py": "Python", ".r": "R"}.get(Path(source.application.main_file).suffix.lower(), "Scala")
-    return {"type": language, "sparkVersion": builtin.SparkImage().spark_version}
 
 
 def _settings(plan: Plan, assignments: list[str]) -> Settings:
@@ -106,7 +98,7 @@ def _notes(study: Study, settings: Settings) -> Iterator[str]:
         yield f"This trial would be launched only if the baseline's metrics showed it to be safe. {violation}."
 
 
-def _report(source: Backend, plan: Plan, settings: Settings, trial_name: str) -> Json:
+def _report(source: ResourceBackend, plan: Plan, settings: Settings, trial_name: str) -> Json:
     study, parameters = Study(plan, []), {}
     for key, parameter in plan.space.parameters.items():
         setting = parameter.setting
@@ -122,6 +114,7 @@ def _report(source: Backend, plan: Plan, settings: Settings, trial_name: str) ->
         "maxLaunches": budget.max_launches(study),
         "notes": list(_notes(study, settings)),
         "trialRequests": _amounts(plan.size(settings).total),
+        "flags": result_flags(plan, settings),
         "trial": mask_manifest(trial),
     }
 
@@ -140,4 +133,6 @@ def _show(report: Json) -> None:
     console.print(table)
     for note in report["notes"]:
         console.print(f"\n{note}")
+    if report["flags"]:
+        typer.echo(f"\nAs options of spark-submit: {report['flags']}")
     typer.echo(f"\n---\n{yaml.safe_dump(report['trial'], sort_keys=False)}", nl=False)

@@ -19,7 +19,8 @@ from sparktune.api.job import FROZEN_ONCE_STARTED, NOT_SAFE_MESSAGE, JobSpec
 from sparktune.api.trial import Cause, Trial, TrialSpec, TrialStatus
 from sparktune.backends import local
 from sparktune.backends.builtin import local_source
-from sparktune.backends.results import result_conf, result_files
+from sparktune.backends.kubeflow import Kubeflow
+from sparktune.backends.results import result_conf, result_files, result_flags
 from sparktune.cli import local_store
 from sparktune.cli.local_store import Summary
 from sparktune.cli.manifests import find_job, find_source, select
@@ -64,6 +65,8 @@ def run_tune(file: Path, chosen: str | None, output: Path | None, models: Path, 
         typer.echo(json.dumps(_report(tuning.study, result, folder)))
     else:
         typer.echo(outcome_text(summarise(tuning.study, result), result.message))
+        if result.settings:
+            typer.echo(f"As options of spark-submit: {result_flags(plan, result.settings)}")
         typer.echo(f"{'Results and logs' if result.verdict else 'Logs'} are in {folder}.")
     return 0 if result.verdict else 1
 
@@ -74,6 +77,8 @@ def _local_plan(spec: JobSpec, documents: list[Json], home: Path) -> tuple[local
     if spec.suspend:
         raise UserError("Suspended", "the job is suspended: set spec.suspend to false")
     given = local_source(spec.workload.hibench) if spec.workload.hibench else find_source(spec, documents)
+    if not isinstance(given, Kubeflow):
+        raise UserError("InvalidSpec", "to run this job on local Spark, describe it under spec.workload.template")
     threads = local.machine_threads()
     # A built-in workload's limits are for its pods, and here there is only the one JVM.
     if spec.limits.cores and spec.workload.hibench:
@@ -197,6 +202,7 @@ def _report(study: Study, result: Result, folder: Path) -> Json:
         "message": result.message,
         "speedup": speedup,
         "conf": result_conf(study.plan, result.settings),
+        "flags": result_flags(study.plan, result.settings),
         "trials": [{"name": trial.name} | trial.spec.document() | trial.status.document() for trial in study.trials],
         "output": str(folder),
     }

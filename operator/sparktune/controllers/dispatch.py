@@ -24,7 +24,7 @@ class Dispatch:
     def start(self) -> None:
         """Watches sparktune's own objects and the runs of its trials. Each policy adds the runs that it selects."""
         labels = {JOB: "", POLICY: "", TRIAL: "", HISTORY: POLICY_UID_LABEL, POD: f"{JOB_UID_LABEL},spark-role"}
-        labels |= dict.fromkeys(registry.run_kinds(), JOB_UID_LABEL)
+        labels |= dict.fromkeys(registry.trial_kinds(), JOB_UID_LABEL)
         namespaces: list[str | None] = [*self._services.config.namespaces] or [None]
         selections = {Selection(kind, namespace, labels[kind]) for kind in labels for namespace in namespaces}
         self._services.informers.start(self.handle)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from sparktune.api.base import JOB_UID_LABEL, POLICY_UID_LABEL, TRIAL_LABEL
-from sparktune.backends import registry
+from sparktune.backends import registry, spark_submit
 from sparktune.controllers.kinds import HISTORY, JOB
 from sparktune.controllers.policy import selection
 from sparktune.controllers.webhook.decisions import Decisions
@@ -38,14 +38,14 @@ def keys_of(decisions: Decisions, kind: Kind, body: Json) -> Iterator[IndexKey]:
         yield IndexKey(namespace, labels.get(POLICY_UID_LABEL, ""), body["spec"]["job"])
     elif JOB_UID_LABEL in labels:
         yield of_tuning(namespace, labels[JOB_UID_LABEL])
-    elif kind in registry.run_kinds():
+    elif kind in registry.trial_kinds() or (kind == POD and spark_submit.stands_for_a_run(body)):
         yield from _keys_of_run(decisions, namespace, body)
 
 
 def selector_of(pod: Json) -> str | None:
     """Returns the label selector that finds the pods of this pod's run."""
     labels = pod["metadata"].get("labels") or {}
-    keys = (TRIAL_LABEL, *(backend.RUN_LABEL for backend in registry.BACKENDS))
+    keys = (TRIAL_LABEL, *(backend.RUN_LABEL for backend in registry.backends()))
     return next((f"{key}={labels[key]}" for key in keys if key in labels and "spark-role" in labels), None)
 
 
@@ -55,6 +55,9 @@ def _keys_of_run(decisions: Decisions, namespace: str, run: Json) -> Iterator[In
         if len(selecting) > 1:
             names = " and ".join(sorted(each.name for each in selecting.values()))
             yield IndexKey(namespace, notes_of(uid), f"Runs that {names} both select are left alone.")
+        elif run["kind"] == POD.name and (launcher := spark_submit.unknown_launcher(run)):
+            note = f"Drivers that {launcher} made are left alone, since sparktune does not know that launcher."
+            yield IndexKey(namespace, notes_of(uid), note)
         elif job := selection.job_of(policy.spec, run):
             yield IndexKey(namespace, uid, job)
         else:

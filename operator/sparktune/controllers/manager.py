@@ -46,7 +46,7 @@ async def _operate(cluster: Cluster, config: Config) -> None:
         asyncio.get_running_loop().add_signal_handler(number, stopping.set)
     if config.webhook:
         certificate = Certificate(cluster, config.webhook)
-        server.serve(services.decisions, config.bind_address, config.webhook.port, certificate.tls)
+        server.serve(services, config.bind_address, config.webhook.port, certificate.tls)
         certificate.keep()
     services.node_load.start()
     Dispatch(services).start()

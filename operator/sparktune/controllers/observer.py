@@ -13,6 +13,7 @@ from sparktune.controllers.run_telemetry import RunTelemetry
 from sparktune.controllers.services import Services
 from sparktune.kube.calls import Pending
 from sparktune.kube.client import EVENT, POD, Kind
+from sparktune.kube.informers import Selection
 from sparktune.safety.redaction import Redactor
 from sparktune.spark.application import Application
 from sparktune.spark.documents import Json, dig
@@ -35,6 +36,13 @@ class Observer:
 
     def close(self) -> None:
         self.telemetry.close()
+        self._services.informers.unsubscribe(self)
+
+    def watch_pods(self) -> None:
+        """This is for pods that lack the labels of their run. It raises Pending until they are listed."""
+        pods = Selection(POD, self._namespace, f"{self._selector},spark-role")
+        if not self._services.informers.subscribe(self, {pods}, self.wake):
+            raise Pending
 
     def may_have_ended(self, run: Json | None, before: TrialStatus) -> bool:
         return run is None or self._driver_ended(before) or registry.has_ended(run)
@@ -45,8 +53,8 @@ class Observer:
             return self._ended
         if (run := self._cluster.get(self._kind, self._namespace, self._name)) and cached:
             self._cache.note_run(run)
-        # A watch that has told of the driver's end has told of everything before it.
-        if not self._driver_ended(before):
+        # A watch that has told of the driver's end has told of everything before it, if it had the executors too.
+        if not self._driver_ended(before) or self._kind == POD:
             listed = self._cluster.search(POD, self._namespace, labelSelector=self._selector)
             present = {pod["metadata"]["uid"] for pod in listed}
             for pod in self._cache.pods(self._namespace, self._selector):

@@ -8,8 +8,10 @@ import time
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
+from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
+from sparktune.analysis.stored_profile import stored_metrics
 from sparktune.api.metrics import RunMetrics
 from sparktune.api.trial import Outcome, PodRecord, TrialStatus
 from sparktune.controllers.resource import now
@@ -17,8 +19,9 @@ from sparktune.controllers.services import Services
 from sparktune.kube.calls import Call, Pending
 from sparktune.kube.client import POD, ApiError
 from sparktune.spark.application import Application
-from sparktune.telemetry import driver_api
+from sparktune.telemetry import driver_api, event_log
 from sparktune.telemetry.errors import MetricsUnknown, NoTaskYet
+from sparktune.telemetry.event_log_locations import Folder
 from sparktune.telemetry.limits import LIMITS
 from sparktune.telemetry.promql import NoAnswer
 
@@ -98,7 +101,8 @@ class RunTelemetry:
         status = status.model_copy()
         if folder := self._services.config.event_logs.folder_of(app, self._namespace):
             store = self._pools.stores.of(folder)
-            call = self._call("event log", lambda: store.read(folder, application_id or ""), LIMITS.log_wait_seconds)
+            reading = partial(store.submit, _metrics_in, folder, application_id or "")
+            call = self._call("event log", reading, LIMITS.log_wait_seconds)
             if not call.ended and store.is_silent(folder):
                 call.give_up()
             try:
@@ -186,3 +190,7 @@ class RunTelemetry:
             self.answered_at = answer.run_seconds
         self._silent = answer.silent
         self._ask_at = answer.run_seconds * (1 + (_GAP_AFTER_SILENCE if answer.silent else _GAP_AFTER_ANSWER)) + 2
+
+
+def _metrics_in(folder: Folder, application_id: str) -> RunMetrics:
+    return stored_metrics(event_log.read(folder.url, application_id, folder.tenant))

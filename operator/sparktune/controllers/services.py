@@ -8,7 +8,7 @@ from weakref import WeakValueDictionary
 from cachetools.func import ttl_cache
 
 from sparktune.backends import registry
-from sparktune.backends.base import Backend
+from sparktune.backends.base import ResourceBackend
 from sparktune.controllers import index
 from sparktune.controllers.config import Config
 from sparktune.controllers.learner import Learner
@@ -61,7 +61,7 @@ class Services:
         pages = self.cluster.pages(NODE, **FROM_SERVER_CACHE) if self.config.check_nodes else []
         return [node_summary(node) for page in pages for node in page.objects()]
 
-    def check_accepted(self, namespace: str, source: Backend, run: Json, plan: Plan) -> None:
+    def check_accepted(self, namespace: str, source: ResourceBackend, run: Json, plan: Plan) -> None:
         """Asks the API server and its webhooks, so that a refusal costs no run."""
         try:
             self.cluster.create(source.RUN, namespace, run, dryRun="All", fieldValidation="Strict")
@@ -81,5 +81,5 @@ class Services:
     def _jobs_of_running_trials(self) -> Iterator[str]:
         for namespace in self.cache.namespaces():
             for uid in self.cache.names(namespace, index.TUNINGS):
-                runs = self.cache.all(index.of_tuning(namespace, uid), *registry.run_kinds())
+                runs = self.cache.all(index.of_tuning(namespace, uid), *registry.trial_kinds())
                 yield from (uid for run in runs if not registry.has_ended(run))

@@ -164,6 +164,9 @@ class Cluster:
     def delete(self, kind: Kind, namespace: str, name: str) -> None:
         self._unless(404, "DELETE", _path(kind, namespace, name), {"propagationPolicy": "Background"})
 
+    def serves_group(self, group: str) -> bool:
+        return self._unless(404, "GET", f"/apis/{group}") is not None
+
     def log(self, namespace: str, pod: str, **query: str) -> str:
         return self._request("GET", _path(POD, namespace, pod, "log"), **query).decode(errors="replace")
 

@@ -11,6 +11,7 @@ _RULES = (
     dependencies.serializer,
     dependencies.codec,
     dependencies.initial_heap,
+    dependencies.started_driver,
     dependencies.protections,
     memory.heap,
     memory.off_heap,

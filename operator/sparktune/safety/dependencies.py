@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from sparktune.safety.change import Change, Violation
 from sparktune.spark.application import ROLES, Application
-from sparktune.spark.catalogue import ADAPTIVE, CATALOGUE, COALESCE, CODEC, SERIALIZER, SKEW_JOIN
+from sparktune.spark.catalogue import ADAPTIVE, CATALOGUE, COALESCE, CODEC, SERIALIZER, SIZING, SKEW_JOIN
 from sparktune.spark.footprint import initial_heap_mib
 
 _NEEDS_KRYO = re.compile(r"hudi|hoodie|sedona|geomesa|geotrellis|celeborn|uniffle", re.I)
@@ -49,6 +49,14 @@ def initial_heap(change: Change) -> Iterator[Violation]:
             reason = f"the {role}'s Java options start its heap at {least:.0f} MiB, and no JVM starts with less"
             step = CATALOGUE[key].step
             yield Violation(key, reason, min(-(-least // step) * step, change.before(key)), lasting=True)
+
+
+def started_driver(change: Change) -> Iterator[Violation]:
+    for key in change.settings if change.app.driver_started else ():
+        if key in SIZING and key.startswith("spark.driver.") and change.sets(key):
+            yield Violation(
+                key, "spark-submit has made the driver's pod before any setting can be changed", lasting=True
+            )
 
 
 def protections(change: Change) -> Iterator[Violation]:

@@ -35,7 +35,7 @@ _IN_ANY_FIELD = [
 _AFTER_COLON = re.compile(rf"""{_NAME}["']?\s?:\s?{_VALUE}""", re.I)
 
 # Whatever the launcher, a map with such a name holds keys and values of the user's choice.
-_FREE_FORM_MAP = re.compile(r"\w+Conf|\w*[aA]nnotations|options|volumeAttributes")
+_FREE_FORM_MAP = re.compile(r"\w+Conf|\w*[aA]nnotations|options|volumeAttributes|data")
 _ENVIRONMENT_KEY = re.compile(r"spark\.(?:executorEnv|kubernetes\.driverEnv|yarn\.appMasterEnv)\.")
 _SHELL_WORD = re.compile(r"""(?:"[^"]*"|'[^']*'|\S)+""")
 _JVM_OPTION = re.compile(
@@ -85,7 +85,7 @@ class Redactor:
 def _walk(value: Any, visit: _Visit, name: str = "", kind: _Kind = "field") -> Any:
     """Returns a copy in which `visit` has replaced each scalar."""
     if isinstance(value, list):
-        if name in ("arguments", "args", "command"):
+        if name in ("arguments", "driverArgs", "args", "command"):
             flags = ["", *map(conf_text, value)]
             return [_walk(item, visit, flag, "argument") for flag, item in zip(flags, value, strict=False)]
         return [_walk(item, visit, name, kind) for item in value]

@@ -60,6 +60,8 @@ class Application:
     gang_scheduled: bool = False
     """The manifest repeats the pods' sizes for a gang scheduler, so they cannot be changed in one place."""
     requests_gpus: bool = False
+    driver_started: bool = False
+    """The driver's pod exists by the time that settings can be changed."""
     local_threads: int | None = None
     """It is set when the job runs in one JVM on this machine, and not on Kubernetes."""
 

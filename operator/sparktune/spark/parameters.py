@@ -94,7 +94,7 @@ def _pinned_sizes(app: Application) -> tuple[frozenset[str], list[str]]:
         return frozenset(), []
     if app.gang_scheduled:
         return keys.SIZING, ["Pod sizes and counts are pinned, since the job's gang-scheduling settings repeat them."]
-    if app.requests_gpus or any(".resource." in key for key in app.conf):
+    if app.requests_gpus or any(re.match(r"spark\.(driver|executor|task)\.resource\.", key) for key in app.conf):
         note = "Executor cores and counts are pinned, since limits and cost do not count GPUs."
         return frozenset({*keys.EXECUTORS, keys.EXECUTOR_CORES}), [note]
     return frozenset(), []

@@ -4,13 +4,13 @@ import itertools
 import re
 from collections.abc import Iterable, Mapping
 
+from sparktune.spark.command_line import SWITCHES
 from sparktune.telemetry.profile_limits import PROFILE_LIMITS
 
 UNKNOWN_PYTHON_FILE = "unknown.py"
 
 _FILE = re.compile(r"[^=,]+\.(py|jar|[rR])")
 _NO_FILE = ("pyspark-shell", "pyspark-shell-main", "spark-shell", "sparkr-shell", "spark-internal")
-_FLAGS = ("--verbose", "-v", "--supervise", "--load-spark-defaults")
 _YARN_FILE = re.compile(r" --(?:primary-py-file|primary-r-file|jar) (?!null )(\S+)")
 _PYTHON_COMMAND = re.compile(r" (pyspark-shell|org\.apache\.spark\.deploy\.PythonRunner)\b")
 # PySpark sets both when it starts, and only Python spells `True` so.
@@ -42,7 +42,7 @@ def _file_in(command: str) -> str:
         return match[1] if (match := _YARN_FILE.search(command.partition(" --arg ")[0] + " ")) else ""
     # The JVM joins its arguments without quotes, so the file is known by its suffix and by following no option.
     for before, word in itertools.pairwise(words):
-        if before in _FLAGS or not before.startswith("-"):
+        if before in SWITCHES or not before.startswith("-"):
             if word in _NO_FILE:
                 break
             if _FILE.fullmatch(word.partition("?")[0]):

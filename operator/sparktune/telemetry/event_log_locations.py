@@ -55,7 +55,14 @@ class EventLogsConfig(UserModel):
         """Returns the folder of the job's event log, or None if the namespace may not read from it."""
         if app.conf.get("spark.eventLog.enabled", "").strip().lower() != "true":
             return None
-        folder = _normalised(app.conf.get("spark.eventLog.dir", ""))
+        return self._allowed(_normalised(app.conf.get("spark.eventLog.dir", "")), namespace)
+
+    def folders_of(self, namespace: str) -> list[Folder]:
+        """Returns every location that the namespace may read from."""
+        urls = (_normalised(each.location).replace(PLACEHOLDER, namespace) for each in self.locations)
+        return list(filter(None, (self._allowed(url, namespace) for url in dict.fromkeys(urls))))
+
+    def _allowed(self, folder: str, namespace: str) -> Folder | None:
         # fsspec would follow `..`, chain file systems at `::`, and expand the rest as patterns.
         if re.search(r"(^|/)\.\.(/|$)|::|[*?\[\]%#\\]", folder):
             return None

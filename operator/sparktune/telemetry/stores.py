@@ -3,17 +3,18 @@
 import math
 import threading
 import time
+from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
+from typing import TypeVar
 from urllib.parse import urlsplit
 
 import fsspec
 
-from sparktune.analysis.stored_profile import stored_metrics
-from sparktune.api.metrics import RunMetrics
-from sparktune.telemetry import event_log
 from sparktune.telemetry.event_log_locations import Folder
 from sparktune.telemetry.limits import LIMITS
+
+T = TypeVar("T")
 
 
 class Store:
@@ -23,8 +24,8 @@ class Store:
         self._lock = threading.Lock()
         self._probe: tuple[float, Future[None]] | None = None
 
-    def read(self, folder: Folder, application_id: str) -> Future[RunMetrics]:
-        return self._readers.submit(lambda: stored_metrics(event_log.read(folder.url, application_id, folder.tenant)))
+    def submit(self, read: Callable[..., T], *arguments: object) -> Future[T]:
+        return self._readers.submit(read, *arguments)
 
     def is_silent(self, folder: Folder) -> bool:
         """A long read may be a large log. Only a small question that gets no answer shows that the store is silent."""

@@ -14,7 +14,7 @@ from testbed.simulation import APPLICATION
 from tests.controllers.operator.test_experience import event_log_of_a_spilling_job
 from tests.controllers.operator.test_policies import HOLDING, idle, status_of
 
-SMALL = Size(300, 60, 1, policies=2, jobs=24, tunings=3, capped_tunings=1, cap_seconds=9, run_seconds=(1, 2))
+SMALL = Size(300, 60, 1, policies=2, jobs=24, tunings=3, capped_tunings=1, cap_seconds=9, steps=1, run_seconds=(1, 2))
 
 
 def test_it_asks_only_for_what_is_selected_and_nothing_waits_for_what_is_silent(plane, spark, proxy, own_stack):
@@ -30,9 +30,10 @@ def test_it_asks_only_for_what_is_selected_and_nothing_waits_for_what_is_silent(
     cluster.operator.kill()
     cluster.operator.start()
     eventually(lambda: list(map(cluster.injected, idle_jobs)) == right, "the same answers")
-    eventually(cluster.is_done, "the runs and the tunings", pause=0.5)
+    eventually(lambda: len(cluster.finished_tunings()) == SMALL.tunings, "the tunings", pause=0.5)
+    eventually(lambda: cluster.finished_runs() == OWN_RUNS * SMALL.jobs + len(busy), "the runs", pause=0.5)
 
-    assert sum(each["finished"] for each in cluster.histories()) == OWN_RUNS * SMALL.jobs + len(busy)
+    assert not cluster.errors and sum(each["seen"] for each in cluster.histories()) == cluster.finished_runs()
     trials = plane.kubectl.get("stt", "-n", cluster.namespaces[0])["items"]
     assert "its store gave no answer in time" in [trial["status"].get("eventLogError") for trial in trials]
     assert [trial["status"].get("cause") for trial in trials].count("BudgetSpent") == 1

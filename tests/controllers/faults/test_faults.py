@@ -237,7 +237,7 @@ def test_kubeflows_crd_is_missing_and_comes_later(team, start_operator):
     launched = team.tune(any_change_helps, **SHORT)
     team.reason("SparkOperatorMissing")
     team.kubectl("create", "-f", KUBEFLOW_CRDS)
-    team.kubectl("wait", "--for=condition=Established", "crd", "--all")
+    team.plane.wait_for_crds()
     team.kubectl("annotate", "stj", "nightly", "look=again")
     check_whole(team, launched)
 

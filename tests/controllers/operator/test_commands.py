@@ -74,7 +74,7 @@ def test_doctor_names_each_remedy_until_nothing_fails(team):
     )
     kubeflow_controller(team, '--namespaces=""')
     available(team, "sparktune", "sparktune")
-    assert [text.split()[0] for text in checks().values()] == ["ok"] * 5 + ["warning"]
+    assert [text.split()[0] for text in checks().values()] == ["ok"] * 6 + ["warning"]
 
 
 class Install:
@@ -153,7 +153,7 @@ def test_doctor_waits_for_what_is_not_known_yet(install):
     install.on_round[3] = install.start_pod
     install.spoilt["sparktuningpolicies"] = [httpx.Response(404), httpx.Response(503)]
     install.spoilt["healthz"] = [httpx.Response(503), httpx.Response(200, json={"prometheus": "NotAskedYet: new"})]
-    assert [text.split()[0] for text in install.doctor().values()] == ["ok"] * 6
+    assert [text.split()[0] for text in install.doctor().values()] == ["ok"] * 7
     assert not any(install.spoilt.values())
 
 

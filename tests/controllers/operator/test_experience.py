@@ -13,7 +13,7 @@ from tests.cli.test_model import HEADER, rows
 pytestmark = pytest.mark.usefixtures("operator")
 
 
-def event_log_of_a_spilling_job(namespace):
+def event_log_of_a_spilling_job(namespace, conf=()):
     """Four executors with two cores run seven waves of tasks. Each task needs about twice the memory that it has."""
     stage = {"Stage ID": 0, "Number of Tasks": 56, "Submission Time": 1000, "Completion Time": 92_000}
     metrics = {
@@ -35,7 +35,10 @@ def event_log_of_a_spilling_job(namespace):
         return {"Event": "SparkListenerTaskEnd", "Stage ID": 0, "Task Info": info, "Task Metrics": metrics}
 
     events = [
-        {"Event": "SparkListenerEnvironmentUpdate", "Spark Properties": {"spark.kubernetes.namespace": namespace}},
+        {
+            "Event": "SparkListenerEnvironmentUpdate",
+            "Spark Properties": {"spark.kubernetes.namespace": namespace, **dict(conf)},
+        },
         *map(executor, range(4)),
         {"Event": "SparkListenerStageSubmitted", "Stage Info": stage},
         *map(task, range(56)),

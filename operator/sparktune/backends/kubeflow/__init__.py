@@ -5,7 +5,8 @@ import re
 from dataclasses import replace
 from typing import Self
 
-from sparktune.backends.base import Backend, Failure, Phase, RunState
+from sparktune.backends.base import GANG_SIZE, PLACEMENT, Failure, Phase, ResourceBackend, RunState
+from sparktune.backends.conf_only import ENVIRONMENT_PREFIXES
 from sparktune.backends.kubeflow import kueue
 from sparktune.backends.kubeflow.schema import WHOLE_NUMBER_FIELDS, with_schema_types
 from sparktune.errors import UserError
@@ -32,8 +33,6 @@ _ALLOCATION = {
     for name in ("enabled", "minExecutors", "initialExecutors", "maxExecutors")
 }
 _JAVA_OPTIONS = {f"spark.{role}.extraJavaOptions": (role, "javaOptions") for role in ROLES}
-_PLACEMENT = ("nodeSelector", "affinity", "tolerations", "priorityClassName")
-_GANG_SIZE = re.compile("task-groups|min-?available|min-?member|min-?resources", re.I)
 _PHASES: dict[str, Phase] = {
     "": "New",
     "SUSPENDED": "Queued",
@@ -53,7 +52,7 @@ _FAILURES: dict[str, Failure] = {
 }
 
 
-class Kubeflow(Backend):
+class Kubeflow(ResourceBackend):
     RUN = Kind(_API_VERSION, "SparkApplication")
     SCHEDULE = Kind(_API_VERSION, "ScheduledSparkApplication")
     RUN_LABEL = "sparkoperator.k8s.io/app-name"
@@ -81,7 +80,7 @@ class Kubeflow(Backend):
                 conf[key] = units.conf_text(value)
         deps = [item for name in ("jars", "packages", "pyFiles", "archives") for item in dig(spec, "deps", name) or []]
         java_options = dig(spec, "monitoring", "prometheus") or re.search("JAVA_TOOL_OPTIONS|JAVA_OPT", text)
-        gang_size = _GANG_SIZE.search(f"{self.annotations}{text}") or dig(spec, "batchSchedulerOptions", "resources")
+        gang_size = GANG_SIZE.search(f"{self.annotations}{text}") or dig(spec, "batchSchedulerOptions", "resources")
         return Application(
             conf=conf,
             main_file=str(spec.get("mainApplicationFile") or ""),
@@ -127,7 +126,7 @@ class Kubeflow(Backend):
 
     def redirected(self, arguments: list[str] | None, environment: dict[str, str]) -> Self:
         spec = merge(self.spec, {} if arguments is None else {"arguments": arguments})
-        for role, prefix in (("driver", "spark.kubernetes.driverEnv."), ("executor", "spark.executorEnv.")):
+        for role, prefix in ENVIRONMENT_PREFIXES.items():
             for name, value in environment.items():
                 own, conf = spec.setdefault(role, {}), spec.setdefault("sparkConf", {})
                 for place in (own, _containers(spec, role)[0]):
@@ -185,7 +184,7 @@ class Kubeflow(Backend):
             container=main,
             sidecars=[*others, *(own.get("sidecars") or []), *native],
             memory_limit_mib=_memory_limit_mib(own.get("memoryLimit") or 0, role),
-            placements=[{name: place.get(name) for name in _PLACEMENT} for place in (self.spec, *places)],
+            placements=[{name: place.get(name) for name in PLACEMENT} for place in (self.spec, *places)],
             image=own.get("image"),
             environment=str([own.get("env"), own.get("envVars"), main.get("env")]),
         )

@@ -5,7 +5,7 @@ import json
 
 from sparktune.api.base import FORMAT_VERSION
 from sparktune.backends import registry
-from sparktune.backends.base import Backend
+from sparktune.backends.base import ResourceBackend
 from sparktune.backends.builtin import cluster_source
 from sparktune.backends.kubeflow import Kubeflow
 from sparktune.controllers.job.resource import Job
@@ -16,7 +16,7 @@ from sparktune.workloads import builtin
 _KEY = "baseline.json"
 
 
-def read_source(job: Job, image: builtin.SparkImage, started: bool) -> Backend:
+def read_source(job: Job, image: builtin.SparkImage, started: bool) -> ResourceBackend:
     """Until the first launch the application is read afresh, so that the user can still put it right."""
     if kept := _kept(job):
         return kept
@@ -33,7 +33,7 @@ def read_source(job: Job, image: builtin.SparkImage, started: bool) -> Backend:
     return registry.source_of(manifest, job.cluster)
 
 
-def keep(job: Job, source: Backend) -> None:
+def keep(job: Job, source: ResourceBackend) -> None:
     kept = {"spec": source.spec, "kind": source.kind.name, "labels": source.labels, "annotations": source.annotations}
     content = json.dumps({"formatVersion": FORMAT_VERSION, **kept})
     secret = {
@@ -49,7 +49,7 @@ def keep(job: Job, source: Backend) -> None:
         )
 
 
-def _kept(job: Job) -> Backend | None:
+def _kept(job: Job) -> ResourceBackend | None:
     secret = job.cluster.get(SECRET, job.namespace, _secret_name(job))
     if secret is None or not job.owns(secret):
         return None
@@ -58,7 +58,7 @@ def _kept(job: Job) -> Backend | None:
         raise UserError("BaselineTooNew", "a later release started this job: upgrade sparktune")
     reference = job.spec.workload.application_ref
     backend = (
-        registry.backend_of({"apiVersion": registry.referenced_kind(reference).api_version}) if reference else Kubeflow
+        registry.operator_of({"apiVersion": registry.referenced_kind(reference).api_version}) if reference else Kubeflow
     )
     return backend(content["spec"], registry.is_schedule(content["kind"]), content["labels"], content["annotations"])
 

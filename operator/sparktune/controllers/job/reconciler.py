@@ -9,7 +9,7 @@ import urllib3
 from sparktune.api.job import NOT_SAFE_MESSAGE
 from sparktune.api.status import JobStatus, Phase, Spent
 from sparktune.api.trial import NodeLoad, Trial, TrialSpec
-from sparktune.backends.base import Backend
+from sparktune.backends.base import ResourceBackend
 from sparktune.backends.results import result_files
 from sparktune.controllers import learner, metrics
 from sparktune.controllers.index import of_tuning
@@ -51,7 +51,7 @@ class JobReconciler:
         self._key = of_tuning(self.namespace, self._uid)
         self._observers = TrialObservers(services, self.namespace, lambda: services.queue.wake(self))
         self._request = learner.LearnerRequest(services.learner, lambda: services.queue.wake(self))
-        self._planned: tuple[int, Backend, Plan] | None = None
+        self._planned: tuple[int, ResourceBackend, Plan] | None = None
         self._plan_due = 0.0
 
     def reconcile(self) -> float | None:
@@ -97,7 +97,7 @@ class JobReconciler:
             running = bool(study.running)
             return self._stall(job, _status(job, study, None, ticking=running), user_error, running)
 
-    def _plan(self, job: Job, started: bool) -> tuple[Backend, Plan]:
+    def _plan(self, job: Job, started: bool) -> tuple[ResourceBackend, Plan]:
         if started and self._planned and self._planned[0] == job.generation and time.monotonic() < self._plan_due:
             return self._planned[1:]
         if not (job.spec.workload.hibench or job.spec.workload.safe_to_rerun):
@@ -175,7 +175,7 @@ class JobReconciler:
         if not current or (current["metadata"]["uid"], current["metadata"]["generation"]) != (job.uid, job.generation):
             raise Conflict
 
-    def _begin(self, job: Job, source: Backend, study: Study, prior: ExperienceStore) -> None:
+    def _begin(self, job: Job, source: ResourceBackend, study: Study, prior: ExperienceStore) -> None:
         output.check_unclaimed(job)
         status = _status(job, study, None, ticking=True)
         status.prior = prior.summary()
@@ -186,7 +186,7 @@ class JobReconciler:
         if job.spec.budget.steps:
             self._services.learner.warm_up()
 
-    def _finish(self, job: Job, source: Backend, study: Study, result: Result) -> None:
+    def _finish(self, job: Job, source: ResourceBackend, study: Study, result: Result) -> None:
         priors, request, weights = self._services.priors, study.request(), None
         if (runs := runs_of(request)) and job.spec.strategy in KEEP_WEIGHTS:
             with suppress(UserError):  # they are only a cache, and the result must not wait for them

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection
 from sparktune.api.base import TRIAL_LABEL
 from sparktune.api.trial import Cause, Outcome, Trial, TrialSpec, TrialStatus
 from sparktune.backends import registry, run_status
-from sparktune.backends.base import Backend, RunState
+from sparktune.backends.base import ResourceBackend, RunState
 from sparktune.controllers import metrics
 from sparktune.controllers.index import of_tuning
 from sparktune.controllers.job.resource import Job
@@ -37,7 +37,7 @@ def abandon(job: Job, cache: RunCache, message: str) -> None:
     """Stops every run, when the job can no longer supervise them."""
     for trial in recorded(job, cache):
         if not trial.status.outcome:
-            for kind in registry.run_kinds():
+            for kind in registry.trial_kinds():
                 job.cluster.delete(kind, job.namespace, trial.name)
             _save(job, cache, trial, trial.status.ended(Cause.DELETED, message))
 
@@ -61,7 +61,9 @@ class TrialObservers:
 class Trials(Runner):
     lookahead_seconds = POLL_SECONDS + _STOPPING_SECONDS
 
-    def __init__(self, job: Job, source: Backend, plan: Plan, services: Services, observers: TrialObservers) -> None:
+    def __init__(
+        self, job: Job, source: ResourceBackend, plan: Plan, services: Services, observers: TrialObservers
+    ) -> None:
         self._job, self._cluster, self._services = job, job.cluster, services
         self.source, self._plan, self._cache, self._observers = source, plan, services.cache, observers
         self._key = of_tuning(job.namespace, job.uid)

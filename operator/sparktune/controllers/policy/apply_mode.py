@@ -9,7 +9,7 @@ from sparktune.api.history import Evaluation, HistorySpec, Origin
 from sparktune.api.policy import PolicySpec
 from sparktune.api.status import Verdict
 from sparktune.backends import registry
-from sparktune.backends.base import Backend
+from sparktune.backends.base import ResourceBackend
 from sparktune.controllers.job import baseline
 from sparktune.controllers.job.resource import Job, read_trials
 from sparktune.controllers.kinds import JOB
@@ -28,7 +28,7 @@ from sparktune.tuning.study import Study
 @dataclass(frozen=True)
 class ConfirmedResult:
     job: str
-    source: Backend
+    source: ResourceBackend
     """The SparkTuningJob tuned this application."""
     evaluation: Evaluation
     evidence: safety.Evidence

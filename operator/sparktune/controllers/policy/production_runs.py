@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 WORK_ANNOTATION = f"{GROUP}/work"
 _MOST_WORK = 1e30  # Beyond this, a forecast of its growth could overflow.
 MAX_RUNNING = 20
-_MAX_BACKFILLED = 10
+MAX_BACKFILLED = 10
 _FINAL_PHASES: dict[str, Phase] = {"Completed": "Completed"}
 _FINAL_PHASES |= dict.fromkeys(("OOMKilled", "HeapFull", "DiskFull", "Error"), "Failed")
 
@@ -41,8 +41,8 @@ def fingerprint_of(source: Backend) -> Fingerprint:
 
 def unrecorded(history: HistorySpec, applications: list[Json]) -> Iterator[Json]:
     """Yields the new runs of sorted `applications`. Of those older than the policy, only the latest count."""
-    if not history.seen and len(applications) > _MAX_BACKFILLED:
-        history.forgotten_until = created_at(applications[-_MAX_BACKFILLED - 1])
+    if not history.seen and len(applications) > MAX_BACKFILLED:
+        history.forgotten_until = created_at(applications[-MAX_BACKFILLED - 1])
     for application in applications:
         metadata = application["metadata"]
         last = next((run for run in reversed(history.runs) if run.uid == metadata["uid"]), None)
@@ -51,7 +51,7 @@ def unrecorded(history: HistorySpec, applications: list[Json]) -> Iterator[Json]
         if last is None:
             if not history.forgotten_until or created_at(application) > history.forgotten_until:
                 yield application
-        elif last.status.outcome and last.generation != metadata["generation"]:
+        elif last.status.outcome and last.generation != metadata.get("generation", 1):
             submission = registry.backend_of(application).state_of(application).submission_id
             if submission not in (None, last.status.submission_id):
                 yield application  # An edit of its spec has run it again.
@@ -64,7 +64,7 @@ def new_run(history: HistorySpec, application: Json, own: Fingerprint, choice: C
     run = ProductionRun(
         name=metadata["name"],
         uid=metadata["uid"],
-        generation=metadata["generation"],
+        generation=metadata.get("generation", 1),
         number=history.seen,
         fingerprint=own.settings,
         sizes=own.sizes,
@@ -95,13 +95,18 @@ def observe(observer: "Observer", prices: Prices, run: ProductionRun, cached: Js
     Raises Pending while a run that has ended waits for its logs or metrics.
     """
     application = cached
+    if cached and not (gone or registry.backend_of(cached).COPIES_LABELS or registry.has_ended(cached)):
+        observer.watch_pods()
     if not gone and observer.may_have_ended(cached, run.status):
         current = observer.refresh(cached, run.status)
         gone = not current or current["metadata"]["uid"] != run.uid
         application = cached if gone else current
     if application is None:
         return _ended(run.status.ended(Cause.DELETED), None, prices)
-    source, state = registry.source_of(application), registry.backend_of(application).state_of(application)
+    source, state = (
+        registry.source_of_run(cached or application),
+        registry.backend_of(application).state_of(application),
+    )
     status = observer.look_at_production(run.status, source, state)
     if gone and not status.outcome:
         # A scheduler may delete it as soon as the driver ends, before the launcher has said so.

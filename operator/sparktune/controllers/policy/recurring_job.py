@@ -9,8 +9,10 @@ from functools import partial
 from sparktune.api.history import Choice, HistorySpec, ProductionRun
 from sparktune.api.policy import Mode
 from sparktune.api.status import Fingerprint
-from sparktune.backends import injection, registry
-from sparktune.backends.base import Backend
+from sparktune.api.trial import TrialStatus
+from sparktune.backends import injection, registry, spark_submit
+from sparktune.backends.base import Backend, ResourceBackend
+from sparktune.backends.results import FLAGS_FILE, PATCH_FILE
 from sparktune.controllers import learner, metrics
 from sparktune.controllers.observer import POLL_SECONDS, Observer
 from sparktune.controllers.policy import apply_mode, production_runs, selection
@@ -18,9 +20,11 @@ from sparktune.controllers.policy.apply_mode import ConfirmedResult
 from sparktune.controllers.policy.history import Policy
 from sparktune.controllers.policy.production_runs import fingerprint_of
 from sparktune.controllers.policy.publisher import Publisher
+from sparktune.controllers.policy.submitted_runs import Clients, Drivers
 from sparktune.controllers.services import Services
 from sparktune.errors import UserError
 from sparktune.kube.calls import Pending
+from sparktune.kube.client import POD
 from sparktune.policy import machine
 from sparktune.policy.guardrails import plan_for
 from sparktune.policy.migrations import migrate
@@ -30,6 +34,9 @@ from sparktune.search.strategy import Suggestion, SuggestionRequest
 from sparktune.spark.documents import Json, digest
 
 _RETRY_SECONDS = 30.0
+_CLIENT_MODE = (
+    "It gets advice only, since {}. That waits for a run's event log, directly in one of eventLogs.locations."
+)
 
 
 @dataclass(frozen=True)
@@ -55,6 +62,7 @@ class RecurringJob:
         self._decided_for: object = None
         self._admitted: set[str] = set()
         self._publisher = Publisher(services)
+        self._drivers, self._clients = Drivers(services), Clients(services, wake)
 
     def close(self) -> None:
         while self._observers:
@@ -86,6 +94,7 @@ class RecurringJob:
     ) -> float:
         history, unusable = self.history, None
         applications = sorted(applications, key=lambda run: (production_runs.created_at(run), run["metadata"]["name"]))
+        applications, client_statuses, due = self._with_submitted_runs(applications, deleted)
         self._migrate(applications, result)
         try:
             self._read_own(policy, applications, result)
@@ -95,7 +104,10 @@ class RecurringJob:
         for application in production_runs.unrecorded(history, applications):
             with suppress(UserError):  # Spark will not run it either.
                 self._begin(policy, application)
-        delay = self._observe(policy, applications, deleted)
+                if status := client_statuses.get(application["metadata"]["uid"]):
+                    history.runs[-1].status = status
+                    self._end(policy, history.runs[-1])
+        delay = min(due, self._observe(policy, applications, deleted))
         if history.seen - seen >= production_runs.MAX_RUNNING:
             delay = 0  # More may be waiting.
         try:
@@ -111,6 +123,23 @@ class RecurringJob:
             self._decided_for, delay = None, min(delay, _RETRY_SECONDS)
         return delay
 
+    def _with_submitted_runs(
+        self, objects: list[Json], deleted: Collection[str]
+    ) -> tuple[list[Json], dict[str, TrialStatus], float]:
+        """Puts runs in the place of pods. Also returns the statuses of those in client mode, and when to look again."""
+        pods = [each for each in objects if each["kind"] == POD.name]
+        submitted, drivers_due = self._drivers.runs(self.history, list(filter(spark_submit.is_driver, pods)))
+        executors = [pod for pod in pods if not spark_submit.is_driver(pod)]
+        finished, clients_due = self._clients.finished(self.history, executors, deleted)
+        if executors and not self.history.seen:
+            self.history.state, self.history.message = (
+                "Advising",
+                _CLIENT_MODE.format(selection.why_advice_only(executors[0])),
+            )
+        runs = [*(each for each in objects if each["kind"] != POD.name), *submitted, *(run for run, _ in finished)]
+        statuses = {run["metadata"]["uid"]: status for run, status in finished}
+        return sorted(runs, key=production_runs.created_at), statuses, min(drivers_due, clients_due)
+
     def _observe(self, policy: Policy, applications: list[Json], deleted: Collection[str]) -> float:
         """Runs that have ended are judged in order, so one that waits for its log holds back those after it."""
         by_uid, delay, waiting = {each["metadata"]["uid"]: each for each in applications}, math.inf, False
@@ -124,7 +153,7 @@ class RecurringJob:
                 status, waiting = None, True
             if status is None or (status.outcome and waiting):
                 state = registry.state_of(cached)
-                self.has_unread_failure |= bool(run.settings and state and state.phase != "Completed")
+                self.has_unread_failure |= bool(run.settings and state and state.phase == "Failed")
                 delay = min(delay, POLL_SECONDS)
                 continue
             run.status = status
@@ -139,7 +168,7 @@ class RecurringJob:
         if run.number not in self._observers:
             # A run that the policy no longer selects is still followed to its end.
             found = cached or registry.find_run(policy.cluster, policy.namespace, run.name, run.uid)
-            backend = registry.backend_of(found) if found else registry.BACKENDS[0]
+            backend = registry.backend_of(found) if found else registry.OPERATORS[0]
             selector = backend.pod_selector(found or {"metadata": {"name": run.name}})
             self._observers[run.number] = Observer(
                 self._services, backend.RUN, policy.namespace, run.name, selector, self._wake
@@ -170,14 +199,16 @@ class RecurringJob:
         if self._own and self._own.schedule == self._name:
             command = f"sparktune apply {self._name} --policy {policy.name} -n {policy.namespace}"
             return f"To put them in its schedule, run `{command}`."
-        return f"To put them in its manifest, take patch.yaml from ConfigMap {policy.history_name(self._name)}."
+        submitted = self._own and not isinstance(self._own.source, ResourceBackend)
+        place, file = ("command", FLAGS_FILE) if submitted else ("manifest", PATCH_FILE)
+        return f"To put them in its {place}, take {file} from ConfigMap {policy.history_name(self._name)}."
 
     def _read_own(self, policy: Policy, applications: list[Json], result: ConfirmedResult | None) -> None:
         """Reads the user's application from the newest run or, if there is none, from a SparkTuningJob's result."""
         known = self.history.progress.fingerprint
         if applications:
             newest = applications[-1]
-            if self._newest != (version := (newest["metadata"]["uid"], newest["metadata"]["generation"])):
+            if self._newest != (version := (newest["metadata"]["uid"], newest["metadata"].get("generation", 1))):
                 source, _ = injection.as_submitted(newest)
                 own = fingerprint_of(source)
                 # An older run may outlast a newer one, and says nothing of what the user has now.
@@ -276,6 +307,8 @@ class RecurringJob:
     def _dry_run(self, policy: Policy, plan: Plan, choice: Choice) -> None:
         assert self._own, "the plan was made from it"
         source, name = self._own.source, f"{policy.history_name(self._name)}-check"
+        if not isinstance(source, ResourceBackend):
+            return  # The API server sees these settings only as text in a ConfigMap.
         metadata = {"name": name, "labels": source.labels, "annotations": source.annotations}
         manifest = {"metadata": metadata, "spec": source.patched(source.settings_patch(choice.settings)).spec}
         self._services.check_accepted(policy.namespace, source, manifest, plan)

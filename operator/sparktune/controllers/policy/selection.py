@@ -4,7 +4,7 @@ import re
 
 from sparktune.api.base import JOB_UID_LABEL, OPT_IN_LABEL, TRIAL_LABEL
 from sparktune.api.policy import PolicySpec, Selector
-from sparktune.backends.registry import BACKENDS, schedule_of
+from sparktune.backends.registry import backend_of, schedule_of, trial_kinds
 from sparktune.errors import UserError
 from sparktune.kube.client import POD
 from sparktune.kube.informers import Selection
@@ -37,11 +37,10 @@ def selects(policy: PolicySpec, labels: dict[str, str] | None) -> bool:
 
 
 def to_watch(policy: PolicySpec, namespace: str) -> set[Selection]:
-    """Returns what `selects` does, in the API server's terms. A run's pods have its labels."""
+    """Returns what `selects` does, in the API server's terms."""
     labels = _label_selector(policy.selector)
-    return {Selection(backend.RUN, namespace, labels) for backend in BACKENDS} | {
-        Selection(POD, namespace, f"{labels},spark-role,{backend.RUN_LABEL}") for backend in BACKENDS
-    }
+    pods = Selection(POD, namespace, f"{labels},spark-role")
+    return {pods, *(Selection(kind, namespace, labels) for kind in trial_kinds())}
 
 
 def _label_selector(selector: Selector) -> str:
@@ -57,10 +56,14 @@ def _label_selector(selector: Selector) -> str:
 
 def job_of(policy: PolicySpec, run: Json) -> str | None:
     named: str | None = dig(run, "metadata", "labels", policy.group_by or "")
-    return named or schedule_of(run) or (run["metadata"].get("name") if _managed_by_deploy_tool(run) else None)
+    if named := named or schedule_of(run):
+        return named
+    return run["metadata"].get("name") if _managed_by_deploy_tool(run) else backend_of(run).job_of(run)
 
 
 def why_advice_only(run: Json) -> str | None:
+    if reason := backend_of(run).why_unchangeable(run):
+        return reason
     if _managed_by_deploy_tool(run):
         return "Argo CD, Flux or Helm manages it directly, and would rerun it to undo a change"
     if dig(run, "metadata", "labels", OPT_IN_LABEL) != "true":
@@ -69,11 +72,11 @@ def why_advice_only(run: Json) -> str | None:
 
 
 def _managed_by_deploy_tool(run: Json) -> bool:
-    """A schedule's runs inherit its tracking labels, but no tool compares them with a manifest."""
+    """A schedule's runs and Spark's pods inherit tracking labels, but no tool compares them with a manifest."""
     metadata = run["metadata"]
     keys = [*(metadata.get("labels") or {}), *(metadata.get("annotations") or {})]
     managers = [entry.get("manager", "") for entry in metadata.get("managedFields") or []]
-    return not schedule_of(run) and (
+    return not (schedule_of(run) or run.get("kind") == POD.name) and (
         any(map(_TRACKING_KEYS.fullmatch, keys))
         or any(manager.startswith(_DEPLOY_TOOLS) for manager in managers)
         # Argo CD before version 3 tracks by this label alone.

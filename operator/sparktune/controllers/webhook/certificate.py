@@ -59,8 +59,12 @@ class Certificate:
             if not self._cluster.replace(SECRET, secret | {"data": stored}):
                 raise Conflict
         bundle = base64.b64encode(data["ca.crt"]).decode()
-        if hooks["webhooks"][0]["clientConfig"].get("caBundle") != bundle:
-            patch = [{"op": "add", "path": "/webhooks/0/clientConfig/caBundle", "value": bundle}]
+        patch = [
+            {"op": "add", "path": f"/webhooks/{number}/clientConfig/caBundle", "value": bundle}
+            for number, hook in enumerate(hooks["webhooks"])
+            if hook["clientConfig"].get("caBundle") != bundle
+        ]
+        if patch:
             self._cluster.patch(WEBHOOKS, None, config.name, patch)
             if self._serving and self._serving in data["ca.crt"]:
                 return

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from sparktune.api.history import Choice, Decision, HistorySpec
 from sparktune.api.policy import Mode, PolicySpec, Selector
 from sparktune.backends import injection
-from sparktune.backends.registry import source_of
+from sparktune.backends.registry import source_of_run
 from sparktune.controllers.policy import selection
 from sparktune.controllers.policy.production_runs import work_of
 from sparktune.errors import UserError
@@ -54,6 +54,9 @@ class Decisions:
             elif uid not in self._deleted and (not cached or cached.generation < metadata["generation"]):
                 policies[uid] = CachedPolicy(metadata["name"], metadata["generation"], spec, machine.policy_key(spec))
 
+    def has_policy(self, namespace: str) -> bool:
+        return bool(self._policies.get(namespace))
+
     def selecting(self, namespace: str, labels: dict[str, str] | None) -> dict[str, CachedPolicy]:
         """Returns the policies that select these labels, by UID."""
         with self._lock:
@@ -88,7 +91,7 @@ class Decisions:
             return []
         if dig(run, "metadata", "annotations", injection.RECORD_ANNOTATION):
             return []  # The API server may ask twice.
-        [uid], source = selecting, source_of(run)
+        [uid], source = selecting, source_of_run(run)
         own = source.application
         with self._lock:
             if not (policy := self._policies[namespace].get(uid)) or policy.spec.mode == Mode.RECOMMEND:
