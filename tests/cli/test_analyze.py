@@ -102,7 +102,7 @@ def test_it_predicts_what_is_asked_and_says_what_it_cannot(tmp_path):
     ("setting", "error"),
     [
         ("spark.executor.instance=3", "did you mean spark.executor.instances?"),
-        ("spark.executor.instances", "has no ="),
+        ("spark.executor.instances", "takes KEY=VALUE"),
         ("spark.executor.instances=many", "expected a whole number"),
         ("spark.executor.instances=0", "within 1 to"),
     ],

@@ -24,7 +24,7 @@ def run(*arguments, **options):
 @pytest.fixture
 def read(tmp_path):
     def read(command, text, *flags, encoding="utf-8"):
-        (file := tmp_path / "submit.sh").write_bytes(text.encode(encoding))
+        (file := tmp_path / "my spark-submit notes.sh").write_bytes(text.encode(encoding))
         return run(command, file, "--json", *flags)
 
     return read

@@ -40,6 +40,6 @@ def _pod(conf: Settings, role: str, pod: Json) -> PodShape:
         container=main,
         sidecars=[each for each in containers if each is not main] + native,
         placements=[{name: pod.get(name) for name in PLACEMENT}],
-        image=conf.get(f"spark.kubernetes.{role}.container.image"),
+        image=conf.get(f"spark.kubernetes.{role}.container.image") or main.get("image"),
         environment=str(main.get("env")),
     )

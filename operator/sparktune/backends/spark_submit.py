@@ -117,7 +117,7 @@ def unknown_launcher(pod: Json) -> str | None:
     for owner in owners:
         if not is_sparks or owner["apiVersion"].rpartition("/")[0] not in _PLAIN_OWNERS:
             return f"{owner['kind']} of {owner['apiVersion']}"
-    managers = [entry["manager"] for entry in pod["metadata"].get("managedFields") or []]
+    managers = [entry.get("manager", "") for entry in pod["metadata"].get("managedFields") or []]
     creator = next((name for name in managers if not name.startswith("kube") or name.startswith("kubectl")), "")
     return None if is_sparks else creator or "an unnamed program"
 

@@ -1,6 +1,5 @@
 """`sparktune analyze` says what is wrong with the jobs in a set of event logs, and what mending it would save."""
 
-import difflib
 import gc
 import json
 import os
@@ -13,7 +12,7 @@ import typer
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
-from sparktune.errors import UserError
+from sparktune.cli.assignments import read_assignment
 from sparktune.spark.catalogue import CATALOGUE
 from sparktune.spark.prices import Prices
 
@@ -70,19 +69,8 @@ def _importing() -> Iterator[None]:
 
 
 def _setting(assignment: str) -> tuple[str, str]:
-    key, equals, value = (part.strip() for part in assignment.partition("="))
-    if not equals:
-        raise UserError("InvalidParameter", f"--predict takes KEY=VALUE, and {assignment!r} has no =")
-    if not (setting := CATALOGUE.get(key)):
-        hint = "".join(f"; did you mean {close}?" for close in difflib.get_close_matches(key, CATALOGUE, 1, 0.7))
-        raise UserError("InvalidParameter", f"{key} is not a setting that sparktune can predict{hint}")
-    try:
-        number, (least, most) = setting.read(value), setting.valid_range()
-    except ValueError as error:
-        raise UserError("InvalidParameter", f"the value of {key} is invalid: {error}") from None
-    if not least <= number <= most:
-        raise UserError("InvalidParameter", f"{key} must be within {setting.write(least)} to {setting.write(most)}")
-    return key, value
+    setting, number = read_assignment("--predict", assignment, CATALOGUE)
+    return setting.key, setting.write(number)
 
 
 @contextmanager

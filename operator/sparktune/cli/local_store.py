@@ -55,7 +55,7 @@ def read_state(folder: Path, fingerprint: str) -> State:
             problem = f"the job has changed since the trials in {folder} ran"
             remedy = "undo the change, or choose another --output"
             raise UserError("JobChanged", f"{problem}, and only its budget, limits and training may: {remedy}")
-    elif any((folder / name).exists() for name in ("spark-defaults.conf", "conf.json", "patch.yaml")):
+    elif any((folder / name).exists() for name in ("spark-defaults.conf", "conf.json", "patch.yaml", "flags.txt")):
         raise UserError("OutputTaken", f"{folder} holds files that a result would overwrite: choose another --output")
     return State(fingerprint=fingerprint)
 

@@ -1,5 +1,6 @@
 """Finds the job or the application that `plan`, `init` and `tune` work on, among the objects in a file."""
 
+import os
 import re
 from collections import Counter
 from collections.abc import Collection
@@ -21,7 +22,7 @@ _OWN_KINDS = {f"SparkTuning{name}" for name in ("Job", "Trial", "Model", "Policy
 def select_given(words: list[str], name: str | None, kinds: Collection[str]) -> tuple[list[Json], str]:
     """`words` are a file or a spark-submit command. Also returns a name for an application that has none."""
     file, documents = Path("the command"), None
-    if len(words) == 1 and "-submit " in words[0]:
+    if len(words) == 1 and "-submit " in words[0] and not os.access(words[0], os.F_OK):
         documents = submit_files.from_file(file, words[0].encode())  # It was given in quotes.
     elif len(words) > 1 and submit_files.is_command(words):
         documents = [submit_files.from_command(words, Path())]

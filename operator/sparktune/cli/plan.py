@@ -1,8 +1,6 @@
 """`sparktune plan` shows what a tuning would search and launch, without a cluster."""
 
-import difflib
 import json
-import re
 from collections.abc import Iterator
 
 import typer
@@ -18,9 +16,9 @@ from sparktune.backends import registry
 from sparktune.backends.base import ResourceBackend
 from sparktune.backends.builtin import cluster_source
 from sparktune.backends.results import result_flags
+from sparktune.cli.assignments import read_assignment
 from sparktune.cli.init import assumed, job_for
 from sparktune.cli.manifests import find_application, find_job, find_source, is_converted, select_given
-from sparktune.errors import UserError
 from sparktune.safety.redaction import mask_manifest
 from sparktune.search.plan import Plan
 from sparktune.spark.capacity import Capacity
@@ -59,23 +57,8 @@ def run_plan(words: list[str], chosen: str | None, assignments: list[str], as_js
 
 def _settings(plan: Plan, assignments: list[str]) -> Settings:
     known = {name: parameter.setting for name, parameter in plan.space.parameters.items()} | CATALOGUE
-    settings = {}
-    for key, equals, value in (assignment.partition("=") for assignment in assignments):
-        if not equals:
-            raise UserError("InvalidSetting", "--set takes KEY=VALUE")
-        if not (setting := known.get(key)):
-            close = difflib.get_close_matches(key, known, 1)
-            hint = f"; did you mean {close[0]}?" if close else ""
-            raise UserError("InvalidSetting", f"{key} cannot be tuned{hint}")
-        try:
-            number = setting.read(re.sub(r"^(-?\d+)\.0+(?=[a-zA-Z]*$)", r"\1", value))
-        except ValueError as error:
-            raise UserError("InvalidSetting", f"--set {key}: {error}") from None
-        low, high = setting.valid_range()
-        if not low <= number <= high:
-            raise UserError("InvalidSetting", f"{key} must be within {setting.write(low)} to {setting.write(high)}")
-        settings[key] = setting.write(number)
-    return settings
+    read = (read_assignment("--set", assignment, known) for assignment in assignments)
+    return {setting.key: setting.write(number) for setting, number in read}
 
 
 def _amounts(size: Resources) -> Json:

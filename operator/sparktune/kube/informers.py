@@ -145,8 +145,9 @@ class _Informer:
             except ApiError as error:
                 self._version = "" if error.status in (404, 410, 504) else self._version
                 # Without its CRD there are no such objects. Without the right to see them, others are still served.
-                if error.status == 404 or (error.status == 403 and not self.listed):
-                    self._informers._take_list(self, set())
+                if error.status in (403, 404):
+                    # Objects that were listed stay, since an API server that is starting may not know their kind yet.
+                    self._informers._take_list(self, self.held.keys())
                     longest_pause = _MAX_ABSENT_SECONDS
                 if error.status not in (404, 410):
                     log.warning("a watch will be opened again: %s", error, extra=about)

@@ -7,7 +7,7 @@ import yaml
 
 from sparktune.spark.documents import merge
 from testbed import SPARKTUNE, eventually
-from testbed.launchers import APACHE, APACHE_CHART, APACHE_OPERATOR, APACHE_SPEC, ApacheOperator
+from testbed.launchers import APACHE, APACHE_CHART, APACHE_OPERATOR, APACHE_SPEC, ApacheOperator, Submitter
 from testbed.scheduler import policy_manifest
 from tests.controllers.operator.test_commands import available
 from tests.controllers.operator.test_policies import HOLDING, INSTANCES, changes, injecting
@@ -33,7 +33,7 @@ def test_a_policy_resizes_a_run_with_its_thresholds_and_reads_one_whose_driver_i
     assert "hunter2222" not in str([job.history(), team.list("configmaps", "/api/v1")])
 
 
-def test_init_makes_a_job_whose_result_is_a_patch_that_apply_makes(team):
+def test_init_makes_a_job_whose_result_a_policy_injects_and_apply_patches_in(team):
     launcher, sparktune = ApacheOperator(team.spark, team.name), team.plane.kubectl.run
     application = launcher.create(name="orders", labels={})
     written = sparktune(SPARKTUNE, "init", "-", "--safe-to-rerun", "--json", given=json.dumps(application)).stdout
@@ -51,6 +51,12 @@ def test_init_makes_a_job_whose_result_is_a_patch_that_apply_makes(team):
     for spec in launched.values():
         assert spec["driverSpec"]["podTemplateSpec"]["spec"]["activeDeadlineSeconds"] <= 86400
         assert "instanceConfig" not in spec["applicationTolerations"]
+
+    # The same job, submitted without any operator, gets that result from a policy.
+    team.apply(policy_manifest(mode="Apply", resultOf="orders"))
+    submitter = Submitter(team.spark, team.name, "submitted")
+    assert PARTITIONS not in submitter.run() and int(submitter.run(50)[PARTITIONS]) < 200
+
     patch = yaml.safe_load(team.config_map("orders-tuned")["data"]["patch.yaml"])
     applied = sparktune(SPARKTUNE, "apply", "orders", "-n", team.name, "--yes")
     assert "starts no run" in applied.stderr and "hunter2222" not in applied.stdout

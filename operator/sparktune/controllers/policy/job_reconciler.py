@@ -90,7 +90,8 @@ class RecurringJobReconciler:
 
     def _advance(self, assignment: Assignment, stored: StoredHistory) -> float:
         history, deleted, decisions = stored.spec, dict(self._deleted), self._services.decisions
-        since = timestamp(history.forgotten_until) if history.forgotten_until else ""
+        starts = (run.status.launched_at for run in history.runs if not run.status.outcome)
+        since = timestamp(min([history.forgotten_until, *filter(None, starts)])) if history.forgotten_until else ""
         runs = {run["metadata"]["uid"]: run for run in self._cache.all(self._key, *registry.run_kinds(), since=since)}
         gone = {uid: run for uid, run in deleted.items() if uid not in runs}
         delay, exists = math.inf, bool(stored.body or runs or gone or assignment.result)
