@@ -5,6 +5,8 @@ FROM ${BASE} AS build
 # pip's arguments for a CPU build of torch. For a wheel on disk: "--find-links /wheels torch==2.13.0".
 ARG TORCH="--index-url https://download.pytorch.org/whl/cpu torch==2.13.0"
 ENV PATH=/opt/sparktune/bin:${PATH} PIP_NO_CACHE_DIR=1 PIP_DISABLE_PIP_VERSION_CHECK=1
+# This is for `strip`. On a base without apt, the image is only larger.
+RUN if command -v apt-get; then apt-get update && apt-get install --yes --no-install-recommends binutils; fi
 RUN python3 -m venv /opt/sparktune && pip install --no-compile ${TORCH}
 WORKDIR /src
 # Dependencies first, so that a change to the code does not install them again.
@@ -17,11 +19,12 @@ RUN [ -z "${STORES}" ] || pip install --no-compile ${STORES}
 COPY README.md LICENSE ./
 COPY rl rl
 COPY operator operator
-# Headers, tests and pip are of no use at run time. Only the modules that the operator loads are compiled, which also
-# shows that none of them is missing.
+# Headers, tests, symbols and pip are of no use at run time. Only the modules that the operator loads are compiled,
+# which also shows that none of them is missing.
 RUN pip install --no-deps . && pip uninstall --yes pip \
     && cd /opt/sparktune/lib/python3*/site-packages \
-    && rm -rf torch/include torch/test torch/lib/*test*.so \
+    && rm -rf torch/include torch/test torch/lib/*test*.so kubernetes/aio zstandard/_cffi* \
+    && if command -v strip; then strip --strip-unneeded torch/lib/libtorch*.so zstandard/*.so; fi \
     && find torch/bin -type f ! -name torch_shm_manager -delete \
     && find numpy scipy sympy networkx -type d -name tests -prune -exec rm -r {} + \
     && python -c "import sparktune.cli.main, sparktune.controllers.manager, sparktune.search.safe_search, sparktune.search.deepcat, torch; torch.optim.Adam([torch.zeros(1)])"

@@ -72,6 +72,7 @@ def measure(size, seconds):
         # A tuning that goes on once production is over meets an idle operator, which would flatter the figures.
         ended_at, delays = np.array([each for each in cluster.reactions if each[0] < quiet_at]).T
         in_restart = (ended_at > killed_at) & (ended_at < killed_at + restart_seconds)
+        say(f"Slow reactions were to runs that ended at {np.unique((ended_at - killed_at)[delays > 2].round())} s.")
         return {
             "rss_mib": memory.mib,
             "cap_overrun_s": round(max(0, *cluster.overruns), 1),

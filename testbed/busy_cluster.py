@@ -2,6 +2,7 @@
 accept connections and never answer. Spark's runs are scripted.
 """
 
+from sparktune.controllers.job.trials import Trials
 import heapq
 import itertools
 import json
@@ -115,9 +116,9 @@ class BusyCluster:
             self._at(now + seconds * number / len(jobs), self._start_run, job, number % 20 == 19)
         for number in range(size.tunings - size.capped_tunings):
             self._at(now + seconds / 4 * number / size.tunings, self._start_tuning, number, {"steps": size.steps})
-        # The cap of one of them runs out in the very middle.
+        # One of them is due to be stopped just after the middle, which is the worst time for a restart.
         for number in range(size.capped_tunings):
-            start = (seconds / 2 - size.cap_seconds) * 2 * number / size.capped_tunings
+            start = (seconds / 2 + Trials.lookahead_seconds + 1 - size.cap_seconds) * 2 * number / size.capped_tunings
             self._at(now + start, self._start_tuning, size.tunings - 1 - number, {"time": f"{size.cap_seconds}s"})
 
     def has_reacted(self, until):

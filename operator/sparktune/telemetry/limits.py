@@ -12,7 +12,7 @@ class Limits:
     log_wait_seconds: float = 120
     """A run that has ended waits this long for its log, which may have to wait for one of its store's threads."""
     store_threads: int = 4
-    store_silence_seconds: float = 10
+    store_silence_seconds: float = 5
     """No run waits for a store that has left a question unanswered for this long, until it answers."""
     log_line_bytes: int = 64 * MIB
     """A longer line is left out, with a note. Such lines are nearly always query plans."""

@@ -20,19 +20,29 @@ T = TypeVar("T")
 class Store:
     def __init__(self) -> None:
         self._readers = ThreadPoolExecutor(LIMITS.store_threads, "event-log")
-        self._prober = ThreadPoolExecutor(1, "event-log-probe")
-        self._lock = threading.Lock()
-        self._probe: tuple[float, Future[None]] | None = None
+        self._probing = threading.Lock()
+        self._unanswered_since = math.inf
 
     def submit(self, read: Callable[..., T], *arguments: object) -> Future[T]:
         return self._readers.submit(read, *arguments)
 
     def is_silent(self, folder: Folder) -> bool:
         """A long read may be a large log. Only a small question that gets no answer shows that the store is silent."""
-        with self._lock:
-            if not self._probe or self._probe[1].done():
-                self._probe = time.monotonic(), self._prober.submit(_look_up, folder.url)
-            return time.monotonic() - self._probe[0] > LIMITS.store_silence_seconds
+        if self._probing.acquire(blocking=False):
+            threading.Thread(target=self._probe, args=[folder.url], name="event-log-probe", daemon=True).start()
+        return time.monotonic() - self._unanswered_since > LIMITS.store_silence_seconds
+
+    def _probe(self, url: str) -> None:
+        """Asks until the store answers in time. An error is an answer too, and the readers will report it."""
+        with suppress(Exception):
+            store, path = fsspec.url_to_fs(url, use_listings_cache=False)
+            asked, self._unanswered_since = -math.inf, time.monotonic()
+            while time.monotonic() - asked > LIMITS.store_silence_seconds:
+                asked = time.monotonic()
+                with suppress(Exception):
+                    store.exists(path)
+        self._unanswered_since = math.inf
+        self._probing.release()
 
 
 class Stores:
@@ -42,13 +52,3 @@ class Stores:
     def of(self, folder: Folder) -> Store:
         """A bucket or a host is a store, and so is the operator's volume."""
         return self._stores.setdefault(urlsplit(folder.url)[:2], Store())
-
-
-def _look_up(url: str) -> None:
-    """Returns once the store has answered in time. An error is an answer too, and the readers will report it."""
-    asked = -math.inf
-    while time.monotonic() - asked > LIMITS.store_silence_seconds:
-        asked = time.monotonic()
-        with suppress(Exception):
-            store, path = fsspec.url_to_fs(url, use_listings_cache=False)
-            store.exists(path)

@@ -54,7 +54,7 @@ def test_init_makes_a_job_whose_result_a_policy_injects_and_apply_patches_in(tea
 
     # The same job, submitted without any operator, gets that result from a policy.
     team.apply(policy_manifest(mode="Apply", resultOf="orders"))
-    submitter = Submitter(team.spark, team.name, "submitted")
+    submitter = Submitter(team.spark, team.name)
     assert PARTITIONS not in submitter.run() and int(submitter.run(50)[PARTITIONS]) < 200
 
     patch = yaml.safe_load(team.config_map("orders-tuned")["data"]["patch.yaml"])
