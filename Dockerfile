@@ -19,12 +19,13 @@ RUN [ -z "${STORES}" ] || pip install --no-compile ${STORES}
 COPY README.md LICENSE ./
 COPY rl rl
 COPY operator operator
-# Headers, tests, symbols and pip are of no use at run time. Only the modules that the operator loads are compiled,
-# which also shows that none of them is missing.
+# Headers, tests, symbols, pip and the descriptions of AWS's other services are of no use at run time. Only the modules
+# that the operator loads are compiled, which also shows that none of them is missing.
 RUN pip install --no-deps . && pip uninstall --yes pip \
     && cd /opt/sparktune/lib/python3*/site-packages \
     && rm -rf torch/include torch/test torch/lib/*test*.so kubernetes/aio zstandard/_cffi* \
-    && if command -v strip; then strip --strip-unneeded torch/lib/libtorch*.so zstandard/*.so; fi \
+    && if command -v strip; then strip --strip-unneeded torch/lib/libtorch*.so zstandard/*.so cryptography/hazmat/bindings/*.so; fi \
+    && { [ ! -d botocore ] || find botocore/data -mindepth 1 -maxdepth 1 -type d ! -regex '.*/\(s3\|sts\|sso.*\|signin\)' -exec rm -r {} +; } \
     && find torch/bin -type f ! -name torch_shm_manager -delete \
     && find numpy scipy sympy networkx -type d -name tests -prune -exec rm -r {} + \
     && python -c "import sparktune.cli.main, sparktune.controllers.manager, sparktune.search.safe_search, sparktune.search.deepcat, torch; torch.optim.Adam([torch.zeros(1)])"
