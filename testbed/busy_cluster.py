@@ -2,7 +2,6 @@
 accept connections and never answer. Spark's runs are scripted.
 """
 
-from sparktune.controllers.job.trials import Trials
 import heapq
 import itertools
 import json
@@ -16,6 +15,7 @@ from datetime import datetime
 
 import httpx
 
+from sparktune.controllers.job.trials import Trials
 from sparktune.spark.documents import dig, merge
 from testbed import eventually
 from testbed.namespace import job_manifest

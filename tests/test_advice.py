@@ -26,11 +26,11 @@ SKEWED = StagePlan([300] + [2] * 39, [0, 1], mib=[2000] + [16] * 39)
 SPILL = {"Memory Bytes Spilled": 1500 * MIB, "Disk Bytes Spilled": 200 * MIB}
 
 
-def advise(*profiles):
+def advise(*profiles, for_time=False):
     app = application_of(profiles[-1])
     job = Job(app, profiles[-1], profiles, need_of(app, profiles))
     advisor = Advisor(job, StageModel([(each, app) for each in profiles]), Prices())
-    advice = advisor.advise()
+    advice = advisor.advise(for_time)
     assert not safety.check(app, advice.settings, advisor.evidence)
     assert not any(safety.check(app, each.finding.change, advisor.evidence) for each in advice.findings)
     return advice
@@ -167,6 +167,13 @@ def test_a_change_that_another_covers_is_not_advised():
     advice = advise(profile_of([StagePlan([1] * 4), TINY_TASKS], executors=1, cores=4, conf=NOT_ADAPTIVE))
     assert advice.settings == {keys.ADAPTIVE: "true"}
     assert [each.finding.kind for each in advice.findings if each.covered] == ["too-many-tasks"]
+
+
+def test_for_time_a_cut_of_memory_does_not_rule_out_more_tasks_at_once():
+    conf = {keys.TASK_CPUS: "2", keys.EXECUTOR_MEMORY: "16g"}
+    profile = measured(profile_of([StagePlan([10] * 3)], executors=1, cores=2, conf=conf))
+    assert advise(profile).settings.keys() == {keys.EXECUTOR_MEMORY}
+    assert advise(profile, for_time=True).settings == {keys.TASK_CPUS: "1"}
 
 
 def test_executors_that_a_fix_would_put_to_work_are_kept():

@@ -69,9 +69,16 @@ class Advisor:
             self._predictions[key] = self._model.predict(with_settings(self._job.app, settings), input_scale)
         return self._predictions[key]
 
-    def advise(self) -> Advice:
+    def advise(self, for_time: bool = False) -> Advice:
+        """With `for_time`, a cut of memory comes last, so that it cannot make a change that saves time unsafe."""
         found = self._worthwhile([finding for rule in RULES for finding in rule(self._job)], {})
-        found.sort(key=lambda each: (each.finding.kind not in _ROOT_CAUSES, -each.gain))
+        found.sort(
+            key=lambda each: (
+                each.finding.kind not in _ROOT_CAUSES,
+                for_time and each.finding.kind in _CUTS,
+                -each.gain,
+            )
+        )
         settings: Settings = {}
         assessed = []
         for each in found:

@@ -63,7 +63,7 @@ class Proposals:
 
     @cached_property
     def findings(self) -> list[Assessment]:
-        return self._advisor.advise().findings
+        return self._advisor.advise(for_time=not self._plan.minimizes_cost).findings
 
     def mends(self) -> list[Proposal]:
         """The number of executors is left to `sizes`, which knows the objective."""
