@@ -56,6 +56,16 @@ def test_idle_executors_and_spare_heap_go_in_one_stride_that_two_runs_confirm():
     assert HistorySpec.model_validate(production.history.document()) == production.history
 
 
+def test_spare_heap_goes_although_the_heaviest_run_is_far_longer_than_the_usual_one():
+    def collecting(work):
+        stage = StagePlan([5 * work] * 240, mib=128 * work, operators=["HadoopRDD"], metrics={"JVM GC Time": 50})
+        return running(lambda _: ([stage], None), work, peak_heap_mib=1500, memory=None)
+
+    production = production_of(memory="16g", parameters={keys.INSTANCES: {"pinned": True}})
+    step = [production.run(collecting(work)) for work in (1.5, 1, 1, 1)][-1]
+    assert heap_mib(production.plan.application(step.settings), "executor") <= 2048
+
+
 def test_a_stride_that_is_slow_is_taken_back_and_the_next_goes_half_as_far():
     production = production_of(executors=100)
     runs = [production.run(lambda app: running(healthy, slowdown=1 + (app.executors < 50))(app)) for _ in range(10)]

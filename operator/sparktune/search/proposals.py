@@ -50,8 +50,11 @@ class Proposal:
 class Proposals:
     """Everything here is relative to one run, which had the settings `base`."""
 
-    def __init__(self, request: SuggestionRequest, base: Settings, profile: RunProfile) -> None:
+    def __init__(
+        self, request: SuggestionRequest, base: Settings, profile: RunProfile, allowed_seconds: float | None = None
+    ) -> None:
         self._request, self._plan, self._base = request, request.plan, base
+        self._allowed_seconds = allowed_seconds or request.allowed_seconds
         self._app = app = self._plan.application(base)
         runs: list[Run] = [(each, self._plan.application(settings)) for settings, each in request.profiles]
         # The other runs say how the job scales and how noisy it is. Only this one says what its stages are now.
@@ -178,12 +181,12 @@ class Proposals:
     def _overrun(self, predicted: Prediction) -> float:
         """Returns the time over that which is allowed. A deadline must hold for the whole interval."""
         seconds = predicted.high if self._plan.deadline_seconds else predicted.seconds * DIAGNOSIS.time_margin
-        return seconds / self._request.allowed_seconds
+        return seconds / self._allowed_seconds
 
     def _gain(self, before: Prediction, after: Prediction) -> float:
         """While a job is late, getting it in time is the gain, and cost only tells apart the sizes that do."""
         gain = math.log(self._objective(before) / self._objective(after))
-        if before.seconds <= self._request.allowed_seconds:
+        if before.seconds <= self._allowed_seconds:
             return gain
         sooner = math.log(self._overrun(before) / max(1, self._overrun(after)))
         return sooner + (1 + gain if self._overrun(after) <= 1 else 0)

@@ -95,7 +95,9 @@ class Strides:
         profile = next((run for settings, run in reversed(self._request.profiles) if settings == self._now), None)
         if not profile:
             return []
-        proposals, app = Proposals(self._request, self._now, profile), self._plan.application(self._now)
+        # The heaviest run may be longer than a usual one is allowed to be, so `_holds_time` limits ratios instead.
+        proposals = Proposals(self._request, self._now, profile, self._plan.deadline_seconds or math.inf)
+        app = self._plan.application(self._now)
         advice = [each.finding.message for each in proposals.findings if stays_advice(app, each.finding)]
         mends = [each for each in proposals.mends() if each.reason not in advice]
         return [
