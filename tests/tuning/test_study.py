@@ -275,8 +275,9 @@ def test_a_late_jobs_fix_is_published_though_it_costs_more_unless_the_job_was_la
 
 def test_earlier_tunings_tell_the_noise_and_a_quiet_cluster_needs_fewer_runs():
     def confirmation_runs(noise):
-        simulator = Simulator(scripted(600, 510, 606, 505), noise)
-        return count(simulator.run_to_end(Study(plan_for(budget={"steps": 1}), []), explore)[0], Role.CONFIRMATION)
+        jobs = (Simulator(scripted(600, tuned, 606, tuned - 5), noise) for tuned in range(470, 560, 10))
+        studies = (job.run_to_end(Study(plan_for(budget={"steps": 1}), []), explore)[0] for job in jobs)
+        return sum(count(study, Role.CONFIRMATION) for study in studies)
 
     def noise_after(sigma):
         rng = random.Random(0)

@@ -184,7 +184,9 @@ def test_a_finished_job_costs_no_request_and_a_running_one_none_between_events(t
     time.sleep(1)
     before = len(proxy.requests)
     time.sleep(4)
-    assert not [request.path for request in proxy.requests[before:] if not request.watch]
+    # Apache's CRD is not installed here, so the operator looks for it now and then, whatever its jobs do.
+    asked = [request.path for request in proxy.requests[before:] if not request.watch]
+    assert not [path for path in asked if not path.startswith("/apis/spark.apache.org/v1/sparkapplications?")]
     assert not [request.path for request in proxy.requests if "nightly" in request.path]
 
 
