@@ -146,23 +146,22 @@ class _Doctor:
 
     def kubeflow_operator(self) -> CheckResult:
         selector = f"{_NAME_LABEL}=spark-operator,{_COMPONENT_LABEL}=controller"
-        if not (controllers := self._cluster.search(_DEPLOYMENT, labelSelector=selector)):
-            remedy = "If it was installed another way, check by hand that it watches this namespace."
-            return CheckResult("unknown", "no Deployment of Kubeflow's chart was found.", remedy)
-        if not (watching := [each for each in controllers if self._watches(each)]):
-            remedy = f"Add {self._namespace} to spark.jobNamespaces in the values of Kubeflow's chart."
-            return CheckResult("failed", f"it does not watch {self._namespace}.", remedy)
-        return self._not_running(watching[0]) or CheckResult("ok", f"it watches {self._namespace}.")
+        controllers = self._cluster.search(_DEPLOYMENT, labelSelector=selector)
+        return self._spark_operator(controllers, self._watches, "Kubeflow's chart", "spark.jobNamespaces")
 
     def apache_operator(self) -> CheckResult:
         deployments = self._cluster.search(_DEPLOYMENT, labelSelector=f"{_COMPONENT_LABEL}=operator-deployment")
-        if not (
-            found := [each for each in deployments if "spark" in str(each["spec"]["template"]["spec"]["containers"])]
-        ):
+        found = [each for each in deployments if "spark" in str(each["spec"]["template"]["spec"]["containers"])]
+        return self._spark_operator(found, self._apache_watches, "Apache's chart", "workloadResources.namespaces.data")
+
+    def _spark_operator(
+        self, deployments: list[Json], watches: Callable[[Json], bool], chart: str, namespaces_key: str
+    ) -> CheckResult:
+        if not deployments:
             remedy = "If it was installed another way, check by hand that it watches this namespace."
-            return CheckResult("unknown", "no Deployment of Apache's chart was found.", remedy)
-        if not (watching := [each for each in found if self._apache_watches(each)]):
-            remedy = f"Add {self._namespace} to workloadResources.namespaces.data in the values of Apache's chart."
+            return CheckResult("unknown", f"no Deployment of {chart} was found.", remedy)
+        if not (watching := list(filter(watches, deployments))):
+            remedy = f"Add {self._namespace} to {namespaces_key} in the values of {chart}."
             return CheckResult("failed", f"it does not watch {self._namespace}.", remedy)
         return self._not_running(watching[0]) or CheckResult("ok", f"it watches {self._namespace}.")
 
