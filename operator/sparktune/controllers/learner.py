@@ -41,7 +41,7 @@ class Learner:
             return self.submit(function, *arguments)
 
     def warm_up(self) -> None:
-        """It takes seconds to start, which a baseline's run can hide."""
+        """It takes seconds to start, which a run that is under way can hide."""
         if not self._pool:
             self.submit(int)
 

@@ -87,7 +87,7 @@ class RunTelemetry:
             self._store_probed = True
             # By the time that the run ends, it is then known whether its log is worth waiting for.
             if folder := self._services.config.event_logs.folder_of(app, self._namespace):
-                self._pools.stores.of(folder).is_silent(folder)
+                self._pools.stores.of(folder).probe(folder)
         if call := self._calls.get("driver"):
             with suppress(Pending):
                 self._take(call.result())
@@ -103,7 +103,7 @@ class RunTelemetry:
             store = self._pools.stores.of(folder)
             reading = partial(store.submit, _metrics_in, folder, application_id or "")
             call = self._call("event log", reading, LIMITS.log_wait_seconds)
-            if not call.ended and store.is_silent(folder):
+            if not call.ended and store.is_silent(folder, self._wake):
                 call.give_up()
             try:
                 status.metrics = call.result()

@@ -56,6 +56,8 @@ class Cache:
         """Stores or removes an object, and returns the keys that this concerns. An old version concerns none."""
         metadata = body["metadata"]
         address, uid, version = _address(kind, body), metadata["uid"], int(metadata["resourceVersion"])
+        if not gone and self._is_old(address, uid, version):
+            return frozenset()  # The watch repeats each of the operator's own writes, so this is common.
         keys = frozenset(self._index(kind, body))
         packed = b"" if gone else zlib.compress(msgspec.json.encode(body), 1)
         with self._lock:
@@ -64,7 +66,7 @@ class Cache:
                 # A reply that was read before the deletion may still be on its way here.
                 self._deleted_versions[uid] = version
                 return keys | self.drop(kind, body)
-            if (known and known.version >= version) or self._deleted_versions.get(uid, 0) > version:
+            if self._is_old(address, uid, version):
                 return frozenset()
             self._put(address, _Entry(uid, version, metadata["creationTimestamp"], keys, packed))
             return keys | known.keys if known else keys
@@ -112,6 +114,11 @@ class Cache:
     def namespaces(self) -> set[str]:
         with self._lock:
             return {namespace for namespace, _ in self._members}
+
+    def _is_old(self, address: _Address, uid: str, version: int) -> bool:
+        with self._lock:
+            known = self._entries.get(address)
+            return bool(known and known.version >= version) or self._deleted_versions.get(uid, 0) > version
 
     def _entries_of(self, key: IndexKey, kinds: tuple[Kind, ...]) -> list[_Entry]:
         with self._lock:

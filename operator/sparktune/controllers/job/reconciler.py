@@ -105,6 +105,8 @@ class JobReconciler:
         source = baseline.read_source(job, self._services.config.spark_image, started)
         plan = source.plan(job.spec, self._services.prices, self._services.capacity(job.namespace))
         self._planned, self._plan_due = (job.generation, source, plan), time.monotonic() + _PLAN_KEPT_SECONDS
+        if job.spec.budget.steps and not job.spec.suspend:
+            self._services.learner.warm_up()
         return source, plan
 
     def _proceed(self, job: Job, trials: Trials, study: Study) -> float | None:
@@ -183,8 +185,6 @@ class JobReconciler:
         # Counted before it exists: that freezes the spec, starts the clock and shows maxLaunches first.
         status.trials, status.phase = 1, Phase.BASELINE
         job.write_status(status, status.phase, "Running trial 0.")
-        if job.spec.budget.steps:
-            self._services.learner.warm_up()
 
     def _finish(self, job: Job, source: ResourceBackend, study: Study, result: Result) -> None:
         priors, request, weights = self._services.priors, study.request(), None

@@ -4,17 +4,19 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+from sparktune.api.history import HistorySpec
+from sparktune.api.policy import Mode
 from sparktune.backends import registry
 from sparktune.controllers.kinds import HISTORY
 from sparktune.controllers.policy.apply_mode import ConfirmedResult
 from sparktune.controllers.policy.history import Policy, StoredHistory
-from sparktune.controllers.policy.production_runs import created_at
+from sparktune.controllers.policy.production_runs import created_at, unrecorded
 from sparktune.controllers.policy.recurring_job import RecurringJob
 from sparktune.controllers.policy.status import JobSummary
 from sparktune.controllers.resource import timestamp
 from sparktune.controllers.services import Services
 from sparktune.kube.cache import IndexKey
-from sparktune.policy import retirement
+from sparktune.policy import machine, retirement
 from sparktune.spark.documents import Json
 
 
@@ -61,7 +63,14 @@ class RecurringJobReconciler:
             return None
         stored = self._load()
         try:
-            delay = self._advance(assignment, stored)
+            if self.summary is None and self._is_up_to_date(assignment, stored):
+                # After a restart the webhook needs thousands of decisions at once. Checking each of them again takes
+                # requests to the API server, so that waits until every job has been read.
+                self._services.decisions.publish(*self._key[1:], stored.spec)
+                self._services.queue.wake_in_turn(self)
+                delay = math.inf
+            else:
+                delay = self._advance(assignment, stored)
         except Exception:
             # The job's latest runs are unread, and its current decision may be what made one of them fail.
             self._services.decisions.withhold(*self._key[1:])
@@ -88,11 +97,27 @@ class RecurringJobReconciler:
             self._job, self._stored, self._version = self._new_job(), None, version
         return self._stored or StoredHistory(self._key.name, self._cache.get(HISTORY, self.namespace, self.name))
 
-    def _advance(self, assignment: Assignment, stored: StoredHistory) -> float:
-        history, deleted, decisions = stored.spec, dict(self._deleted), self._services.decisions
+    def _runs(self, history: HistorySpec) -> list[Json]:
+        """Leaves out the runs that the history has forgotten."""
         starts = (run.status.launched_at for run in history.runs if not run.status.outcome)
         since = timestamp(min([history.forgotten_until, *filter(None, starts)])) if history.forgotten_until else ""
-        runs = {run["metadata"]["uid"]: run for run in self._cache.all(self._key, *registry.run_kinds(), since=since)}
+        return self._cache.all(self._key, *registry.run_kinds(), since=since)
+
+    def _is_up_to_date(self, assignment: Assignment, stored: StoredHistory) -> bool:
+        """Tells whether the stored decision already takes account of every run, and of the policy as it is now."""
+        history, spec = stored.spec, assignment.policy.spec
+        return (
+            spec.mode != Mode.APPLY  # The result that it applies may have changed.
+            and history.progress.policy_key == machine.policy_key(spec)
+            and history.state not in ("Choosing", "Stalled")
+            and all(run.status.outcome for run in history.runs)
+            and not self._deleted
+            and not any(unrecorded(history, self._runs(history)))
+        )
+
+    def _advance(self, assignment: Assignment, stored: StoredHistory) -> float:
+        history, deleted, decisions = stored.spec, dict(self._deleted), self._services.decisions
+        runs = {run["metadata"]["uid"]: run for run in self._runs(history)}
         gone = {uid: run for uid, run in deleted.items() if uid not in runs}
         delay, exists = math.inf, bool(stored.body or runs or gone or assignment.result)
         if exists and stored.readable:

@@ -108,7 +108,7 @@ class Clients:
                 reading = stores.of(folder).submit(event_log.read, folder.url, application_id, folder.tenant)
                 run.calls.append((folder, Call(reading, LIMITS.log_wait_seconds, self._wake)))
         for folder, call in run.calls:
-            if not call.ended and stores.of(folder).is_silent(folder):
+            if not call.ended and stores.of(folder).is_silent(folder, self._wake):
                 call.give_up()
             try:
                 if (profile := call.result()).run.ending in ("Succeeded", "Failed"):
