@@ -48,7 +48,11 @@ class Scheduler:
         return next((each["spec"] for each in listed if each["spec"]["job"] == self.name), {})
 
     def until(self, holds):
-        return eventually(lambda: (history := self.history()) and holds(history) and history, self.name, pause=0.05)
+        try:
+            return eventually(lambda: (found := self.history()) and holds(found) and found, self.name, pause=0.05)
+        except AssertionError as error:
+            error.add_note(f"Its history: {self.history()}")
+            raise
 
     def finish(self, run, script):
         """Returns once the operator has read the run, and has decided on the next."""

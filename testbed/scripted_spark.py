@@ -105,7 +105,8 @@ class ScriptedSpark:
             "driverInfo": {},
         }
         path = f"{APPLICATIONS}/namespaces/{namespace}/sparkapplications/{name}/status"
-        self.http.patch(path, content=json.dumps({"status": status}), headers=MERGE)
+        reply = self.http.patch(path, content=json.dumps({"status": status}), headers=MERGE)
+        assert reply.status_code in (200, 404), reply.text  # A trial may have been stopped meanwhile.
 
     def _pod(self, app, name, role, times, exit_code, ip=None):
         metadata, container = app["metadata"], f"spark-kubernetes-{role}"

@@ -3,12 +3,14 @@
 import json
 import os
 import secrets
+import signal
 import socketserver
 import subprocess
 import threading
 import time
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from typing import ClassVar
 
 import fsspec
 import httpx
@@ -31,9 +33,13 @@ class Process:
         self.pid = self._process.pid
         return self
 
+    @property
+    def exit_code(self):
+        return self._process.poll()
+
     def wait_for(self, url, **options):
         def answers():
-            assert self._process.poll() is None, self.log.read_text()[-3000:]
+            assert self.exit_code is None, self.log.read_text()[-3000:]
             try:
                 return httpx.get(url, verify=False, **options).is_success
             except httpx.TransportError:
@@ -231,6 +237,8 @@ class ControlPlane:
 class Operator:
     """Runs under a Helm release's own service account, with the config that the release wrote."""
 
+    started: ClassVar = []
+
     def __init__(self, plane, release="sparktune", url=None, command=(SPARKTUNE,), environment=(), **overrides):
         self._plane, self._release, self._url, self._command = plane, release, url, command
         self._name = f"{release}-{secrets.token_hex(3)}"
@@ -241,6 +249,7 @@ class Operator:
             self.config["webhook"]["port"] = plane.webhook_port
         self._path, self.log = plane.folder / f"{self._name}.json", plane.folder / f"{self._name}.log"
         self.start(**overrides)
+        self.started.append(self)
 
     def new_token(self):
         self.token = self._plane.kubectl("create", "token", self._release, "-n", "sparktune", "--duration=3h").strip()
@@ -254,6 +263,13 @@ class Operator:
 
     def kill(self):
         self.process.kill()
+
+    def state(self):
+        """Returns the end of its log, with the stack of each of its threads. It is empty once it has been killed."""
+        if (code := self.process.exit_code) is None:
+            os.kill(self.process.pid, signal.SIGUSR1)
+            time.sleep(0.5)
+        return "" if code == -signal.SIGKILL else f"exit code {code}\n{self.log.read_text()[-30_000:]}"
 
     def metrics(self):
         return httpx.get(f"http://127.0.0.1:{self.config['metricsPort']}/metrics").text

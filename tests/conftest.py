@@ -38,3 +38,14 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if item.nodeid.startswith(INTEGRATION_PREFIXES) or INTEGRATION_FIXTURES.intersection(item.fixturenames):
             item.add_marker(pytest.mark.integration)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item, call):
+    """A test that gave up waiting says little without what the operator was doing."""
+    report = yield
+    if report.failed and item.get_closest_marker("integration"):
+        from testbed.servers import Operator
+
+        report.sections += [("operator", state) for operator in Operator.started if (state := operator.state())]
+    return report

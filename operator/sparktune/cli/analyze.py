@@ -1,8 +1,6 @@
 """`sparktune analyze` says what is wrong with the jobs in a set of event logs, and what mending it would save."""
 
-import gc
 import json
-import os
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -13,10 +11,10 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
 from sparktune.cli.assignments import read_assignment
+from sparktune.imports import importing
 from sparktune.spark.catalogue import CATALOGUE
 from sparktune.spark.prices import Prices
 
-_BLAS_THREADS = "OMP_NUM_THREADS"
 _REDRAW_SECONDS = 0.1
 
 
@@ -29,7 +27,7 @@ def run_analyze(
     output: Path | None,
     as_json: bool,
 ) -> int:
-    with _importing():
+    with importing():
         from sparktune import files
         from sparktune.cli import analyze_json, analyze_text
         from sparktune.fleet.analysis import analyse
@@ -51,21 +49,6 @@ def run_analyze(
     if not fleet.jobs:
         typer.echo("error: no event log could be used. Spark writes them to spark.eventLog.dir.", err=True)
     return 0 if fleet.jobs else 1
-
-
-@contextmanager
-def _importing() -> Iterator[None]:
-    """Keeps the collector from modules, which are never garbage. numpy gets one thread, as workers fill the cores."""
-    if unset := _BLAS_THREADS not in os.environ:
-        os.environ[_BLAS_THREADS] = "1"
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.freeze()
-        gc.enable()
-        if unset:
-            del os.environ[_BLAS_THREADS]
 
 
 def _setting(assignment: str) -> tuple[str, str]:

@@ -13,6 +13,7 @@ import typer
 from typer.core import TyperGroup
 
 from sparktune.errors import UserError
+from sparktune.imports import BLAS_THREADS, importing
 from sparktune.spark.default_prices import CORE_HOUR, GIB_HOUR
 
 
@@ -281,8 +282,11 @@ def operator(
 ) -> None:
     """Run the operator."""
     _require("learn")
-    from sparktune.controllers.config import Config
-    from sparktune.controllers.manager import run_operator
+    # The learner's process inherits this. Otherwise its numpy would spin a thread on each of the node's cores.
+    os.environ.setdefault(BLAS_THREADS, "1")
+    with importing():
+        from sparktune.controllers.config import Config
+        from sparktune.controllers.manager import run_operator
 
     try:
         settings = json.loads(config.read_bytes()) if config else {}

@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 
 from sparktune.api.model import Weights
 from sparktune.errors import UserError
+from sparktune.imports import importing
 from sparktune.search.experience import ExperienceStore
 from sparktune.search.strategy import Suggestion, SuggestionRequest, load_strategy
 
@@ -101,7 +102,8 @@ def _start() -> None:
             os._exit(0)
 
     threading.Thread(target=end_with_parent, daemon=True).start()
-    load_strategy("auto", ExperienceStore())
+    with importing():
+        load_strategy("auto", ExperienceStore())
 
 
 @lru_cache(maxsize=16)

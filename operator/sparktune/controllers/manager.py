@@ -1,6 +1,7 @@
 """Starts the operator's parts, serves its health, and stops on a signal."""
 
 import asyncio
+import faulthandler
 import logging
 import os
 import signal
@@ -38,6 +39,9 @@ def _set_up_logging(config: Config) -> None:
     logging.captureWarnings(True)
     logging.getLogger("httpx").setLevel(logging.WARNING)
     logging.getLogger("urllib3").setLevel(logging.ERROR)
+    # Each thread's stack is logged after a crash, and on request if the operator seems stuck.
+    faulthandler.enable()
+    faulthandler.register(signal.SIGUSR1)
 
 
 async def _operate(cluster: Cluster, config: Config) -> None:

@@ -17,6 +17,7 @@ from typing import ParamSpec, TypeVar, cast
 
 import loky
 
+from sparktune.imports import BLAS_THREADS
 from sparktune.spark.units import MIB
 
 P = ParamSpec("P")
@@ -84,7 +85,7 @@ class WorkerPool(Executor):
         resource_tracker.ensure_running()  # Starting it would clear the mask against interrupts.
         with _interrupts_deferred():
             self._spawned = loky.get_reusable_executor(
-                self.workers, timeout=_IDLE_SECONDS, initializer=_prepare, env={"OMP_NUM_THREADS": "1"}
+                self.workers, timeout=_IDLE_SECONDS, initializer=_prepare, env={BLAS_THREADS: "1"}
             )
             return cast("Future[T]", self._spawned.submit(call))
 
