@@ -3,7 +3,6 @@
 import asyncio
 import logging
 import time
-from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import Protocol
@@ -40,9 +39,11 @@ class WorkQueue:
         self._tasks: dict[Reconciler, asyncio.Task[None]] = {}
         self._busy_since: dict[Reconciler, float] = {}
         self._delayed: set[Reconciler] = set()
-        self._backlog = asyncio.Queue[Reconciler]()
-        self._when_reconciled: dict[Reconciler, Callable[[], object]] = {}
-        self._backlog_task = asyncio.create_task(self._work_off_backlog())
+        self._backlog, self._rechecks = asyncio.Queue[Reconciler](), asyncio.Queue[Reconciler]()
+        self._reconciled: dict[Reconciler, asyncio.Event] = {}
+        """Each is set when the reconciler's next reconcile ends."""
+        queues = [self._backlog] * _BACKLOG_THREADS + [self._rechecks]
+        self._workers = [asyncio.create_task(self._work_off(queue)) for queue in queues]
 
     def start(self) -> None:
         self._loop.call_soon_threadsafe(self._started.set)
@@ -65,6 +66,10 @@ class WorkQueue:
         """This is for waking thousands at once. They take only a few threads, so that news need not wait for them."""
         self._loop.call_soon_threadsafe(self._backlog.put_nowait, reconciler)
 
+    def recheck(self, reconciler: Reconciler) -> None:
+        """This is for reconciles that should change nothing. They run one at a time, and hold up no backlog."""
+        self._loop.call_soon_threadsafe(self._rechecks.put_nowait, reconciler)
+
     def check_live(self) -> int:
         """Returns how many reconcilers are active. Raises if one has hung."""
         if any(time.monotonic() - since > _STUCK_SECONDS for since in list(self._busy_since.values())):
@@ -72,7 +77,7 @@ class WorkQueue:
         return len(self._wakes)
 
     async def close(self) -> None:
-        for task in (self._backlog_task, *self._tasks.values()):
+        for task in (*self._workers, *self._tasks.values()):
             task.cancel()
         await asyncio.to_thread(self._threads.shutdown, cancel_futures=True)
 
@@ -82,13 +87,10 @@ class WorkQueue:
             self._tasks[reconciler] = asyncio.create_task(self._keep_reconciling(reconciler))
         self._wakes[reconciler].set()
 
-    async def _work_off_backlog(self) -> None:
-        threads = asyncio.Semaphore(_BACKLOG_THREADS)
+    async def _work_off(self, queue: asyncio.Queue[Reconciler]) -> None:
         while True:
-            if (reconciler := await self._backlog.get()) not in self._when_reconciled:
-                await threads.acquire()
-                self._when_reconciled[reconciler] = threads.release
-            self._wake(reconciler)
+            self._wake(reconciler := await queue.get())
+            await self._reconciled.setdefault(reconciler, asyncio.Event()).wait()
 
     async def _keep_reconciling(self, reconciler: Reconciler) -> None:
         wake, failures = self._wakes[reconciler], 0
@@ -114,11 +116,12 @@ class WorkQueue:
                 await asyncio.wait_for(wake.wait(), delay)
 
     async def _run(self, reconciler: Reconciler) -> float | None:
+        reconciled = self._reconciled.pop(reconciler, None)
         try:
             return await self._loop.run_in_executor(self._threads, self._reconcile, reconciler)
         finally:
-            if reconciled := self._when_reconciled.pop(reconciler, None):
-                reconciled()
+            if reconciled:
+                reconciled.set()
 
     def _reconcile(self, reconciler: Reconciler) -> float | None:
         self._busy_since[reconciler] = time.monotonic()

@@ -1,6 +1,7 @@
 """The operator among other people's objects and silent servers. benchmarks/busy_cluster.py has the full size."""
 
 import json
+import threading
 from datetime import UTC, datetime, timedelta
 from urllib.parse import parse_qs, urlsplit
 
@@ -41,6 +42,34 @@ def test_it_asks_only_for_what_is_selected_and_nothing_waits_for_what_is_silent(
     queries = [parse_qs(read.query) for read in reads if read.path.endswith(("/sparkapplications", "/pods"))]
     assert queries and all("labelSelector" in query and query.keys() & {"limit", "watch"} for query in queries)
     assert not [read.path for read in reads if "other-" in read.path]
+
+
+def test_a_restart_serves_stored_decisions_before_it_checks_them_again(plane, spark, proxy, own_stack):
+    cluster = BusyCluster(plane, spark, own_stack, Size(0, 0, 1, policies=2, jobs=6), "restarted")
+    own_stack.callback(plane.kubectl, "delete", "stp", "--all", "-n", cluster.namespaces[0])
+    cluster.template = APPLICATION
+    cluster.add_other_peoples_objects()
+    cluster.start_operator(url=proxy.url)
+    cluster.add_policies()
+    *idle_jobs, failing = cluster.jobs
+    right = [eventually(lambda job=job: cluster.injected(job), "the webhook") for job in cluster.jobs]
+    step = failing.create()
+    cluster.operator.kill()
+    spark.play(step, Script(100, "FAILED", "java.lang.Error\n"))
+
+    answering = threading.Event()
+    own_stack.callback(answering.set)
+    proxy.before = lambda request: None if "dryRun" not in request.path or answering.wait() else 503
+    proxy.requests.clear()
+    cluster.operator.start()
+    eventually(lambda: list(map(cluster.injected, idle_jobs)) == right[:-1], "the same answers")
+    assert cluster.injected(failing) != right[-1]
+    answering.set()
+
+    def is_checked(job):
+        return any("dryRun" in each.path and job.name.encode() in each.body for each in proxy.requests)
+
+    eventually(lambda: all(map(is_checked, idle_jobs)), "the dry runs")
 
 
 def test_a_list_of_several_pages_is_read_whole(team, proxy, start_operator):

@@ -65,9 +65,9 @@ class RecurringJobReconciler:
         try:
             if self.summary is None and self._is_up_to_date(assignment, stored):
                 # After a restart the webhook needs thousands of decisions at once. Checking each of them again takes
-                # requests to the API server, so that waits until every job has been read.
+                # requests to the API server, so that is left for later.
                 self._services.decisions.publish(*self._key[1:], stored.spec)
-                self._services.queue.wake_in_turn(self)
+                self._services.queue.recheck(self)
                 delay = math.inf
             else:
                 delay = self._advance(assignment, stored)
