@@ -73,6 +73,7 @@ def test_plan_hides_secrets_and_gives_flags_that_beat_the_commands_own(read):
         "# kind: defaults\nspark.executor.memory 4g\n",
         "spark.executor.memory=4g  ",
         "\ufeffspark.executor.memory\t4g\r\n",
+        "# Ours\rspark.executor.memory 4g\r",
     ],
 )
 def test_a_conf_file_is_planned_and_its_job_says_what_it_lacks(read, text):

@@ -95,7 +95,8 @@ def find_application(documents: list[Json], reference: ApplicationRef | None = N
     if len(found) != 1:
         hint = "" if found else "; any other job goes under spec.workload.template of a SparkTuningJob"
         kinds = " or ".join(registry.kind_names())
-        raise UserError("InvalidFile", f"expected one {kinds}, and found {len(found)}{hint}")
+        expected = f"expected one {kinds}, spark-submit command or spark-defaults.conf"
+        raise UserError("InvalidFile", f"{expected}, and found {len(found)}{hint}")
     registry.operator_of(found[0])
     check_rendered(found[0].get("spec"))
     return found[0]

@@ -1,5 +1,6 @@
 """Turns a spark-submit command, a script that holds one or a spark-defaults.conf into a SparkApplication."""
 
+import io
 import json
 import re
 import shlex
@@ -75,7 +76,7 @@ def from_file(path: Path, content: bytes) -> list[Json] | None:
 
 
 def _text(content: bytes) -> str:
-    return content.decode(json.detect_encoding(content), errors="replace")
+    return io.TextIOWrapper(io.BytesIO(content), json.detect_encoding(content), errors="replace").read()
 
 
 def _properties(text: str) -> Settings:
@@ -89,10 +90,10 @@ def _properties(text: str) -> Settings:
 def _commands(path: Path, script: str) -> Iterator[list[str]]:
     # shlex would take the end of a line with its comment, and a # within a word for the start of one.
     script = re.sub(r"""("(?:\\.|[^"\\])*"|'[^']*')|(?<!\S)#.*""", lambda match: match[1] or "", script)
-    lexer = shlex.shlex(re.sub(r"\\[ \t]*\r?\n", "", script), posix=True, punctuation_chars="\r\n;&|")
+    lexer = shlex.shlex(re.sub(r"\\[ \t]*\n", "", script), posix=True, punctuation_chars="\n;&|")
     lexer.whitespace, lexer.whitespace_split, lexer.commenters = " \t", True, ""
     try:
-        groups = groupby(lexer, lambda word: bool(word) and not word.strip("\r\n;&|"))
+        groups = groupby(lexer, lambda word: bool(word) and not word.strip("\n;&|"))
         statements = [list(words) for is_separator, words in groups if not is_separator]
     except ValueError as error:
         raise UserError("InvalidCommand", f"{path} cannot be read as a shell script: {error}") from None
