@@ -16,10 +16,17 @@ def kubeflow_files(folder):
     return sorted((KUBEFLOW / folder).glob("*.yaml")) if KUBEFLOW else []
 
 
+_given_ports = set()
+
+
 def free_port():
-    with socket.socket() as listener:
-        listener.bind(("127.0.0.1", 0))
-        return listener.getsockname()[1]
+    """Never gives a port twice, as the kernel may until something listens on it."""
+    while True:
+        with socket.socket() as listener:
+            listener.bind(("127.0.0.1", 0))
+            if (port := listener.getsockname()[1]) not in _given_ports:
+                _given_ports.add(port)
+                return port
 
 
 def eventually(probe, what, seconds=120, pause=0.1):

@@ -107,7 +107,8 @@ def _show(report: Json) -> None:
     for title, key in (("Baseline", "baseline"), ("Limits", "limits"), ("This trial", "trialRequests")):
         console.print(f"{title}: {Resources(report[key]['cores'], report[key]['memoryMiB'])}")
     console.print(f"At most {report['maxLaunches']} launches, retries included.\n")
-    table = Table(Column("Setting", no_wrap=True), "Baseline", "Searched", box=None, pad_edge=False)
+    values = (Column(title, overflow="fold") for title in ("Baseline", "Searched"))
+    table = Table(Column("Setting", no_wrap=True), *values, box=None, pad_edge=False)
     for key, entry in report["parameters"].items():
         names = (choice.removeprefix("org.apache.spark.serializer.") for choice in entry.get("choices", []))
         choices = [name or "JVM's own" for name in names]
