@@ -46,7 +46,7 @@ class Runs:
         while not self._stopped:
             with (
                 suppress(Exception),
-                self._plane.http.stream("GET", f"{APPLICATIONS}/sparkapplications?watch=1", timeout=None) as events,
+                self._plane.stream("GET", f"{APPLICATIONS}/sparkapplications?watch=1") as events,
             ):
                 for event in map(json.loads, events.iter_lines()):
                     if event["type"] == "ADDED" and event["object"]["metadata"]["uid"] not in self._seen:

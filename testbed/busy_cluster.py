@@ -195,7 +195,7 @@ class BusyCluster:
 
     def _watch(self, path, take):
         while not self._stopped:
-            with suppress(httpx.HTTPError, RuntimeError), self.plane.http.stream("GET", path, timeout=None) as lines:
+            with suppress(httpx.HTTPError), self.plane.stream("GET", path) as lines:
                 for event in map(json.loads, lines.iter_lines()):
                     if not self._stopped and dig(event, "object", "metadata", "namespace") in self.namespaces:
                         take(event["type"], event["object"])

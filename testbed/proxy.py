@@ -31,10 +31,7 @@ class Proxy:
     def __init__(self, plane, stack):
         self.requests, self.before, self.after = [], lambda request: None, lambda request, status: None
         self._silenced = 0
-        proxy, upstream = (
-            self,
-            stack.enter_context(httpx.Client(base_url=plane.url, verify=False, timeout=None, limits=httpx.Limits())),
-        )
+        proxy = self
 
         class Handler(BaseHTTPRequestHandler):
             wbufsize = -1
@@ -49,7 +46,7 @@ class Proxy:
                 if status := proxy.before(request):
                     return self.refuse(status)
                 opened = proxy._silenced
-                with upstream.stream(self.command, self.path, content=body, headers=headers) as reply:
+                with plane.stream(self.command, self.path, body, headers) as reply:
                     if status := proxy.after(request, reply.status_code):
                         return self.refuse(status)
                     self.begin(reply.status_code, reply.headers.get("Content-Type", ""))
@@ -70,7 +67,7 @@ class Proxy:
                 self.wfile.flush()
 
             def handle(self):
-                with suppress(OSError, httpx.HTTPError, RuntimeError):  # either end may be killed
+                with suppress(OSError, httpx.HTTPError):  # either end may be killed
                     super().handle()
 
             def log_message(self, *_):

@@ -186,6 +186,11 @@ class ControlPlane:
             controllers="garbagecollector,resourcequota,namespace,clusterrole-aggregation",
         )
 
+    def stream(self, method, path, body=None, headers=None):
+        """Has its own connection. If another thread closed that, OpenSSL would read on from whatever reuses its fd."""
+        headers = self._headers if headers is None else headers
+        return httpx.stream(method, self.url + path, content=body, headers=headers, verify=False, timeout=None)
+
     def start_api_server(self):
         self.api_server.start().wait_for(f"{self.url}/readyz", headers=self._headers)
 
