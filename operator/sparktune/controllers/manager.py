@@ -26,6 +26,9 @@ def run_operator(config: Config) -> None:
         cluster = Cluster()
     except KubeconfigError as error:
         raise error.user_error() from None
+    # Each thread's stack is logged after a crash, and on request if the operator seems stuck.
+    faulthandler.enable()
+    faulthandler.register(signal.SIGUSR1)
     prometheus_client.start_http_server(config.metrics_port, config.bind_address)
     asyncio.run(_operate(cluster, config))
 
@@ -39,9 +42,6 @@ def _set_up_logging(config: Config) -> None:
     logging.captureWarnings(True)
     logging.getLogger("httpx").setLevel(logging.WARNING)
     logging.getLogger("urllib3").setLevel(logging.ERROR)
-    # Each thread's stack is logged after a crash, and on request if the operator seems stuck.
-    faulthandler.enable()
-    faulthandler.register(signal.SIGUSR1)
 
 
 async def _operate(cluster: Cluster, config: Config) -> None:
