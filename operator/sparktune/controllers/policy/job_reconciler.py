@@ -108,6 +108,7 @@ class RecurringJobReconciler:
         history, spec = stored.spec, assignment.policy.spec
         return (
             spec.mode != Mode.APPLY  # The result that it applies may have changed.
+            and history.progress.sizes is not None  # Release 0.1.0 had none, and made no safety check.
             and history.progress.policy_key == machine.policy_key(spec)
             and history.state not in ("Choosing", "Stalled")
             and all(run.status.outcome for run in history.runs)
