@@ -59,7 +59,12 @@ def test_a_restart_serves_stored_decisions_before_it_checks_them_again(plane, sp
 
     answering = threading.Event()
     own_stack.callback(answering.set)
-    proxy.before = lambda request: None if "dryRun" not in request.path or answering.wait() else 503
+
+    def hold_dry_runs(request):
+        if "dryRun" in request.path:
+            answering.wait()
+
+    proxy.before = hold_dry_runs
     proxy.requests.clear()
     cluster.operator.start()
     eventually(lambda: list(map(cluster.injected, idle_jobs)) == right[:-1], "the same answers")
